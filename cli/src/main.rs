@@ -1,0 +1,3 @@
+//! The `amdf` command.
+
+fn main() {}
