@@ -1,0 +1,164 @@
+// The mock's command processors: SDMA, PM4, AQL and XDNA transactions.
+//
+// An engine makes no OS call, allocates nothing and takes no lock. It reaches the rest of the
+// provider only through mock_engine_host_t, on the thread that steps it; the provider serialises
+// the steps of one engine. A unity build includes engine/all.c.
+#ifndef AMDF_MOCK_ENGINE_ENGINE_H_
+#define AMDF_MOCK_ENGINE_ENGINE_H_
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// `static` in the unity build, so that the library exports nothing but its entry.
+#ifndef MOCK_INTERNAL
+#define MOCK_INTERNAL
+#endif
+
+typedef enum mock_engine_kind_t {
+  MOCK_ENGINE_SDMA,
+  MOCK_ENGINE_PM4,
+  MOCK_ENGINE_AQL,
+  MOCK_ENGINE_XDNA,
+} mock_engine_kind_t;
+
+// The permission that a device access needs. An atomic update asks for READ | WRITE.
+enum {
+  MOCK_ENGINE_READ = 1,
+  MOCK_ENGINE_WRITE = 2,
+  MOCK_ENGINE_EXECUTE = 4,
+};
+
+typedef enum mock_step_t {
+  // One packet ran. Step again.
+  MOCK_STEP_PROGRESSED,
+  // Nothing is left: the ring is drained, or the buffer has run to its end.
+  MOCK_STEP_IDLE,
+  // A poll, wait or barrier is not satisfied yet, or the next AQL slot is not published yet.
+  // Step again later, with the same cursor.
+  MOCK_STEP_BLOCKED,
+  // An access missed mapped memory or lacked permission. A violation has been reported.
+  MOCK_STEP_PAGE_FAULT,
+  // The packet cannot run. A violation has been reported.
+  MOCK_STEP_BAD_PACKET,
+} mock_step_t;
+
+// One AQL dispatch, checked against its kernel descriptor.
+typedef struct mock_engine_dispatch_t {
+  // The symbol without its ".kd". Valid during the callback.
+  const char* name;
+  uint32_t dimensions;
+  uint32_t workgroup[3];
+  // In work-items.
+  uint32_t grid[3];
+  uint32_t private_bytes;
+  uint32_t group_bytes;
+  uint64_t descriptor_address;
+  uint64_t kernarg_address;
+  // All `kernarg_bytes` that the descriptor declares, in one piece. Valid during the callback.
+  const void* kernarg;
+  uint32_t kernarg_bytes;
+} mock_engine_dispatch_t;
+
+typedef enum mock_engine_kernel_result_t {
+  MOCK_ENGINE_KERNEL_RAN,
+  // No stand-in has that name. The engine reports the violation and ends with BAD_PACKET.
+  MOCK_ENGINE_KERNEL_UNKNOWN,
+  // The stand-in failed or touched memory that it may not. The engine reports the violation and
+  // ends with PAGE_FAULT.
+  MOCK_ENGINE_KERNEL_FAULTED,
+} mock_engine_kernel_result_t;
+
+typedef struct mock_engine_host_t {
+  void* context;
+  // Finds the device's view of `address`. Returns how many of the `length` bytes from there on are
+  // contiguous at `*out_bytes` and allow `access`, or 0 if the first is not. The engine asks again
+  // for the rest, so a range may span backings. It also probes, so a miss must have no side effect.
+  // The pointer must be aligned like the address, up to 8, and stay valid until the step returns.
+  uint64_t (*resolve)(void* context, uint64_t address, uint64_t length, uint32_t access,
+                      void** out_bytes);
+  // Follows every store, once for each resolved piece.
+  void (*wrote)(void* context, uint64_t address, uint64_t length);
+  // The queue's clock, or the NPU's timer, in ticks.
+  uint64_t (*clock)(void* context);
+  // Appends a record to the attached result buffer (XDNA only). The provider reports a missing or
+  // full buffer itself; returning false also ends the command with BAD_PACKET.
+  bool (*record_timer)(void* context, uint32_t id, uint64_t ticks);
+  // Runs the stand-in registered as `dispatch->name` (AQL only).
+  mock_engine_kernel_result_t (*run_kernel)(void* context, const mock_engine_dispatch_t* dispatch);
+  // `rule` is a string literal such as "sdma-copy-overlap"; `message` is valid during the call.
+  // Execution goes on after a violation that hardware would not notice, such as missing cache work.
+  void (*violation)(void* context, const char* rule, const char* message);
+} mock_engine_host_t;
+
+typedef struct mock_engine_config_t {
+  mock_engine_kind_t kind;
+  // The family's `format_features`.
+  uint64_t format_features;
+  uint32_t gfx_major;
+  uint32_t gfx_minor;
+  uint32_t xcc_count;
+  // The queue's `maximum_private_segment_byte_length`; 0 without scratch.
+  uint32_t scratch_bytes_per_workitem;
+  // Whether the queue was created with AMDF_GPU_USER_QUEUE_FLAG_DISPATCH_TIMESTAMPS.
+  bool dispatch_timestamps;
+  // XDNA: the context's column count.
+  uint32_t column_count;
+} mock_engine_config_t;
+
+enum { MOCK_ENGINE_REGISTER_CAPACITY = 64 };
+
+// What an engine remembers between steps. Private to mock/engine.
+typedef struct mock_engine_state_t {
+  // The PM4 buffer called from the ring or from an AQL carrier.
+  struct {
+    bool active;
+    uint64_t address;
+    uint32_t dwords;
+    uint32_t position;
+    // Packets before this position are covered by a PRED_EXEC prefix.
+    uint32_t predicated_end;
+    uint32_t xcc_mask;
+    uint32_t xcc;
+  } call;
+  // The last write index whose alignment was checked.
+  uint64_t checked_write_index;
+  bool acquired;
+  bool unreleased_writes;
+  bool undrained_dma;
+  bool instruction_cache_invalidated;
+  // The XDNA registers that this command wrote last.
+  struct {
+    uint64_t address;
+    uint32_t value;
+  } registers[MOCK_ENGINE_REGISTER_CAPACITY];
+  uint32_t register_writes;
+} mock_engine_state_t;
+
+// One per queue. Plain data: it needs no teardown and may be moved between steps.
+typedef struct mock_engine_t {
+  mock_engine_host_t host;
+  mock_engine_config_t config;
+  mock_engine_state_t state;
+} mock_engine_t;
+
+MOCK_INTERNAL void mock_engine_init(mock_engine_t* engine, const mock_engine_host_t* host,
+                                    const mock_engine_config_t* config);
+
+// Runs the next packet of a user queue's ring, whose size is a power of two.
+//
+// Both indices are monotonic, in the format's unit: bytes (SDMA), dwords (PM4) or packets (AQL).
+// `write_index` is the end of what the doorbell has announced. The step advances `*read_index`, the
+// provider's own copy; the provider then publishes it (for PM4, modulo the ring's dwords). AQL
+// slots are retired to type 1 here.
+MOCK_INTERNAL mock_step_t mock_engine_step_ring(mock_engine_t* engine, void* ring,
+                                                uint64_t ring_bytes, uint64_t* read_index,
+                                                uint64_t write_index);
+
+// Runs the next packet of a kernel-published SDMA or PM4 buffer, or the next op of an XDNA
+// transaction, fetched through `resolve` with EXECUTE. `*offset` counts bytes and starts at 0 for
+// each command. The command is complete when a step answers IDLE.
+MOCK_INTERNAL mock_step_t mock_engine_step_buffer(mock_engine_t* engine, uint64_t address,
+                                                  uint64_t bytes, uint64_t* offset);
+
+#endif  // AMDF_MOCK_ENGINE_ENGINE_H_
