@@ -1,0 +1,150 @@
+// Controls of the mock libamdf provider. docs/mock.md lists every machine, option, event and rule.
+//
+// The mock exports only `amdf_query_api`. Ask the core table's `query_extension` for
+// AMDF_MOCK_EXTENSION to get these controls; any other provider answers UNSUPPORTED.
+//
+// All state lives in a reference-counted world, which outlives its instances. Every control is
+// thread-safe, and none may be called from a kernel stand-in or an allocator callback.
+#ifndef AMDF_MOCK_H_
+#define AMDF_MOCK_H_
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "amdf/amdf.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define AMDF_MOCK_EXTENSION 0x4d4f434bu  // "MOCK"
+#define AMDF_MOCK_EXTENSION_VERSION_1 1u
+
+#define AMDF_MOCK_TEXT_CAPACITY 256u
+
+// Bits of the `access` argument of a dispatch's `resolve`.
+#define AMDF_MOCK_ACCESS_READ 1u
+#define AMDF_MOCK_ACCESS_WRITE 2u
+
+typedef struct amdf_mock_world_t amdf_mock_world_t;
+
+// A NUL-terminated message.
+typedef struct amdf_mock_text_t {
+  char text[AMDF_MOCK_TEXT_CAPACITY];
+} amdf_mock_text_t;
+
+// Something the client did that the libamdf contract forbids or leaves undefined.
+typedef struct amdf_mock_violation_t {
+  // Stable rule name, such as "device_destroyed_before_memory". Static storage.
+  const char* rule;
+  // Entry name, such as "core.device_destroy", or "device" for executing work. Static storage.
+  const char* call;
+  // Kind of the object concerned, such as "memory". Static storage.
+  const char* object_kind;
+  // Its handle, or zero.
+  uint64_t object;
+  amdf_mock_text_t detail;
+} amdf_mock_violation_t;
+
+// One finished provider call.
+typedef struct amdf_mock_call_t {
+  // Entry name. Static storage.
+  const char* entry;
+  // The handle the call was made on, or zero.
+  uint64_t object;
+  amdf_status_t status;
+  // Whether `status` came from an injected fault.
+  bool injected;
+} amdf_mock_call_t;
+
+typedef struct amdf_mock_counts_t {
+  // Finished provider calls; also the index that the next one gets in the call log.
+  uint64_t calls;
+  uint64_t violations;
+  // Handles that were created and not yet consumed, mandated leaks excluded.
+  uint64_t live_objects;
+  // Resources that the contract forces a client to abandon: those a failed destroy consumed, and
+  // live handles that a hang, a lost device or a failed release keeps from being destroyed.
+  uint64_t mandated_leaks;
+  // Injected faults that have struck.
+  uint64_t faults_fired;
+  // Bytes of backing that the provider holds, in whole pages.
+  uint64_t allocated_bytes;
+} amdf_mock_counts_t;
+
+// One AQL dispatch, borrowed for the duration of the stand-in's call.
+typedef struct amdf_mock_dispatch_t amdf_mock_dispatch_t;
+struct amdf_mock_dispatch_t {
+  // In work-items.
+  uint32_t grid[3];
+  uint32_t workgroup[3];
+  const uint8_t* kernarg;
+  uint64_t kernarg_byte_length;
+  // Returns a host pointer to a device address range, valid until the stand-in returns. A range
+  // outside live memory or its permissions gives NULL and faults the device.
+  void* (*resolve)(const amdf_mock_dispatch_t* dispatch, uint64_t address, uint64_t byte_length,
+                   uint32_t access);
+};
+
+// Host code that runs in place of a GPU kernel, on any thread. Returning false fails the queue.
+typedef bool (*amdf_mock_kernel_fn_t)(void* user_data, const amdf_mock_dispatch_t* dispatch);
+
+// Functions that take text return false when it is bad, change nothing, and describe the fault in
+// `out_error` unless that is NULL. Items are separated by commas or white space.
+typedef struct amdf_mock_api_t {
+  uint32_t structure_size;
+  uint32_t extension_version;
+
+  // Creates a world with one reference, from options such as "machine=rx7900xtx,small_bar=1".
+  // The environment is not read. Returns NULL for bad text.
+  amdf_mock_world_t* (*world_create)(const char* options, amdf_mock_text_t* out_error);
+  void (*world_retain)(amdf_mock_world_t* world);
+  void (*world_release)(amdf_mock_world_t* world);
+  // Makes `amdf_query_api`, `query_extension` and `instance_create` on this thread use `world`, or
+  // the environment for NULL. Returns the previous selection. A selection holds no reference:
+  // undo it before the last release.
+  amdf_mock_world_t* (*world_select)(amdf_mock_world_t* world);
+  // Returns a new reference to the world of a live instance, or NULL.
+  amdf_mock_world_t* (*instance_world)(amdf_instance_t* instance);
+
+  // Changes options. Those that describe the machine are refused while an instance lives.
+  bool (*configure)(amdf_mock_world_t* world, const char* options, amdf_mock_text_t* out_error);
+  // Arms faults of the form ENTRY[@N[+]]=STATUS, such as "core.memory_create@2=errno:12". ENTRY
+  // may be "*" for any call. N counts from now and defaults to 1; "+" fails all later calls too.
+  bool (*inject)(amdf_mock_world_t* world, const char* faults, amdf_mock_text_t* out_error);
+  void (*clear_faults)(amdf_mock_world_t* world);
+  // Makes events happen: "hold", "release", "step=N", "device_loss", "abort", "hang", "resume",
+  // "clock_reset", "trace_gap", "trace_restart" and "trace_discard".
+  bool (*trigger)(amdf_mock_world_t* world, const char* events, amdf_mock_text_t* out_error);
+  // Returns once all published work that can run has run. It retires nothing.
+  void (*settle)(amdf_mock_world_t* world);
+
+  // Registers the stand-in for the kernel `name` (without ".kd"), replacing an earlier one.
+  // `release` may be NULL; it gets `user_data` on replacement or when the world ends. Returns
+  // false, without calling `release`, when out of memory.
+  bool (*register_kernel)(amdf_mock_world_t* world, const char* name, amdf_mock_kernel_fn_t kernel,
+                          void* user_data, void (*release)(void* user_data));
+
+  void (*query_counts)(amdf_mock_world_t* world, amdf_mock_counts_t* out_counts);
+  // Counts the finished calls of one entry. Returns false for an unknown name.
+  bool (*query_call_count)(amdf_mock_world_t* world, const char* entry, uint64_t* out_count);
+  // Reads the call log, which keeps the latest 65536 calls. Returns false outside of those.
+  bool (*query_call)(amdf_mock_world_t* world, uint64_t index, amdf_mock_call_t* out_call);
+  // Reads one of the first 1024 violations. Returns false past the last one kept.
+  bool (*query_violation)(amdf_mock_world_t* world, uint64_t index,
+                          amdf_mock_violation_t* out_violation);
+  // Names one of `live_objects`, oldest first. Returns false past the last.
+  bool (*query_live_object)(amdf_mock_world_t* world, uint64_t index, const char** out_kind,
+                            uint64_t* out_handle);
+
+  // List the names of table entries, rules and machines. Each returns NULL past the last.
+  const char* (*entry_name)(uint32_t index);
+  const char* (*rule_name)(uint32_t index);
+  const char* (*machine_name)(uint32_t index);
+} amdf_mock_api_t;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // AMDF_MOCK_H_
