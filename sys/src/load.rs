@@ -1,0 +1,205 @@
+//! Loading libamdf at run time.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::{env, fmt, io, mem};
+
+use libloading::Library;
+
+use crate::{AMDF_QUERY_API_SYMBOL, QueryApi};
+
+/// The names libamdf is installed under on this target, in the order to try them.
+///
+/// On Linux the name with the bindings' ABI comes first: a runtime package has only that one.
+pub const LIBRARY_NAMES: &[&str] = if cfg!(windows) {
+    &["amdf.dll"]
+} else {
+    &[concat!("libamdf.so.", env!("AMDF_SYS_ABI")), "libamdf.so"]
+};
+
+/// Loads a libamdf shared library and returns its entry point.
+///
+/// A bare file name is looked up by the system's loader; anything else is opened as a path. The
+/// library is never unloaded, so the entry point and its tables stay valid until the process ends.
+///
+/// # Errors
+///
+/// [`LoadError::kind`] tells an absent library from one that is there but unusable.
+///
+/// # Safety
+///
+/// Loading runs the file's initialization code, which must be sound. If the file exports
+/// `amdf_query_api`, that must be libamdf's function.
+pub unsafe fn load(path: &Path) -> Result<QueryApi, LoadError> {
+    let error = |kind, message| LoadError {
+        kind,
+        path: path.to_owned(),
+        message,
+    };
+    if path.as_os_str().is_empty() {
+        // The loader would hand back the running program.
+        return Err(error(
+            LoadErrorKind::NotFound,
+            "the path is empty".to_owned(),
+        ));
+    }
+    // SAFETY: the caller vouches for the file's initialization code.
+    let library = unsafe { open(path) }.map_err(|cause| {
+        let (kind, message) = diagnose(path, loader_text(&cause));
+        error(kind, message)
+    })?;
+    let library = mem::ManuallyDrop::new(library);
+    // SAFETY: the caller vouches for the symbol's type, and the library stays loaded.
+    match unsafe { library.get::<QueryApi>(AMDF_QUERY_API_SYMBOL) } {
+        Ok(symbol) => Ok(*symbol),
+        Err(cause) => Err(error(LoadErrorKind::MissingEntryPoint, loader_text(&cause))),
+    }
+}
+
+#[cfg(unix)]
+unsafe fn open(path: &Path) -> Result<Library, libloading::Error> {
+    use libloading::os::unix;
+    // Binding now turns a missing symbol into an error here, instead of an abort in a later call.
+    // SAFETY: as for `load`.
+    unsafe { unix::Library::open(Some(path), unix::RTLD_NOW | unix::RTLD_LOCAL) }.map(Into::into)
+}
+
+#[cfg(windows)]
+unsafe fn open(path: &Path) -> Result<Library, libloading::Error> {
+    use libloading::os::windows;
+    // GPU builds need a bridge DLL that is installed beside the library.
+    let (path, flags) = match std::path::absolute(path) {
+        Ok(absolute) if !is_bare_name(path) => (absolute, windows::LOAD_WITH_ALTERED_SEARCH_PATH),
+        _ => (path.to_owned(), 0),
+    };
+    // SAFETY: as for `load`.
+    unsafe { windows::Library::load_with_flags(&path, flags) }.map(Into::into)
+}
+
+fn loader_text(error: &libloading::Error) -> String {
+    error
+        .source()
+        .map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+fn is_bare_name(path: &Path) -> bool {
+    path.file_name() == Some(path.as_os_str())
+}
+
+/// Decides whether a library that failed to load is there at all.
+fn diagnose(path: &Path, message: String) -> (LoadErrorKind, String) {
+    if !is_bare_name(path) {
+        let absent = path.metadata().is_err_and(|error| {
+            matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            )
+        });
+        let kind = if absent {
+            LoadErrorKind::NotFound
+        } else {
+            LoadErrorKind::Unloadable
+        };
+        return (kind, message);
+    }
+    if !reports_absence(path, &message) {
+        return (LoadErrorKind::Unloadable, message);
+    }
+    // glibc passes over files that are unreadable or for another machine, and Windows reports a
+    // missing dependency as a missing library.
+    match search_folders()
+        .map(|folder| folder.join(path))
+        .find(|file| file.exists())
+    {
+        Some(file) => (
+            LoadErrorKind::Unloadable,
+            format!("{message}, although {} exists", file.display()),
+        ),
+        None => (LoadErrorKind::NotFound, message),
+    }
+}
+
+/// Whether the loader says that `name` itself, rather than a dependency, does not exist.
+fn reports_absence(name: &Path, message: &str) -> bool {
+    const ENOENT: i32 = 2;
+    const ERROR_MOD_NOT_FOUND: i32 = 126;
+    if cfg!(windows) {
+        return message == io::Error::from_raw_os_error(ERROR_MOD_NOT_FOUND).to_string();
+    }
+    // Asking the C library for its wording keeps this right in every locale.
+    let no_such_file = io::Error::from_raw_os_error(ENOENT).to_string();
+    let no_such_file = no_such_file.split(" (os error").next().unwrap_or_default();
+    format!(" {message}").contains(&format!(" {}: ", name.display()))
+        && message.ends_with(no_such_file)
+}
+
+/// The usual places among those that the system's loader searches.
+fn search_folders() -> impl Iterator<Item = PathBuf> {
+    let (variable, fixed) = if cfg!(windows) {
+        let program = env::current_exe().ok();
+        (
+            "PATH",
+            Vec::from_iter(program.and_then(|file| Some(file.parent()?.to_owned()))),
+        )
+    } else {
+        let multiarch = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
+        (
+            "LD_LIBRARY_PATH",
+            vec![multiarch.into(), "/usr/lib64".into(), "/usr/lib".into()],
+        )
+    };
+    let listed = env::var_os(variable).filter(|list| !list.is_empty());
+    let listed: Vec<_> = listed.iter().flat_map(env::split_paths).collect();
+    listed.into_iter().chain(fixed)
+}
+
+/// Why [`load`] failed.
+#[derive(Clone, Debug)]
+pub struct LoadError {
+    kind: LoadErrorKind,
+    path: PathBuf,
+    message: String,
+}
+
+/// The ways in which [`load`] fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum LoadErrorKind {
+    /// There is no such library.
+    NotFound,
+    /// The file is there, but is unreadable, is not a library for this machine, or needs something
+    /// that is missing.
+    Unloadable,
+    /// The library loads, but does not export `amdf_query_api`.
+    MissingEntryPoint,
+}
+
+impl LoadError {
+    /// The kind of failure.
+    pub fn kind(&self) -> LoadErrorKind {
+        self.kind
+    }
+
+    /// The path or name that was passed to [`load`].
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What the system's loader said.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+}
+
+impl fmt::Display for LoadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let problem = match self.kind {
+            LoadErrorKind::NotFound => "was not found",
+            LoadErrorKind::Unloadable => "cannot be loaded",
+            LoadErrorKind::MissingEntryPoint => "does not export amdf_query_api",
+        };
+        write!(f, "{} {problem}: {}", self.path.display(), self.message)
+    }
+}
+
+impl Error for LoadError {}
