@@ -118,21 +118,21 @@ typedef struct mock_engine_state_t {
     uint32_t position;
     // Packets before this position are covered by a PRED_EXEC prefix.
     uint32_t predicated_end;
-    uint32_t xcc_mask;
     uint32_t xcc;
   } call;
-  // The last write index whose alignment was checked.
-  uint64_t checked_write_index;
   bool acquired;
   bool unreleased_writes;
   bool undrained_dma;
-  bool instruction_cache_invalidated;
-  // The XDNA registers that this command wrote last.
+  // The dependencies of the current AQL barrier that have been seen at zero.
+  uint32_t satisfied_dependencies;
+  // The XDNA registers that this command has written.
   struct {
     uint64_t address;
     uint32_t value;
   } registers[MOCK_ENGINE_REGISTER_CAPACITY];
-  uint32_t register_writes;
+  uint32_t register_count;
+  // Whether tiles may have changed registers, or the table has overflowed.
+  bool registers_unknown;
 } mock_engine_state_t;
 
 // One per queue. Plain data: it needs no teardown and may be moved between steps.

@@ -1,0 +1,129 @@
+// Names a kernel from device memory alone.
+//
+// A loader copies every PT_LOAD segment to its p_vaddr in one allocation, so the ELF header lies
+// below the descriptor and leads to the dynamic symbols.
+#include "execute.h"
+
+enum {
+  // Entries are 256-aligned both in the image and in memory, so the image is too.
+  IMAGE_ALIGNMENT = 256,
+  IMAGE_SEARCH_BYTES = 64 << 20,
+  IMAGE_MACHINE_AMDGPU = 224,
+  IMAGE_SEGMENT_DYNAMIC = 2,
+  IMAGE_TAG_LIMIT = 256,
+  IMAGE_SYMBOL_LIMIT = 1 << 20,
+};
+
+enum {
+  IMAGE_TAG_END = 0,
+  IMAGE_TAG_HASH = 4,
+  IMAGE_TAG_STRINGS = 5,
+  IMAGE_TAG_SYMBOLS = 6,
+  IMAGE_TAG_STRING_BYTES = 10,
+};
+
+typedef struct image_header_t {
+  uint8_t identity[16];
+  uint16_t type, machine;
+  uint32_t version;
+  uint64_t entry, segments_offset, sections_offset;
+  uint32_t flags;
+  uint16_t header_bytes, segment_bytes, segment_count, section_bytes, section_count, names_section;
+} image_header_t;
+
+typedef struct image_segment_t {
+  uint32_t type, flags;
+  uint64_t file_offset, address, physical_address, file_bytes, memory_bytes, alignment;
+} image_segment_t;
+
+typedef struct image_symbol_t {
+  uint32_t name;
+  uint8_t info, other;
+  uint16_t section;
+  uint64_t address, bytes;
+} image_symbol_t;
+
+// Offsets are from `base`.
+typedef struct image_t {
+  mock_engine_t* engine;
+  uint64_t base;
+  uint64_t symbols, symbol_count, strings, string_bytes;
+} image_t;
+
+static bool image_read(const image_t* image, uint64_t offset, void* out, uint64_t bytes) {
+  return offset <= UINT64_MAX - image->base &&
+         engine_peek(image->engine, image->base + offset, out, bytes, MOCK_ENGINE_READ);
+}
+
+static bool image_read_tags(image_t* image, const image_segment_t* dynamic) {
+  uint64_t hash = 0;
+  for (uint64_t i = 0; i < dynamic->file_bytes / 16 && i < IMAGE_TAG_LIMIT; ++i) {
+    uint64_t tag[2];
+    if (!image_read(image, dynamic->address + 16 * i, tag, sizeof tag)) return false;
+    if (tag[0] == IMAGE_TAG_END) break;
+    if (tag[0] == IMAGE_TAG_HASH) hash = tag[1];
+    if (tag[0] == IMAGE_TAG_STRINGS) image->strings = tag[1];
+    if (tag[0] == IMAGE_TAG_SYMBOLS) image->symbols = tag[1];
+    if (tag[0] == IMAGE_TAG_STRING_BYTES) image->string_bytes = tag[1];
+  }
+  // Only the classic hash table holds the count. Without it, the strings bound the symbols.
+  uint32_t counts[2];
+  image->symbol_count = hash && image_read(image, hash, counts, sizeof counts)
+                            ? counts[1]
+                            : (image->strings - image->symbols) / sizeof(image_symbol_t);
+  return image->symbols && image->symbol_count <= IMAGE_SYMBOL_LIMIT;
+}
+
+static bool image_find_tables(image_t* image, const image_header_t* header) {
+  if (memcmp(header->identity, "\177ELF\2\1", 6) != 0 || header->machine != IMAGE_MACHINE_AMDGPU ||
+      header->segment_bytes != sizeof(image_segment_t)) {
+    return false;
+  }
+  for (uint64_t i = 0; i < header->segment_count; ++i) {
+    image_segment_t segment;
+    if (!image_read(image, header->segments_offset + i * sizeof segment, &segment,
+                    sizeof segment)) {
+      return false;
+    }
+    if (segment.type == IMAGE_SEGMENT_DYNAMIC) return image_read_tags(image, &segment);
+  }
+  return false;
+}
+
+// Reads the symbol's name if it is NAME.kd, and leaves NAME.
+static bool image_read_kernel_name(const image_t* image, uint64_t offset, char* name,
+                                   size_t capacity) {
+  if (offset >= image->string_bytes) return false;
+  const uint64_t left = image->string_bytes - offset;
+  const size_t bytes = left < capacity ? (size_t)left : capacity;
+  if (!image_read(image, image->strings + offset, name, bytes)) return false;
+  char* end = memchr(name, 0, bytes);
+  if (!end || end - name <= 3 || strcmp(end - 3, ".kd") != 0) return false;
+  end[-3] = 0;
+  return true;
+}
+
+static bool image_find_name(const image_t* image, uint64_t offset, char* name, size_t capacity) {
+  for (uint64_t i = 0; i < image->symbol_count; ++i) {
+    image_symbol_t symbol;
+    if (!image_read(image, image->symbols + i * sizeof symbol, &symbol, sizeof symbol)) break;
+    if (symbol.address == offset && image_read_kernel_name(image, symbol.name, name, capacity)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+MOCK_INTERNAL bool engine_find_kernel_name(mock_engine_t* engine, uint64_t descriptor, char* name,
+                                           size_t capacity) {
+  for (uint64_t offset = descriptor % IMAGE_ALIGNMENT;
+       offset <= descriptor && offset < IMAGE_SEARCH_BYTES; offset += IMAGE_ALIGNMENT) {
+    image_t image = {.engine = engine, .base = descriptor - offset};
+    image_header_t header;
+    if (!image_read(&image, 0, &header, sizeof header)) break;
+    if (image_find_tables(&image, &header) && image_find_name(&image, offset, name, capacity)) {
+      return true;
+    }
+  }
+  return false;
+}

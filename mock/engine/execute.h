@@ -1,0 +1,85 @@
+// What the executors share. Unless it says otherwise, a function that returns a step answers
+// PROGRESSED when it succeeds and has reported the violation when it fails.
+#ifndef AMDF_MOCK_ENGINE_EXECUTE_H_
+#define AMDF_MOCK_ENGINE_EXECUTE_H_
+
+#include <inttypes.h>
+
+#include "decode.h"
+
+// Returns from the caller unless the step progressed.
+#define ENGINE_TRY(step)                                   \
+  do {                                                     \
+    const mock_step_t outcome_ = (step);                   \
+    if (outcome_ != MOCK_STEP_PROGRESSED) return outcome_; \
+  } while (0)
+
+// The dwords from the next packet on, in a ring or in device memory.
+typedef struct engine_stream_t {
+  // Null for device memory.
+  const uint32_t* ring;
+  uint64_t address;
+  uint64_t dwords;
+  // Whether it is the ring's wrap that ends them.
+  bool ends_at_wrap;
+} engine_stream_t;
+
+// access.c
+
+// Reports a violation and returns BAD_PACKET, which a caller that can go on ignores.
+MOCK_INTERNAL mock_step_t engine_report(mock_engine_t* engine, const char* rule, const char* format,
+                                        ...) __attribute__((format(printf, 3, 4)));
+// Reports the flaw, if there is one, of the packet that starts with `header`.
+MOCK_INTERNAL mock_step_t engine_accept(mock_engine_t* engine, engine_flaw_t flaw, uint32_t header);
+MOCK_INTERNAL mock_step_t engine_check(mock_engine_t* engine, uint64_t address, uint64_t bytes,
+                                       uint32_t access);
+// Reads without reporting a miss.
+MOCK_INTERNAL bool engine_peek(mock_engine_t* engine, uint64_t address, void* out, uint64_t bytes,
+                               uint32_t access);
+MOCK_INTERNAL mock_step_t engine_read(mock_engine_t* engine, uint64_t address, void* out,
+                                      uint64_t bytes, uint32_t access);
+MOCK_INTERNAL mock_step_t engine_copy(mock_engine_t* engine, uint64_t target, uint64_t source,
+                                      uint64_t bytes);
+MOCK_INTERNAL mock_step_t engine_fill(mock_engine_t* engine, uint64_t target, uint32_t pattern,
+                                      uint64_t bytes);
+// Atomic accesses of 4 or 8 aligned bytes: loads acquire, stores release.
+MOCK_INTERNAL mock_step_t engine_load(mock_engine_t* engine, uint64_t address, uint64_t bytes,
+                                      uint64_t* out);
+MOCK_INTERNAL mock_step_t engine_store(mock_engine_t* engine, uint64_t address, uint64_t bytes,
+                                       uint64_t value);
+MOCK_INTERNAL mock_step_t engine_decrement(mock_engine_t* engine, uint64_t address);
+// BLOCKED until the comparison holds.
+MOCK_INTERNAL mock_step_t engine_poll(mock_engine_t* engine, const engine_poll_t* poll);
+
+// stream.c
+
+MOCK_INTERNAL mock_step_t engine_fetch(mock_engine_t* engine, const engine_stream_t* stream,
+                                       uint32_t window[ENGINE_WINDOW_DWORDS]);
+// Checks that a packet of `dwords` lies within the stream.
+MOCK_INTERNAL mock_step_t engine_check_fit(mock_engine_t* engine, const engine_stream_t* stream,
+                                           uint32_t dwords, uint32_t header);
+// Stores the dwords that follow a packet's four-dword prefix.
+MOCK_INTERNAL mock_step_t engine_store_payload(mock_engine_t* engine, const engine_stream_t* stream,
+                                               uint64_t target, uint64_t bytes);
+
+// The executors. `*out_dwords` is how far the stream advances if the step progressed.
+
+MOCK_INTERNAL mock_step_t sdma_step(mock_engine_t* engine, const engine_stream_t* stream,
+                                    uint32_t* out_dwords);
+MOCK_INTERNAL mock_step_t pm4_step(mock_engine_t* engine, const engine_stream_t* stream,
+                                   uint32_t* out_dwords);
+// Runs the next packet of the called buffer, entering it if need be. `state.call.active` stays set
+// until the buffer has ended on every XCC.
+MOCK_INTERNAL mock_step_t pm4_step_call(mock_engine_t* engine, const pm4_packet_t* call);
+MOCK_INTERNAL mock_step_t aql_step(mock_engine_t* engine, uint32_t* slot, bool* out_retired);
+MOCK_INTERNAL mock_step_t aql_run_dispatch(mock_engine_t* engine, mock_engine_dispatch_t dispatch);
+MOCK_INTERNAL mock_step_t txn_step(mock_engine_t* engine, uint64_t address, uint64_t bytes,
+                                   uint64_t* offset);
+
+// code_object.c
+
+// Finds the kernel whose descriptor is at `descriptor` in a loaded code object.
+MOCK_INTERNAL bool engine_find_kernel_name(mock_engine_t* engine, uint64_t descriptor, char* name,
+                                           size_t capacity);
+
+#endif  // AMDF_MOCK_ENGINE_EXECUTE_H_
