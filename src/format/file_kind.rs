@@ -1,0 +1,70 @@
+//! Names the file that someone passed by mistake.
+
+// Three bytes at least: a timer dump starts with a freely chosen id, which a shorter one could match.
+const SIGNATURES: &[(&[u8], &str)] = &[
+    (b"\x7fELF", "an ELF file"),
+    (b"xclbin2\0", "an xclbin container"),
+    (b"\xdd\0\0\0\x44\x33\x22\x11", "a PDI image"),
+    (b"__CLANG_OFFLOAD_BUNDLE__", "a clang offload bundle"),
+    (b"CCOB", "a compressed clang offload bundle"),
+    (b"BC\xc0\xde", "LLVM bitcode"),
+    (b"MZ\x90\0", "a Windows executable"),
+    (b"!<arch>\n", "a static library"),
+    (b"PK\x03\x04", "a zip archive"),
+    (b"\x1f\x8b\x08", "gzip-compressed data"),
+    (b"\x28\xb5\x2f\xfd", "zstd-compressed data"),
+    (b"\xfd7zXZ\0", "xz-compressed data"),
+    (b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
+    (b"\x89PNG", "a PNG image"),
+    (b"\xff\xd8\xff\xe0", "a JPEG image"),
+    (b"\xff\xd8\xff\xe1", "a JPEG image"),
+    (b"%PDF-", "a PDF document"),
+    (b"\x93NUMPY", "a NumPy array"),
+    (b"\xd0\xcf\x11\xe0", "an Office document"),
+    (b"\0\x01\x04\x06", "an XDNA transaction stream"),
+    (b"\0\x01\x03\x06", "an XDNA transaction stream"),
+];
+
+const SAMPLE_BYTES: usize = 512;
+
+/// Says what a file looks like from its first bytes, as a phrase for an error message.
+///
+/// The wording is for people and may change.
+///
+/// ```
+/// assert_eq!(amdf::format::file_kind(b"\x7fELF\x02\x01"), Some("an ELF file"));
+/// assert_eq!(amdf::format::file_kind(&[7, 0, 0, 0]), None);
+/// ```
+pub fn file_kind(start: &[u8]) -> Option<&'static str> {
+    let sample = &start[..start.len().min(SAMPLE_BYTES)];
+    SIGNATURES
+        .iter()
+        .find(|(signature, _)| sample.starts_with(signature))
+        .map(|&(_, kind)| kind)
+        .or_else(|| is_utf8_text(sample).then_some("text"))
+        .or_else(|| is_utf16_text(sample).then_some("UTF-16 text"))
+}
+
+fn is_printable(character: char) -> bool {
+    !character.is_control() || character.is_ascii_whitespace()
+}
+
+fn is_utf8_text(sample: &[u8]) -> bool {
+    // The sample may end inside a character.
+    sample.utf8_chunks().next().is_some_and(|chunk| {
+        let text = chunk.valid();
+        !text.is_empty()
+            && text.len() + chunk.invalid().len() == sample.len()
+            && text.chars().all(is_printable)
+    })
+}
+
+fn is_utf16_text(sample: &[u8]) -> bool {
+    let (decode, body): (fn([u8; 2]) -> u16, _) = match sample {
+        [0xff, 0xfe, body @ ..] => (u16::from_le_bytes, body),
+        [0xfe, 0xff, body @ ..] => (u16::from_be_bytes, body),
+        _ => return false,
+    };
+    let mut units = body.as_chunks().0.iter().map(|&pair| decode(pair));
+    units.all(|unit| char::from_u32(unit.into()).is_none_or(is_printable))
+}

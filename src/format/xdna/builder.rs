@@ -1,0 +1,89 @@
+use super::{Geometry, OpKind, Transaction, header};
+use crate::format::error::Result;
+
+/// Writes a [`Transaction`] op by op, in the layout of AMD's aie-rt.
+///
+/// A register address is `column << 25 | row << 20 | register`.
+#[derive(Clone, Debug)]
+pub struct TransactionBuilder {
+    bytes: Vec<u8>,
+    op_count: usize,
+}
+
+impl TransactionBuilder {
+    pub(super) fn new(geometry: Geometry) -> Self {
+        Self {
+            bytes: header::encode(geometry).to_vec(),
+            op_count: 0,
+        }
+    }
+
+    /// Adds an op that does nothing.
+    #[doc(alias = "NOOP")]
+    pub fn noop(&mut self) -> &mut Self {
+        self.push(OpKind::Noop, [])
+    }
+
+    /// Adds a marker that appends `id` and the partition's timer to the result buffer.
+    #[doc(alias = "RECORD_TIMER")]
+    pub fn record_timer(&mut self, id: u32) -> &mut Self {
+        self.bytes.extend(timer_op(id));
+        self.op_count += 1;
+        self
+    }
+
+    /// Adds a write of one register.
+    pub fn write(&mut self, address: u32, value: u32) -> &mut Self {
+        self.push(OpKind::Write, [0, address, 0, value, 0])
+    }
+
+    /// Adds a write of consecutive registers.
+    #[doc(alias = "BLOCKWRITE")]
+    pub fn block_write(&mut self, address: u32, values: &[u32]) -> &mut Self {
+        let fields = [0, address, 0].into_iter();
+        self.push(OpKind::BlockWrite, fields.chain(values.iter().copied()))
+    }
+
+    /// Adds a write of the register bits that `mask` selects.
+    #[doc(alias = "MASKWRITE")]
+    pub fn mask_write(&mut self, address: u32, value: u32, mask: u32) -> &mut Self {
+        self.push(OpKind::MaskWrite, [0, address, 0, value, mask, 0, 0])
+    }
+
+    /// Adds a wait until the register bits that `mask` selects equal `value`.
+    #[doc(alias = "MASKPOLL")]
+    pub fn mask_poll(&mut self, address: u32, value: u32, mask: u32) -> &mut Self {
+        self.push(OpKind::MaskPoll, [0, address, 0, value, mask, 0, 0])
+    }
+
+    /// The stream so far.
+    ///
+    /// # Errors
+    ///
+    /// If it is longer than [`Transaction::MAX_BYTES`].
+    pub fn build(&self) -> Result<Transaction> {
+        Transaction::seal(self.bytes.clone(), self.op_count)
+    }
+
+    /// `words` follow the opcode word, with a zero in place of the size.
+    fn push(&mut self, kind: OpKind, words: impl IntoIterator<Item = u32>) -> &mut Self {
+        let (layout, start) = (kind.layout(), self.bytes.len());
+        self.bytes.extend([layout.opcode, 0, 0, 0]);
+        self.bytes
+            .extend(words.into_iter().flat_map(u32::to_le_bytes));
+        if let Some(size_at) = layout.size_at {
+            // An op too long for this field also exceeds the limit that `build` checks.
+            let size = (self.bytes.len() - start) as u32;
+            self.bytes[start + size_at..][..4].copy_from_slice(&size.to_le_bytes());
+        }
+        self.op_count += 1;
+        self
+    }
+}
+
+pub(super) fn timer_op(id: u32) -> impl Iterator<Item = u8> {
+    let layout = OpKind::RecordTimer.layout();
+    [layout.opcode.into(), layout.least_bytes as u32, id]
+        .into_iter()
+        .flat_map(u32::to_le_bytes)
+}

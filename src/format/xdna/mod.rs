@@ -1,0 +1,25 @@
+//! XDNA NPU formats: transaction streams, timer records and firmware trace events.
+//!
+//! ```
+//! use amdf::format::xdna::{Geometry, Transaction};
+//!
+//! let work = Transaction::builder(Geometry::aie2p(1)).noop().noop().build()?;
+//! let timed = work.with_timers_around(1, 2)?;
+//! assert!(timed.timer_ids().eq([1, 2]));
+//! assert_eq!(Transaction::parse(timed.as_bytes())?, timed);
+//! # Ok::<(), amdf::format::FormatError>(())
+//! ```
+
+mod builder;
+mod header;
+mod op;
+mod timer;
+mod trace;
+mod transaction;
+
+pub use builder::TransactionBuilder;
+pub use header::Geometry;
+pub use op::{Op, OpKind, Ops};
+pub use timer::{TimerRecord, TimerRecords};
+pub use trace::{TraceEvent, TraceEventKind};
+pub use transaction::Transaction;
