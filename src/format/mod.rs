@@ -3,10 +3,15 @@
 //! Nothing here needs a provider or a device, and nothing here is `unsafe`.
 #![forbid(unsafe_code)]
 
+pub mod aql;
 mod bytes;
 mod error;
 mod file_kind;
+mod packet;
+pub mod pm4;
+pub mod sdma;
 pub mod xdna;
 
 pub use error::FormatError;
 pub use file_kind::file_kind;
+pub use packet::{Compare, Dwords};

@@ -1,0 +1,7 @@
+//! The pure encoders and decoders, against golden vectors and bad input.
+
+mod gpu_packets;
+mod support;
+mod transaction;
+mod vectors;
+mod xdna_records;
