@@ -12,6 +12,9 @@ use syn::{Expr, Item, Lit, Type};
 
 use crate::Result;
 
+/// Macros that configure a C build, and are no part of the ABI.
+const BUILD_SWITCHES: [&str; 2] = ["AMDF_ENABLE_ASSERTS", "AMDF_SHARED_LIBRARY"];
+
 /// The `AMDF_` macros that bindgen came across, in order of definition.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Macros(Rc<RefCell<Vec<Macro>>>);
@@ -33,14 +36,23 @@ impl ParseCallbacks for Macros {
     }
 
     fn func_macro(&self, signature: &str, body: &[&[u8]]) {
-        let name = signature.split('(').next().unwrap_or(signature);
-        self.record(name, true, body.iter().copied());
+        let (name, parameters) = signature.split_once('(').unwrap_or((signature, ""));
+        let is_parameter = |token: &[u8]| {
+            parameters
+                .split([',', ')'])
+                .any(|p| p.trim().as_bytes() == token)
+        };
+        self.record(
+            name,
+            true,
+            body.iter().copied().filter(|token| !is_parameter(token)),
+        );
     }
 }
 
 impl Macros {
     fn record<'a>(&self, name: &str, takes_arguments: bool, body: impl Iterator<Item = &'a [u8]>) {
-        if name.starts_with("AMDF_") {
+        if name.starts_with("AMDF_") && !BUILD_SWITCHES.contains(&name) {
             let mut macros = self.0.borrow_mut();
             macros.retain(|earlier| earlier.name != name);
             macros.push(Macro {
@@ -143,13 +155,16 @@ fn expand(macros: &[Macro], token: &str, open: &[&str]) -> Vec<String> {
 
 /// Tells numbers from include guards, attributes, calling conventions, strings and initializers.
 fn is_integer(tokens: &[String]) -> bool {
-    let is_foreign = |token: &String| {
-        token.starts_with("__")
-            || token.starts_with(['"', '{'])
-            || token.contains('.')
-            || ["extern", "static", "inline", "void"].contains(&token.as_str())
+    const NAMES: [&str; 6] = ["AMDF_", "amdf_", "UINT", "INT", "uint", "int"];
+    const KEYWORDS: [&str; 3] = ["sizeof", "unsigned", "long"];
+    let fits = |token: &String| {
+        let is_number = token.starts_with(|c: char| c.is_ascii_digit()) && !token.contains('.');
+        is_number
+            || token.chars().all(|c| "()+-*/%<>=!&|^~?:,".contains(c))
+            || NAMES.iter().any(|prefix| token.starts_with(prefix))
+            || KEYWORDS.contains(&token.as_str())
     };
-    !tokens.is_empty() && !tokens.iter().any(is_foreign)
+    !tokens.is_empty() && tokens.iter().all(fits)
 }
 
 /// The `///` lines above a macro, which libclang does not attach to it.
@@ -201,6 +216,10 @@ pub(crate) fn retype_enumerators(mut items: Vec<Item>) -> Result<Vec<Item>> {
         };
         if let Some(carrier) = carrier_of(&name, &typedefs) {
             *constant.ty = syn::parse_str(&carrier)?;
+            // MSVC makes every enum an `int`, which turns bit 31 into a sign.
+            if let Some(value) = integer(&constant.expr).filter(|value| *value < 0) {
+                *constant.expr = syn::parse_str(&(value as u32).to_string())?;
+            }
             replaced.insert(name);
         }
     }

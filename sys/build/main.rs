@@ -1,9 +1,11 @@
-//! Chooses the bindings and tells dependent build scripts what they describe.
+//! Chooses the bindings, links the library if asked, and tells dependent build scripts the outcome.
 
 #[cfg(feature = "bindgen")]
 mod constants;
 #[cfg(feature = "bindgen")]
 mod generate;
+#[cfg(feature = "linked")]
+mod link;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -34,15 +36,18 @@ fn run() -> Result<()> {
         "cargo::metadata=memory_shape={}",
         if second_shape { 2 } else { 1 }
     );
+
+    println!("cargo::rustc-check-cfg=cfg(amdf_linked)");
+    #[cfg(feature = "linked")]
+    link::link(abi, &include)?;
     Ok(())
 }
 
 #[cfg(feature = "bindgen")]
 fn bindings(package: &Path, foreign_headers: Option<&Path>) -> Result<String> {
     let generated = match foreign_headers {
-        // Comments written for C readers are not valid rustdoc, and would run as doctests.
-        Some(include) => generate::from_headers(include, generate::Comments::Drop)?,
-        None => generate::from_headers(&package.join("include"), generate::Comments::Keep)?,
+        Some(include) => generate::from_headers(include, generate::Origin::Foreign)?,
+        None => generate::from_headers(&package.join("include"), generate::Origin::Bundled)?,
     };
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("not run by Cargo")?);
     fs::write(out.join("bindings.rs"), &generated.bindings)?;

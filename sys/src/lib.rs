@@ -1,9 +1,10 @@
-//! Raw bindings to libamdf.
+#![doc = include_str!("../README.md")]
 
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("libamdf exists for 64-bit targets only");
 
 mod inline;
+mod link;
 mod load;
 
 #[allow(
@@ -25,6 +26,7 @@ mod bindings {
 
 pub use bindings::*;
 pub use inline::*;
+pub use link::{link_failure, linked};
 pub use load::{LIBRARY_NAMES, LoadError, LoadErrorKind, load};
 
 /// The library's one exported function, `amdf_query_api(minimum_version, maximum_version, out_api)`.
@@ -33,8 +35,3 @@ pub use load::{LIBRARY_NAMES, LoadError, LoadErrorKind, load};
 /// range can return a table that these bindings do not describe.
 #[doc(alias = "amdf_query_api")]
 pub type QueryApi = unsafe extern "C" fn(u32, u32, *mut *const amdf_api_t) -> amdf_status_t;
-
-/// The entry point of the library linked at build time, if there is one.
-pub fn linked() -> Option<QueryApi> {
-    None
-}
