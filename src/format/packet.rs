@@ -79,7 +79,7 @@ pub(super) const fn high(value: u64) -> u32 {
 
 #[inline]
 pub(super) fn check_aligned(what: &str, value: u64, alignment: u64) -> Result<()> {
-    if value % alignment != 0 {
+    if !value.is_multiple_of(alignment) {
         return Err(FormatError::new(format_args!(
             "{what} {value:#x} is not a multiple of {alignment}"
         )));
