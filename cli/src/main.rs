@@ -1,3 +1,27 @@
 //! The `amdf` command.
 
-fn main() {}
+mod commands;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Inspect, profile and test AMD GPUs and XDNA NPUs through libamdf.
+#[derive(Debug, Parser)]
+#[command(
+    name = "amdf",
+    version,
+    after_help = "Exit status: 0 on success, 1 on a failure, 2 on wrong usage."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let mut stdout = output::stdout();
+    let outcome = command.run(&mut stdout);
+    output::finish(stdout, outcome)
+}

@@ -1,0 +1,89 @@
+//! Standard output for results, standard error for everything else.
+//!
+//! `println!` and `eprintln!` panic on a closed pipe, so commands use this module instead.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::builder::styling::{AnsiColor, Style};
+
+/// Buffered standard output. Flush it to show a partial result before slow work.
+pub(crate) type Stdout = BufWriter<Pipe>;
+
+/// Standard output that remembers whether its reader went away.
+#[derive(Debug)]
+pub(crate) struct Pipe {
+    closed: bool,
+}
+
+impl Pipe {
+    fn explain(&mut self, error: io::Error) -> io::Error {
+        self.closed |= error.kind() == io::ErrorKind::BrokenPipe;
+        let cause = format!("cannot write to standard output: {error}");
+        io::Error::new(error.kind(), cause)
+    }
+}
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        io::stdout().write(bytes).map_err(|e| self.explain(e))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush().map_err(|e| self.explain(e))
+    }
+}
+
+pub(crate) fn stdout() -> Stdout {
+    BufWriter::with_capacity(1 << 16, Pipe { closed: false })
+}
+
+/// Flushes the result, reports a failure, and picks the exit status.
+pub(crate) fn finish(mut stdout: Stdout, outcome: anyhow::Result<()>) -> ExitCode {
+    let stopped_by_reader = stdout.get_ref().closed;
+    let flushed = stdout.flush();
+    let failure = match (outcome, flushed) {
+        (Err(error), _) if !stopped_by_reader => error,
+        (_, Err(error)) if !stdout.get_ref().closed => error.into(),
+        _ => return ExitCode::SUCCESS,
+    };
+    report("error", AnsiColor::Red, format_args!("{failure:#}"));
+    ExitCode::FAILURE
+}
+
+/// Prints `label: message` on standard error, in colour on a terminal unless `NO_COLOR` is set.
+fn report(label: &str, color: AnsiColor, message: impl Display) {
+    let style = Style::new().bold().fg_color(Some(color.into()));
+    let lines: Vec<_> = message.to_string().lines().map(printable).collect();
+    // Indented, so that no later line can pass for a message of its own.
+    let text = lines.join("\n  ");
+    // There is nowhere left to report a failure of standard error.
+    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {text}");
+}
+
+/// Escapes what could move a terminal's cursor, change its state or reorder its text.
+pub(crate) fn printable(text: impl Display) -> String {
+    let mut safe = String::new();
+    for character in text.to_string().chars() {
+        let reorders = matches!(
+            character,
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+        );
+        if character.is_control() || reorders {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn printable_escapes_controls_and_keeps_the_rest() {
+        let safe = super::printable("é\\ \x1b[2J\r\n\u{9b}\u{202e}");
+        assert_eq!(safe, r"é\ \u{1b}[2J\r\n\u{9b}\u{202e}");
+    }
+}

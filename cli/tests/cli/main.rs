@@ -1,0 +1,5 @@
+//! The `amdf` binary, run as a user runs it. One module per command.
+
+mod completions;
+mod conventions;
+mod support;
