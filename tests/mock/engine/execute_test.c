@@ -1,0 +1,262 @@
+// Runs hand-written packets through the engines, and trips every rule.
+#include "bench.h"
+
+static int failures;
+
+static void check(bool holds, const char* text, int line) {
+  if (holds) return;
+  fprintf(stderr, "line %d: %s (last rule: %s)\n", line, text, bench.rule ? bench.rule : "none");
+  ++failures;
+}
+
+#define CHECK(condition) check(condition, #condition, __LINE__)
+#define CLEAN(run) CHECK((run) == MOCK_STEP_IDLE && bench.violations == 0)
+#define TRIPS(run, step, name) \
+  CHECK((run) == MOCK_STEP_##step && bench.violations == 1 && strcmp(bench.rule, name) == 0)
+#define WORDS(...) (const uint32_t[]){__VA_ARGS__}, sizeof((const uint32_t[]){__VA_ARGS__}) / 4
+
+// Appends to the ring, wrapping blindly, and runs it.
+static mock_step_t publish(const uint32_t* words, size_t count) {
+  const mock_engine_kind_t kind = bench.engine.config.kind;
+  const bool is_aql = kind == MOCK_ENGINE_AQL;
+  const uint64_t first = is_aql                     ? 16 * bench.write_index
+                         : kind == MOCK_ENGINE_SDMA ? bench.write_index / 4
+                                                    : bench.write_index;
+  for (size_t i = 0; i < (is_aql ? 16 : count); ++i) {
+    bench.ring[(first + i) % (RING_BYTES / 4)] = i < count ? words[i] : 0;
+  }
+  bench.write_index += is_aql ? 1 : kind == MOCK_ENGINE_SDMA ? 4 * count : count;
+  return bench_run_ring();
+}
+
+static uint32_t place(const uint32_t* words, size_t count) {
+  memcpy(at(CODE), words, 4 * count);
+  return (uint32_t)count;
+}
+
+#define RING(...) publish(WORDS(__VA_ARGS__))
+#define BUFFER(...) bench_run_buffer(CODE, 4 * place(WORDS(__VA_ARGS__)))
+#define ON(config, run) (bench_reset(config), run)
+#define REFUSED(config, name, ...) TRIPS(ON(config, BUFFER(__VA_ARGS__)), BAD_PACKET, name)
+
+#define CONFIG(kind, features, major, ...) \
+  {MOCK_ENGINE_##kind, features, major, .xcc_count = __VA_ARGS__}
+static const mock_engine_config_t kSdma4 = CONFIG(SDMA, 0, 9, 1), kSdma6 = CONFIG(SDMA, 57, 11, 1),
+                                  kSdma71 = CONFIG(SDMA, 86, 12, 1), kPm4 = CONFIG(PM4, 1, 11, 1),
+                                  kPm4Gfx12 = CONFIG(PM4, 1, 12, 1),
+                                  kPm4Gfx9 = CONFIG(PM4, 8, 9, 1),
+                                  kAql = CONFIG(AQL, 32, 11, 1, .scratch_bytes_per_workitem = 16,
+                                                .dispatch_timestamps = true),
+                                  kAqlCdna = CONFIG(AQL, 48, 9, 8),
+                                  kNpu = CONFIG(XDNA, 0, 0, 0, .column_count = 2);
+
+#define COPY(source, target, bytes) 1, (bytes) - 1, 0, source, 0, target, 0
+#define GCR(control) 0x111, 0, control##u << 16, 0, 0
+#define POLL(function, reference) 0x80000008 | function << 28, DATA, 0, reference, 0xff, 0x0fff0004
+
+static void test_sdma(void) {
+  bench_reset(kSdma4);
+  for (int i = 0; i < 2 * PAGE; ++i) bench.memory[i] = (uint8_t)(i % 251);
+  CLEAN(RING(COPY(DATA + 1, DATA + 2 * PAGE + 7, 5000), 5, SIGNALS, 0, 9));
+  CHECK(memcmp(at(DATA + 1), at(DATA + 2 * PAGE + 7), 5000) == 0 && *dword(SIGNALS) == 9);
+  CHECK(bench.bytes_written == 5004 && bench.read_index == 44);
+
+  CLEAN(ON(kSdma4, RING(0x8000000b, DATA + 4, 0, 0x01020304, 4999, 0x20d, DATA + 8192, 0)));
+  CHECK(*dword(DATA) == 0 && *dword(DATA + 4) == 0x01020304 && *dword(DATA + 5000) == 0x01020304);
+  CHECK(*dword(DATA + 5004) == 0 && *qword(DATA + 8192) == bench.ticks && bench.ticks);
+
+  // Two rows of two dwords, from (1, 0) at a pitch of 3 to (0, 1) at a pitch of 4.
+  CLEAN(ON(kSdma6, RING(2, DATA, 0, 5, 10, 11, 12, 13, 14, 15, GCR(0xc3c0), 0x40000401, DATA, 0, 1,
+                        2 << 13, 0, DATA + 64, 0, 1 << 16, 3 << 13, 0, 1 << 16 | 1, 0)));
+  CHECK(memcmp(at(DATA + 64), (uint32_t[]){0, 0, 0, 0, 11, 12, 0, 0, 14, 15, 0}, 44) == 0);
+
+  // Each compare function, on 5 against 4, 5 and 6.
+  const char* const passes[] = {"yyy", "nny", "nyy", "nyn", "yny", "yyn", "ynn"};
+  for (uint32_t i = 0; i < 21; ++i) {
+    bench_reset(kSdma4);
+    *dword(DATA) = 0x105;
+    const mock_step_t expected = passes[i / 3][i % 3] == 'y' ? MOCK_STEP_IDLE : MOCK_STEP_BLOCKED;
+    CHECK(RING(POLL(i / 3, 4 + i % 3)) == expected);
+  }
+
+  REFUSED(kSdma4, "sdma_unknown_packet", 0x7f);
+  REFUSED(kSdma4, "sdma_reserved_bits", 0x10000);
+  REFUSED(kSdma4, "sdma_copy_overlap", COPY(DATA, DATA + 7, 8));
+  REFUSED(kSdma4, "copy_aliased", COPY(DATA, ALIAS, 8));
+  REFUSED(kSdma4, "sdma_count_limit", COPY(0, 1 << 30, (1 << 22) + 1));
+  REFUSED(kSdma4, "sdma_misaligned", 0x20d, DATA + 8, 0);
+  REFUSED(kSdma4, "sdma_misaligned", 0x8000000b, DATA, 0, 0, 5);
+  REFUSED(kSdma4, "sdma_bad_field", POLL(7u, 0));
+  REFUSED(kSdma4, "sdma_missing_feature", GCR(0xc3c0));
+  REFUSED(kSdma4, "sdma_fence_bits", 0x30005, DATA, 0, 1);
+  REFUSED(kSdma6, "sdma_fence_bits", 5, DATA, 0, 1);
+  REFUSED(kSdma71, "sdma_scope_bits", COPY(DATA, DATA + 8, 8));
+  REFUSED(kSdma4, "packet_truncated", 5, DATA, 0);
+  TRIPS(ON(kSdma4, RING(COPY(DATA, READ_ONLY - 4, 8))), PAGE_FAULT, "device_page_fault");
+  TRIPS(ON(kSdma4, RING(COPY(UNMAPPED - 4, DATA, 8))), PAGE_FAULT, "device_page_fault");
+  TRIPS(ON(kSdma4, bench_run_buffer(DATA, 4)), PAGE_FAULT, "device_page_fault");
+  TRIPS(ON(kSdma6, RING(GCR(0xc3c0), POLL(0, 0), COPY(DATA, DATA + 8, 8))), IDLE,
+        "sdma_missing_acquire");
+  TRIPS(ON(kSdma6, RING(GCR(0xc3c0), COPY(DATA, DATA + 8, 8), 0x30005, DATA, 0, 1)), IDLE,
+        "sdma_missing_release");
+  CLEAN(ON(kSdma6, RING(GCR(0xc3c0), COPY(DATA, DATA + 8, 8), GCR(0x8040), 0x30005, DATA, 0, 1)));
+}
+
+static void start_at(mock_engine_config_t config, uint64_t index) {
+  bench_reset(config);
+  bench.read_index = bench.write_index = index;
+}
+
+#define WRITE(target, value) 0xc0033700, 0x100200, target, 0, value
+#define ACQUIRE(control) 0xc0065800, 0, ~0u, 0xff, 0, 0, 10, control
+#define ACQUIRE_GFX9 0xc0055802, 0x28c40000, ~0u, 0xff, 0, 0, 10
+#define DMA(source, target, bytes) 0xc0055000, 0x60300000, source, 0, target, 0, 1 << 30 | (bytes)
+#define DMA_FILL(target, bytes) 0xc0055000, 0x40300000, 7, 0, target, 0, 1 << 30 | (bytes)
+#define DRAIN 0xc0055000, 0, 0, 0, 0, 0, 0
+#define WAIT(address, reference) 0xc0053c00, 0x15, address, 0, reference, ~0u, 4
+#define CALL(...) 0xc0023f00, CODE, 0, 1 << 23 | place(WORDS(__VA_ARGS__))
+#define NOP4 0xc0021000, 0, 0, 0
+
+static void test_rings(void) {
+  start_at(kSdma4, RING_BYTES - 8);
+  CLEAN(RING(0, 0, 5, DATA, 0, 3));
+  CHECK(*dword(DATA) == 3 && bench.read_index == RING_BYTES + 16);
+  start_at(kSdma4, RING_BYTES - 8);
+  TRIPS(RING(5, DATA, 0, 3), BAD_PACKET, "ring_wrap_straddled");
+  TRIPS(ON(kPm4, RING(WRITE(DATA, 1))), BAD_PACKET, "ring_publication_misaligned");
+  CLEAN(ON(kSdma4, (bench.write_index = RING_BYTES, bench_run_ring())));
+  TRIPS(ON(kPm4, (bench.write_index = RING_BYTES / 4, bench_run_ring())), BAD_PACKET,
+        "ring_overrun");
+
+  // A wait inside a called buffer resumes there, without repeating what came before.
+  CHECK(ON(kPm4, RING(CALL(WRITE(DATA, 1), WAIT(DATA + 4, 2), WRITE(DATA + 8, 3)), NOP4)) ==
+        MOCK_STEP_BLOCKED);
+  CHECK(*dword(DATA) == 1 && *dword(DATA + 8) == 0 && bench.read_index == 0);
+  *dword(DATA + 4) = 2;
+  CLEAN(bench_run_ring());
+  CHECK(*dword(DATA + 8) == 3 && bench.bytes_written == 8 && bench.read_index == 8);
+}
+
+static void test_pm4(void) {
+  CLEAN(
+      ON(kPm4, BUFFER(0xc0004600, 0x407, ACQUIRE(0xc3a1), DMA_FILL(DATA, 8),
+                      DMA(DATA + 3, DATA + 63, 5), DRAIN, ACQUIRE(0xc3a1), WRITE(DATA + 128, 1))));
+  CHECK(*dword(DATA + 64) == 7 && *dword(DATA + 128) == 1 && bench.bytes_written == 17);
+  CLEAN(ON(kPm4, BUFFER(DMA_FILL(DATA, 8), DRAIN, 0xc0064900, 0x30e528, 0x43010000, DATA + 8, 0, 1,
+                        2, 0, 0xc0044000, 0x110509, 0, 0, DATA + 16, 0, 0xc0044000, 0x110202,
+                        DATA + 8, 0, DATA + 24, 0)));
+  CHECK(*qword(DATA + 8) == 0x200000001 && *qword(DATA + 24) == 0x200000001);
+  CHECK(*qword(DATA + 16) == bench.ticks && bench.ticks);
+  CLEAN(ON(kPm4Gfx9, BUFFER(ACQUIRE_GFX9)));
+
+  REFUSED(kPm4, "pm4_unknown_packet", 0x80000000);
+  REFUSED(kPm4, "pm4_reserved_bits", 0xc0001001, 0);
+  REFUSED(kPm4, "pm4_length", 0xc0014600, 0x407, 0);
+  REFUSED(kPm4, "pm4_bad_field", 0xc0033700, 0x200, DATA, 0, 1);
+  REFUSED(kPm4, "pm4_misaligned", WRITE(DATA + 2, 1));
+  REFUSED(kPm4, "pm4_count_limit", DMA_FILL(DATA, 32740));
+  REFUSED(kPm4, "pm4_copy_overlap", DMA(DATA + 4, DATA, 5));
+  REFUSED(kPm4, "pm4_acquire_layout", ACQUIRE_GFX9);
+  REFUSED(kPm4, "pm4_acquire_layout", ACQUIRE(0xc3a3));
+  REFUSED(kPm4Gfx9, "pm4_acquire_layout", ACQUIRE(0xc3a1));
+  REFUSED(kPm4Gfx12, "pm4_acquire_layout", ACQUIRE(0xc3a1));
+  REFUSED(kPm4, "pm4_nested_call", 0xc0023f00, CODE, 0, 1 << 23 | 4);
+  REFUSED(kPm4, "pm4_predication", 0xc0002300, 1 << 24 | 4, NOP4);
+  TRIPS(ON(kPm4, BUFFER(DMA(DATA, DATA + 8, 8))), IDLE, "pm4_missing_acquire");
+  TRIPS(ON(kPm4, BUFFER(DMA_FILL(DATA, 8), ACQUIRE(0xc3a1), WRITE(DATA, 1))), IDLE,
+        "pm4_dma_not_drained");
+  TRIPS(ON(kPm4, BUFFER(DMA_FILL(DATA, 8), ACQUIRE(0xc3a1), DRAIN, WRITE(DATA, 1))), IDLE,
+        "pm4_missing_release");
+}
+
+#define LAUNCH(header, workgroup, private_bytes, descriptor, signal)                            \
+  header, 1 << 16 | (workgroup), 1, 1000, 1, 1, private_bytes, 0, descriptor, 0, DATA, 0, 0, 0, \
+      signal
+#define DISPATCH LAUNCH(0x11502, 64, 16, DESCRIPTOR, SIGNALS)
+#define BARRIER(type) 0x1500 | type, 0, SIGNALS + 64, 0, 0, 0, SIGNALS + 128, [14] = SIGNALS
+#define CARRIER(...) 0x11500, CALL(__VA_ARGS__), 10, [14] = SIGNALS
+#define AQL_REFUSED(name, ...) TRIPS(ON(kAql, RING(__VA_ARGS__)), BAD_PACKET, name)
+#define AQL_AFTER(change, step, name) TRIPS(ON(kAql, (change, RING(DISPATCH))), step, name)
+
+static void test_aql_dispatch(void) {
+  CLEAN(ON(kAql, (*dword(DATA) = 77, RING(DISPATCH))));
+  CHECK(bench.dispatches == 1 && bench.first_argument == 77 && bench.dispatch.grid[0] == 1000);
+  CHECK(qword(SIGNALS)[1] == 0 && bench.ring[0] == 1 && bench.read_index == 1);
+  CHECK(qword(SIGNALS)[4] > 0 && qword(SIGNALS)[4] < qword(SIGNALS)[5]);
+  TRIPS(RING(DISPATCH), IDLE, "aql_stale_timestamps");
+  CLEAN(ON(kAqlCdna, RING(LAUNCH(0x11502, 64, 0, DESCRIPTOR, SIGNALS))));
+  CHECK(qword(SIGNALS)[1] == 0 && qword(SIGNALS)[4] == 0 && qword(SIGNALS)[5] == 0);
+  CHECK(ON(kAql, RING(1)) == MOCK_STEP_BLOCKED);
+
+  AQL_REFUSED("aql_unknown_packet", 4);
+  AQL_REFUSED("aql_reserved_bits", 3, 1);
+  AQL_REFUSED("aql_bad_field", 5);
+  AQL_REFUSED("aql_dispatch_geometry", LAUNCH(0x11502, 1025, 0, DESCRIPTOR, 0));
+  AQL_REFUSED("aql_misaligned", LAUNCH(0x11502, 64, 0, DESCRIPTOR + 8, 0));
+  AQL_REFUSED("aql_scratch", LAUNCH(0x11502, 64, 20, DESCRIPTOR, 0));
+  AQL_REFUSED("aql_kernel_unnamed", LAUNCH(0x11502, 64, 0, IMAGE + 0x1000, 0));
+  AQL_REFUSED("aql_signal_malformed", LAUNCH(0x11502, 64, 0, DESCRIPTOR, SIGNALS + 8));
+  AQL_AFTER(*qword(SIGNALS) = 0, BAD_PACKET, "aql_signal_malformed");
+  AQL_AFTER(*dword(DESCRIPTOR) = 4, BAD_PACKET, "aql_segment_size");
+  AQL_AFTER(*qword(DESCRIPTOR + 16) = 64, BAD_PACKET, "aql_descriptor");
+  AQL_AFTER(*(char*)at(IMAGE + 0x14e) = 'x', BAD_PACKET, "aql_kernel_without_stand_in");
+  AQL_AFTER(bench.kernel_result = MOCK_ENGINE_KERNEL_FAULTED, PAGE_FAULT, "aql_kernel_faulted");
+  TRIPS(ON(kAql, RING(LAUNCH(0x11102, 64, 0, DESCRIPTOR, 0))), IDLE, "aql_missing_acquire");
+  TRIPS(ON(kAql, RING(LAUNCH(0x10502, 64, 0, DESCRIPTOR, SIGNALS))), IDLE, "aql_missing_release");
+}
+
+static void test_aql_barriers_and_carriers(void) {
+  CHECK(ON(kAql, (qword(SIGNALS + 64)[1] = 0, RING(BARRIER(3)))) == MOCK_STEP_BLOCKED);
+  qword(SIGNALS + 128)[1] = 0;
+  CLEAN(bench_run_ring());
+  CHECK(qword(SIGNALS)[1] == 0);
+  CHECK(ON(kAql, RING(BARRIER(5))) == MOCK_STEP_BLOCKED);
+  qword(SIGNALS + 128)[1] = 0;
+  CLEAN(bench_run_ring());
+  CHECK(ON(kAqlCdna, RING(0x20000, 0, SIGNALS, 0, 1, 0, ~0u, ~0u, 2)) == MOCK_STEP_BLOCKED);
+  qword(SIGNALS)[1] = (uint64_t)-1;
+  CLEAN(bench_run_ring());
+  AQL_REFUSED("aql_missing_feature", 0x20000);
+
+  CLEAN(ON(kAqlCdna, RING(CARRIER(ACQUIRE_GFX9, 0xc0002300, 1 << 24 | 5, WRITE(DATA, 4)))));
+  CHECK(*dword(DATA) == 4 && bench.bytes_written == 4 + 8 && qword(SIGNALS)[1] == 0);
+  TRIPS(ON(kAqlCdna, RING(CARRIER(WRITE(DATA, 4)))), IDLE, "aql_carrier_repeats");
+  CHECK(bench.bytes_written == 8 * 4 + 8);
+  CLEAN(ON(kAql, RING(CARRIER(ACQUIRE(0xc3b1), WRITE(DATA, 4)))));
+  AQL_REFUSED("aql_carrier_dma", CARRIER(DMA_FILL(DATA, 4)));
+  AQL_REFUSED("pm4_predication", CARRIER(0xc0002300, 1 << 24 | 5, NOP4));
+}
+
+#define TXN(ops, ...) 0x06040100, 0x102, ops, 16 + sizeof((uint32_t[]){__VA_ARGS__}), __VA_ARGS__
+#define TIMER(id) 0x83, 12, id
+#define REGISTER(address, value) 0, 0, address, 0, value, 24
+#define MASKED(code, address, value, mask) code, 0, address, 0, value, mask, 32, 0
+
+static void test_xdna(void) {
+  CLEAN(ON(kNpu, BUFFER(TXN(6, TIMER(7), 1, 0, 0x1000, 28, TIMER(8), MASKED(3, 0x1004, 0x30, 0xf0),
+                            MASKED(4, 0x1004, 0x3c, ~0u), 5, TIMER(9)))));
+  CHECK(bench.timer_count == 2 && bench.timer_ids[0] == 7 && bench.timer_ids[1] == 9);
+  CHECK(ON(kNpu, BUFFER(TXN(1, MASKED(4, 0x1000, 1, 1)))) == MOCK_STEP_BLOCKED);
+  CLEAN(ON(kNpu, BUFFER(TXN(2, REGISTER(0x232000, 1), MASKED(4, 0x1000, 1, 1)))));
+
+  REFUSED(kNpu, "xdna_header", TXN(2, TIMER(1)));
+  CHECK(bench.timer_count == 0);
+  REFUSED(kNpu, "xdna_header", TXN(1, 5), 5);
+  REFUSED(kNpu, "xdna_header", 0x06030100, 0x102, 0, 16);
+  REFUSED(kNpu, "xdna_unknown_op", TXN(1, 9));
+  REFUSED(kNpu, "xdna_op_size", TXN(1, 0x83, 16, 0));
+  REFUSED(kNpu, "xdna_ddr_patch", TXN(1, 0x81, 48, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0));
+  REFUSED(kNpu, "xdna_unsupported_op", TXN(1, 8, 0, 0, 0));
+  REFUSED(kNpu, "xdna_register_address", TXN(1, REGISTER(2 << 25, 0)));
+}
+
+int main(void) {
+  test_sdma();
+  test_rings();
+  test_pm4();
+  test_aql_dispatch();
+  test_aql_barriers_and_carriers();
+  test_xdna();
+  for (int i = 0; i < RULE_COUNT; ++i) check(rule_seen[i], kRules[i], __LINE__);
+  return failures != 0;
+}
