@@ -10,69 +10,116 @@ pub const AMDF_ABI_VERSION_7: amdf_abi_version_t = 7;
 pub const AMDF_ABI_VERSION_8: amdf_abi_version_t = 8;
 pub const AMDF_ABI_VERSION_9: amdf_abi_version_t = 9;
 pub const AMDF_ABI_VERSION_10: amdf_abi_version_t = 10;
+/// The ABI that these declarations describe.
 pub const AMDF_ABI_VERSION_LATEST: amdf_abi_version_t = 10;
-pub const AMDF_STATUS_OK: amdf_status_t = 0;
-pub const AMDF_ENDPOINT_NAME_CAPACITY: u32 = 128;
+/// The name of the library's only export.
 pub const AMDF_QUERY_API_SYMBOL: &::core::ffi::CStr = c"amdf_query_api";
+/// The only status that means success.
+pub const AMDF_STATUS_OK: amdf_status_t = 0;
+/// Bytes in an endpoint's name, its terminator included.
+pub const AMDF_ENDPOINT_NAME_CAPACITY: u32 = 128;
+/// The number of types, without `NONE`.
 pub const AMDF_EXTERNAL_MEMORY_TYPE_COUNT: u32 = 5;
+/// Room for external memory types in a profile.
 pub const AMDF_MEMORY_PROFILE_EXTERNAL_SUPPORT_CAPACITY: u32 = 5;
+/// Stands for the profile of memory that has none to query.
 pub const AMDF_MEMORY_PROFILE_ORDINAL_UNKNOWN: u32 = 4294967295;
+/// Stands for the host's address space, or for having no address.
 pub const AMDF_ADDRESS_DOMAIN_ORDINAL_NONE: u32 = 4294967295;
+/// A timeout that never expires.
 pub const AMDF_TIMEOUT_INFINITE: u64 = 18446744073709551615;
+/// The host clock.
 pub const AMDF_OBSERVATION_EXTENSION_VERSION_1: u32 = 1;
+/// The newest observation table declared here.
 pub const AMDF_OBSERVATION_EXTENSION_VERSION_LATEST: u32 = 1;
+/// Devices and queues.
 pub const AMDF_GPU_EXTENSION_VERSION_1: u32 = 1;
+/// Adds queue clock rates and clock samples.
 pub const AMDF_GPU_EXTENSION_VERSION_2: u32 = 2;
+/// The newest GPU table declared here.
 pub const AMDF_GPU_EXTENSION_VERSION_LATEST: u32 = 2;
-pub const AMDF_GPU_PM4_QUEUE_FORMAT_VERSION_1: u32 = 1;
-pub const AMDF_GPU_SDMA_QUEUE_FORMAT_VERSION_1: u32 = 1;
-pub const AMDF_GPU_AQL_QUEUE_FORMAT_VERSION_1: u32 = 1;
-pub const AMDF_GPU_KERNEL_QUEUE_DEFAULT_PENDING_SUBMISSION_COUNT: u32 = 4096;
 pub const AMDF_STRUCTURE_TYPE_GPU_ENDPOINT_INFO: amdf_structure_type_t = 131073;
 pub const AMDF_STRUCTURE_TYPE_GPU_DEVICE_CREATE_INFO: amdf_structure_type_t = 131074;
 pub const AMDF_STRUCTURE_TYPE_GPU_DEVICE_INFO: amdf_structure_type_t = 131075;
+/// PM4 rings count dwords. The write index only rises, but the read index wraps, so always leave
+/// one dword free. Pad each batch to eight dwords with NOP packets, and let no packet cross the
+/// ring's end.
+///
+/// To publish, store the write index with release order, run a store fence (SFENCE on x86-64), then
+/// store the same value to the doorbell. A kernel queue runs its command as an indirect buffer,
+/// which must not call another.
+pub const AMDF_GPU_PM4_QUEUE_FORMAT_VERSION_1: u32 = 1;
+/// SDMA rings count bytes, and both indices only rise. Stay within one ring length of the read
+/// index, and pad with zero dwords so that no packet crosses the ring's end. Publish as for PM4.
+pub const AMDF_GPU_SDMA_QUEUE_FORMAT_VERSION_1: u32 = 1;
+/// AQL rings count 64-byte HSA packets, and both indices only rise. Reserve a slot through the
+/// write index, wait for it to be free, write the body, store the first dword with release order,
+/// run a store fence, then store the slot's own index to the doorbell.
+///
+/// Signals are 64-byte AMD signal blocks that the caller lays out. Code, arguments and data must
+/// outlast the completion signal.
+pub const AMDF_GPU_AQL_QUEUE_FORMAT_VERSION_1: u32 = 1;
+pub const AMDF_STRUCTURE_TYPE_GPU_USER_QUEUE_CREATE_INFO: amdf_structure_type_t = 131079;
+/// The pending limit that zero asks for.
+pub const AMDF_GPU_KERNEL_QUEUE_DEFAULT_PENDING_SUBMISSION_COUNT: u32 = 4096;
 pub const AMDF_STRUCTURE_TYPE_GPU_KERNEL_QUEUE_CREATE_INFO: amdf_structure_type_t = 131076;
 pub const AMDF_STRUCTURE_TYPE_GPU_KERNEL_QUEUE_SUBMISSION_INFO: amdf_structure_type_t = 131077;
-pub const AMDF_STRUCTURE_TYPE_GPU_USER_QUEUE_CREATE_INFO: amdf_structure_type_t = 131079;
 pub const AMDF_STRUCTURE_TYPE_XDNA_RESULT_BUFFER_INFO: amdf_structure_type_t = 65551;
-pub const AMDF_XDNA_FIRMWARE_TRACE_EVENT_COMMAND_BEGIN: u32 = 0;
-pub const AMDF_XDNA_FIRMWARE_TRACE_EVENT_COMMAND_END: u32 = 1;
-pub const AMDF_XDNA_FIRMWARE_TRACE_EVENT_CONTEXT_CREATE: u32 = 2;
-pub const AMDF_XDNA_FIRMWARE_TRACE_EVENT_CONTEXT_DELETE: u32 = 3;
-pub const AMDF_STRUCTURE_TYPE_XDNA_FIRMWARE_TRACE_INFO: amdf_structure_type_t = 65550;
+/// The one trace format that the library can decode.
 pub const AMDF_XDNA_FIRMWARE_TRACE_FORMAT_2_0: u32 = 512;
+pub const AMDF_STRUCTURE_TYPE_XDNA_FIRMWARE_TRACE_INFO: amdf_structure_type_t = 65550;
+/// Firmware began a command.
+pub const AMDF_XDNA_FIRMWARE_TRACE_EVENT_COMMAND_BEGIN: u32 = 0;
+/// Firmware finished a command.
+pub const AMDF_XDNA_FIRMWARE_TRACE_EVENT_COMMAND_END: u32 = 1;
+/// Firmware created a context.
+pub const AMDF_XDNA_FIRMWARE_TRACE_EVENT_CONTEXT_CREATE: u32 = 2;
+/// Firmware deleted a context.
+pub const AMDF_XDNA_FIRMWARE_TRACE_EVENT_CONTEXT_DELETE: u32 = 3;
+/// Devices, contexts and queues.
 pub const AMDF_XDNA_EXTENSION_VERSION_1: u32 = 1;
+/// Adds firmware tracing, result buffers and the timer rate.
 pub const AMDF_XDNA_EXTENSION_VERSION_2: u32 = 2;
+/// The newest XDNA table declared here.
 pub const AMDF_XDNA_EXTENSION_VERSION_LATEST: u32 = 2;
+/// Leaves a context's first column to the library.
 pub const AMDF_XDNA_PHYSICAL_COLUMN_ORIGIN_ANY: u32 = 4294967295;
+/// Bytes in a target name, its terminator included.
 pub const AMDF_XDNA_TARGET_ID_CAPACITY: u32 = 64;
+/// Transaction streams whose header says 0.1.
 pub const AMDF_XDNA_TRANSACTION_FORMAT_VERSION_0_1: u32 = 1;
+/// Commands are ranges of instructions in a context's private memory.
 pub const AMDF_XDNA_QUEUE_FORMAT_VERSION_1: u32 = 1;
+/// The pending limit that zero asks for.
 pub const AMDF_XDNA_KERNEL_QUEUE_DEFAULT_PENDING_SUBMISSION_COUNT: u32 = 128;
 pub const AMDF_STRUCTURE_TYPE_XDNA_ENDPOINT_INFO: amdf_structure_type_t = 65537;
 pub const AMDF_STRUCTURE_TYPE_XDNA_DEVICE_CREATE_INFO: amdf_structure_type_t = 65538;
 pub const AMDF_STRUCTURE_TYPE_XDNA_DEVICE_INFO: amdf_structure_type_t = 65539;
-pub const AMDF_STRUCTURE_TYPE_XDNA_KERNEL_QUEUE_CREATE_INFO: amdf_structure_type_t = 65544;
-pub const AMDF_STRUCTURE_TYPE_XDNA_KERNEL_QUEUE_SUBMISSION_INFO: amdf_structure_type_t = 65545;
 pub const AMDF_STRUCTURE_TYPE_XDNA_CONTEXT_CREATE_INFO: amdf_structure_type_t = 65546;
 pub const AMDF_STRUCTURE_TYPE_XDNA_CONTEXT_INFO: amdf_structure_type_t = 65547;
 pub const AMDF_STRUCTURE_TYPE_XDNA_CONTEXT_PLACEMENT_INFO: amdf_structure_type_t = 65549;
+pub const AMDF_STRUCTURE_TYPE_XDNA_KERNEL_QUEUE_CREATE_INFO: amdf_structure_type_t = 65544;
+pub const AMDF_STRUCTURE_TYPE_XDNA_KERNEL_QUEUE_SUBMISSION_INFO: amdf_structure_type_t = 65545;
+/// The number of a core ABI. A library serves exactly one, and layouts differ between numbers.
 pub type amdf_abi_version_t = u32;
+/// The outcome of a call: a domain in the high 32 bits, and a code of that domain in the low 32.
 pub type amdf_status_t = u64;
+/// Whose numbering a status's code follows.
 pub type amdf_status_domain_t = u32;
-pub type amdf_status_code_t = u32;
-pub type amdf_structure_type_t = u32;
-pub type amdf_extension_id_t = u32;
-pub type amdf_native_lifetime_t = u32;
-pub type amdf_engine_kind_t = u32;
-pub type amdf_endpoint_type_flags_t = u32;
-pub type amdf_endpoint_native_identity_type_t = u32;
+/// The code is an `amdf_status_code_t`.
 pub const AMDF_STATUS_DOMAIN_API: amdf_status_domain_t = 0;
+/// The code is an `amdf_status_code_t`.
 pub const AMDF_STATUS_DOMAIN_NTSTATUS: amdf_status_domain_t = 1;
+/// The code is an `amdf_status_code_t`.
 pub const AMDF_STATUS_DOMAIN_FIRMWARE: amdf_status_domain_t = 2;
+/// The code is an `amdf_status_code_t`.
 pub const AMDF_STATUS_DOMAIN_ERRNO: amdf_status_domain_t = 3;
+/// The code is an `amdf_status_code_t`.
 pub const AMDF_STATUS_DOMAIN_WIN32: amdf_status_domain_t = 4;
+/// The code is an `amdf_status_code_t`.
 pub const AMDF_STATUS_DOMAIN_HRESULT: amdf_status_domain_t = 5;
+/// The codes of the API domain. Compare the domain too: errno 6 is not `BUSY`.
+pub type amdf_status_code_t = u32;
 pub const AMDF_STATUS_CODE_OK: amdf_status_code_t = 0;
 pub const AMDF_STATUS_CODE_INVALID_ARGUMENT: amdf_status_code_t = 1;
 pub const AMDF_STATUS_CODE_OUT_OF_RANGE: amdf_status_code_t = 2;
@@ -87,6 +134,8 @@ pub const AMDF_STATUS_CODE_VERSION_MISMATCH: amdf_status_code_t = 10;
 pub const AMDF_STATUS_CODE_BUFFER_TOO_SMALL: amdf_status_code_t = 11;
 pub const AMDF_STATUS_CODE_FAILED_PRECONDITION: amdf_status_code_t = 12;
 pub const AMDF_STATUS_CODE_INTERNAL: amdf_status_code_t = 13;
+/// The tag in the first field of an extensible struct. Extensions add their own.
+pub type amdf_structure_type_t = u32;
 pub const AMDF_STRUCTURE_TYPE_NONE: amdf_structure_type_t = 0;
 pub const AMDF_STRUCTURE_TYPE_INSTANCE_CREATE_INFO: amdf_structure_type_t = 1;
 pub const AMDF_STRUCTURE_TYPE_ENDPOINT_INFO: amdf_structure_type_t = 2;
@@ -112,93 +161,20 @@ pub const AMDF_STRUCTURE_TYPE_MEMORY_PROFILE_PAIR_QUERY: amdf_structure_type_t =
 pub const AMDF_STRUCTURE_TYPE_MEMORY_RESERVATION_CAPABILITIES: amdf_structure_type_t = 22;
 pub const AMDF_STRUCTURE_TYPE_MEMORY_RESERVATION_CREATE_INFO: amdf_structure_type_t = 23;
 pub const AMDF_STRUCTURE_TYPE_MEMORY_RESERVATION_ACCESS_INFO: amdf_structure_type_t = 24;
+/// Names an optional table for `query_extension`.
+pub type amdf_extension_id_t = u32;
 pub const AMDF_EXTENSION_XDNA: amdf_extension_id_t = 1;
 pub const AMDF_EXTENSION_GPU: amdf_extension_id_t = 2;
 pub const AMDF_EXTENSION_OBSERVATION: amdf_extension_id_t = 3;
-pub const AMDF_NATIVE_LIFETIME_PROCESS: amdf_native_lifetime_t = 0;
-pub const AMDF_NATIVE_LIFETIME_INSTANCE: amdf_native_lifetime_t = 1;
-pub const AMDF_ENGINE_KIND_UNKNOWN: amdf_engine_kind_t = 0;
-pub const AMDF_ENGINE_KIND_GPU: amdf_engine_kind_t = 1;
-pub const AMDF_ENGINE_KIND_XDNA: amdf_engine_kind_t = 2;
-pub const AMDF_ENDPOINT_TYPE_FLAG_DISPLAY_SUPPORTED: amdf_endpoint_type_flags_t = 1;
-pub const AMDF_ENDPOINT_TYPE_FLAG_RENDER_SUPPORTED: amdf_endpoint_type_flags_t = 2;
-pub const AMDF_ENDPOINT_TYPE_FLAG_COMPUTE_ONLY: amdf_endpoint_type_flags_t = 4;
-pub const AMDF_ENDPOINT_TYPE_FLAG_SOFTWARE_DEVICE: amdf_endpoint_type_flags_t = 8;
-pub const AMDF_ENDPOINT_NATIVE_IDENTITY_TYPE_NONE: amdf_endpoint_native_identity_type_t = 0;
-pub const AMDF_ENDPOINT_NATIVE_IDENTITY_TYPE_LINUX_DEVICE: amdf_endpoint_native_identity_type_t = 1;
-pub const AMDF_ENDPOINT_NATIVE_IDENTITY_TYPE_WINDOWS_ADAPTER: amdf_endpoint_native_identity_type_t = 2;
-#[repr(C)]
-#[derive(Debug)]
-pub struct amdf_instance_t {
-    _unused: [u8; 0],
-}
-#[repr(C)]
-#[derive(Debug)]
-pub struct amdf_endpoint_t {
-    _unused: [u8; 0],
-}
-#[repr(C)]
-#[derive(Debug)]
-pub struct amdf_device_t {
-    _unused: [u8; 0],
-}
-#[repr(C)]
-#[derive(Debug)]
-pub struct amdf_memory_scope_t {
-    _unused: [u8; 0],
-}
-#[repr(C)]
-#[derive(Debug)]
-pub struct amdf_memory_t {
-    _unused: [u8; 0],
-}
-#[repr(C)]
-#[derive(Debug)]
-pub struct amdf_host_mapping_t {
-    _unused: [u8; 0],
-}
-#[repr(C)]
-#[derive(Debug)]
-pub struct amdf_user_queue_t {
-    _unused: [u8; 0],
-}
-#[repr(C)]
-#[derive(Debug)]
-pub struct amdf_user_queue_mapping_t {
-    _unused: [u8; 0],
-}
-#[repr(C)]
-#[derive(Debug)]
-pub struct amdf_kernel_queue_t {
-    _unused: [u8; 0],
-}
-pub type amdf_allocator_allocate_fn_t = ::core::option::Option<
-    unsafe extern "C" fn(
-        user_data: *mut ::core::ffi::c_void,
-        byte_length: u64,
-        minimum_alignment: u64,
-    ) -> *mut ::core::ffi::c_void,
->;
-pub type amdf_allocator_resize_fn_t = ::core::option::Option<
-    unsafe extern "C" fn(
-        user_data: *mut ::core::ffi::c_void,
-        allocation: *mut ::core::ffi::c_void,
-        old_byte_length: u64,
-        new_byte_length: u64,
-        minimum_alignment: u64,
-    ) -> *mut ::core::ffi::c_void,
->;
-pub type amdf_allocator_free_fn_t = ::core::option::Option<
-    unsafe extern "C" fn(
-        user_data: *mut ::core::ffi::c_void,
-        allocation: *mut ::core::ffi::c_void,
-    ),
->;
+/** How every extensible input begins. Zero the struct, then set its tag and size; reserved fields
+ stay zero.*/
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_input_structure_t {
     pub type_: amdf_structure_type_t,
+    /// The size of the whole struct, not of this prefix.
     pub structure_size: u32,
+    /// A chain of further structs, or null.
     pub next: *const ::core::ffi::c_void,
 }
 impl Default for amdf_input_structure_t {
@@ -210,6 +186,7 @@ impl Default for amdf_input_structure_t {
         }
     }
 }
+/// How every extensible output begins. The caller sets these three fields before the call.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_output_structure_t {
@@ -226,11 +203,94 @@ impl Default for amdf_output_structure_t {
         }
     }
 }
+/// The root of all other objects, and the last to be destroyed.
+#[repr(C)]
+#[derive(Debug)]
+pub struct amdf_instance_t {
+    _unused: [u8; 0],
+}
+/// A GPU or NPU that can be asked about itself. Opening one starts no hardware.
+#[repr(C)]
+#[derive(Debug)]
+pub struct amdf_endpoint_t {
+    _unused: [u8; 0],
+}
+/// An activated endpoint, with its own address space.
+#[repr(C)]
+#[derive(Debug)]
+pub struct amdf_device_t {
+    _unused: [u8; 0],
+}
+/** A place to get memory from. It belongs to an instance, endpoint or context and is never
+ destroyed by itself.*/
+#[repr(C)]
+#[derive(Debug)]
+pub struct amdf_memory_scope_t {
+    _unused: [u8; 0],
+}
+/// One piece of storage, with a fixed set of devices that can reach it.
+#[repr(C)]
+#[derive(Debug)]
+pub struct amdf_memory_t {
+    _unused: [u8; 0],
+}
+/// A host view of memory or of a reservation.
+#[repr(C)]
+#[derive(Debug)]
+pub struct amdf_host_mapping_t {
+    _unused: [u8; 0],
+}
+/// A ring that a producer writes to directly.
+#[repr(C)]
+#[derive(Debug)]
+pub struct amdf_user_queue_t {
+    _unused: [u8; 0],
+}
+/// One producer's addresses for a user queue.
+#[repr(C)]
+#[derive(Debug)]
+pub struct amdf_user_queue_mapping_t {
+    _unused: [u8; 0],
+}
+/// A queue that takes commands through the kernel driver.
+#[repr(C)]
+#[derive(Debug)]
+pub struct amdf_kernel_queue_t {
+    _unused: [u8; 0],
+}
+/// Returns uninitialized storage, or null. The length is not zero; the alignment is a power of two.
+pub type amdf_allocator_allocate_fn_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        user_data: *mut ::core::ffi::c_void,
+        byte_length: u64,
+        minimum_alignment: u64,
+    ) -> *mut ::core::ffi::c_void,
+>;
+/// Returns resized storage with the old contents, or null with the old storage untouched.
+pub type amdf_allocator_resize_fn_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        user_data: *mut ::core::ffi::c_void,
+        allocation: *mut ::core::ffi::c_void,
+        old_byte_length: u64,
+        new_byte_length: u64,
+        minimum_alignment: u64,
+    ) -> *mut ::core::ffi::c_void,
+>;
+/// Frees storage from the same allocator. It must accept null.
+pub type amdf_allocator_free_fn_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        user_data: *mut ::core::ffi::c_void,
+        allocation: *mut ::core::ffi::c_void,
+    ),
+>;
+/** Host storage for the library's own bookkeeping; all zero means the system's. The callbacks are
+ called from any thread, must not unwind, and must work until the instance is gone.*/
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_allocator_t {
     pub user_data: *mut ::core::ffi::c_void,
     pub allocate: amdf_allocator_allocate_fn_t,
+    /// The only callback that may be null in a custom allocator.
     pub resize: amdf_allocator_resize_fn_t,
     pub free: amdf_allocator_free_fn_t,
 }
@@ -243,9 +303,18 @@ impl Default for amdf_allocator_t {
         }
     }
 }
+/// How long driver state may outlast its instance.
+pub type amdf_native_lifetime_t = u32;
+/** Until the process ends. Linux GPUs need this to register host memory, but a later instance can
+ then fail with errno `EBUSY`.*/
+pub const AMDF_NATIVE_LIFETIME_PROCESS: amdf_native_lifetime_t = 0;
+/// No longer than the instance. What cannot promise that is `UNSUPPORTED`.
+pub const AMDF_NATIVE_LIFETIME_INSTANCE: amdf_native_lifetime_t = 1;
+/// Input of `instance_create`.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_instance_create_info_t {
+    /// `AMDF_STRUCTURE_TYPE_INSTANCE_CREATE_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
@@ -262,26 +331,43 @@ impl Default for amdf_instance_create_info_t {
         }
     }
 }
+/// Opens an endpoint. Do not store it: a reset, a removal or a new driver can make it stale.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_endpoint_id_t {
     pub words: [u64; 2usize],
 }
+/// Tells live devices apart.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_device_id_t {
     pub words: [u64; 2usize],
 }
+/// Tells live queues apart. All zero means there is none.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_queue_id_t {
     pub words: [u64; 2usize],
 }
+/** Within an instance, equal values mean the same physical storage. All zero means unknown, and
+ proves nothing.*/
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_physical_memory_id_t {
     pub words: [u64; 2usize],
 }
+/// Which extension drives an endpoint.
+pub type amdf_engine_kind_t = u32;
+pub const AMDF_ENGINE_KIND_UNKNOWN: amdf_engine_kind_t = 0;
+pub const AMDF_ENGINE_KIND_GPU: amdf_engine_kind_t = 1;
+pub const AMDF_ENGINE_KIND_XDNA: amdf_engine_kind_t = 2;
+/// What the operating system says about an endpoint.
+pub type amdf_endpoint_type_flags_t = u32;
+pub const AMDF_ENDPOINT_TYPE_FLAG_DISPLAY_SUPPORTED: amdf_endpoint_type_flags_t = 1;
+pub const AMDF_ENDPOINT_TYPE_FLAG_RENDER_SUPPORTED: amdf_endpoint_type_flags_t = 2;
+pub const AMDF_ENDPOINT_TYPE_FLAG_COMPUTE_ONLY: amdf_endpoint_type_flags_t = 4;
+pub const AMDF_ENDPOINT_TYPE_FLAG_SOFTWARE_DEVICE: amdf_endpoint_type_flags_t = 8;
+/// PCI identifiers. Unknown ones are zero.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_pci_info_t {
@@ -291,6 +377,12 @@ pub struct amdf_pci_info_t {
     pub subsystem_device_id: u32,
     pub revision_id: u32,
 }
+/// Selects the arm of a native identity.
+pub type amdf_endpoint_native_identity_type_t = u32;
+pub const AMDF_ENDPOINT_NATIVE_IDENTITY_TYPE_NONE: amdf_endpoint_native_identity_type_t = 0;
+pub const AMDF_ENDPOINT_NATIVE_IDENTITY_TYPE_LINUX_DEVICE: amdf_endpoint_native_identity_type_t = 1;
+pub const AMDF_ENDPOINT_NATIVE_IDENTITY_TYPE_WINDOWS_ADAPTER: amdf_endpoint_native_identity_type_t = 2;
+/// Lets another API find the same device, until the next removal or reboot. It is not a handle.
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdf_endpoint_native_identity_t {
@@ -303,6 +395,7 @@ pub union amdf_endpoint_native_identity_t__bindgen_ty_1 {
     pub linux_device: amdf_endpoint_native_identity_t__bindgen_ty_1__bindgen_ty_1,
     pub windows_adapter: amdf_endpoint_native_identity_t__bindgen_ty_1__bindgen_ty_2,
 }
+/// Device numbers of the render node (GPU) or accelerator node (NPU).
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_endpoint_native_identity_t__bindgen_ty_1__bindgen_ty_1 {
@@ -343,12 +436,14 @@ impl ::core::fmt::Debug for amdf_endpoint_native_identity_t {
         write!(f, "amdf_endpoint_native_identity_t {{ value: {:?} }}", self.value)
     }
 }
+/// One entry from `endpoint_enumerate`. It has no struct header.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_endpoint_summary_t {
     pub id: amdf_endpoint_id_t,
     pub engine_kind: amdf_engine_kind_t,
     pub type_flags: amdf_endpoint_type_flags_t,
+    /// UTF-8, for people to read. Decide nothing by it.
     pub name: [::core::ffi::c_char; 128usize],
 }
 impl Default for amdf_endpoint_summary_t {
@@ -360,9 +455,11 @@ impl Default for amdf_endpoint_summary_t {
         }
     }
 }
+/// What an endpoint was found to be when it was opened.
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdf_endpoint_info_t {
+    /// `AMDF_STRUCTURE_TYPE_ENDPOINT_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
@@ -370,6 +467,7 @@ pub struct amdf_endpoint_info_t {
     pub engine_kind: amdf_engine_kind_t,
     pub type_flags: amdf_endpoint_type_flags_t,
     pub pci: amdf_pci_info_t,
+    /// UTF-8, for people to read. Decide nothing by it.
     pub name: [::core::ffi::c_char; 128usize],
     pub queue_family_count: u32,
     pub native_identity: amdf_endpoint_native_identity_t,
@@ -392,55 +490,67 @@ impl ::core::fmt::Debug for amdf_endpoint_info_t {
         )
     }
 }
+/// Where storage physically is.
 pub type amdf_memory_class_t = u32;
-pub type amdf_memory_placement_kind_t = u32;
-pub type amdf_memory_placement_kinds_t = u32;
-pub type amdf_memory_flags_t = u64;
-pub type amdf_memory_access_t = u32;
-pub type amdf_memory_address_kind_t = u32;
-pub type amdf_memory_address_kinds_t = u64;
-pub type amdf_memory_map_flags_t = u32;
-pub type amdf_atomic_operations_t = u64;
-pub type amdf_atomic_wait_conditions_t = u32;
-pub type amdf_atomic_scope_t = u32;
-pub type amdf_external_memory_type_t = u32;
-pub type amdf_memory_profile_roles_t = u64;
-pub type amdf_external_memory_support_flags_t = u32;
-pub type amdf_host_cacheability_t = u32;
-pub type amdf_memory_scope_kind_t = u32;
-pub type amdf_host_cache_operation_t = u32;
-pub type amdf_cache_operation_t = u32;
-pub type amdf_cache_operations_t = u64;
-pub type amdf_cache_transition_kind_t = u32;
-pub type amdf_cache_transition_kinds_t = u32;
-pub type amdf_cache_transition_executor_t = u32;
-pub type amdf_host_cache_instruction_t = u32;
-pub type amdf_host_cache_fence_t = u32;
-pub type amdf_memory_site_kind_t = u32;
-pub type amdf_memory_pair_flags_t = u64;
 pub const AMDF_MEMORY_CLASS_UNKNOWN: amdf_memory_class_t = 0;
+/// Host memory, registered pages included.
 pub const AMDF_MEMORY_CLASS_SYSTEM: amdf_memory_class_t = 1;
+/// A device's own memory, which the host may be unable to map.
 pub const AMDF_MEMORY_CLASS_LOCAL: amdf_memory_class_t = 2;
+/// Storage that only its owning context can use.
 pub const AMDF_MEMORY_CLASS_PRIVATE: amdf_memory_class_t = 3;
+/// A further demand on where new storage goes.
+pub type amdf_memory_placement_kind_t = u32;
 pub const AMDF_MEMORY_PLACEMENT_KIND_NONE: amdf_memory_placement_kind_t = 0;
+/// On one NUMA node, or creation fails.
 pub const AMDF_MEMORY_PLACEMENT_KIND_HOST_NUMA: amdf_memory_placement_kind_t = 1;
+/// Bit `1 << kind` for each supported placement kind. `NONE` always works.
+pub type amdf_memory_placement_kinds_t = u32;
+/// A placement kind with its argument.
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct amdf_memory_placement_t {
+    pub kind: amdf_memory_placement_kind_t,
+    /// The operating system's node number for `HOST_NUMA`, else zero.
+    pub node: u32,
+}
+/** Properties of the storage (`HOST_VISIBLE`, `DEVICE_LOCAL`, `SHAREABLE`, `HOST_MAPPING_SOURCE`)
+ or of one device's access to it (the rest). Ask for each in its own place.*/
+pub type amdf_memory_flags_t = u64;
 pub const AMDF_MEMORY_FLAG_HOST_VISIBLE: amdf_memory_flags_t = 1;
 pub const AMDF_MEMORY_FLAG_DEVICE_LOCAL: amdf_memory_flags_t = 2;
 pub const AMDF_MEMORY_FLAG_SHAREABLE: amdf_memory_flags_t = 4;
 pub const AMDF_MEMORY_FLAG_QUEUE_STORAGE: amdf_memory_flags_t = 8;
+/// This device needs no host cache work. Others that share the memory still may.
 pub const AMDF_MEMORY_FLAG_HOST_COHERENT: amdf_memory_flags_t = 16;
+/// This device needs no host cache work. Others that share the memory still may.
 pub const AMDF_MEMORY_FLAG_DEVICE_ADDRESS: amdf_memory_flags_t = 32;
+/// This device can map the memory into a reservation.
 pub const AMDF_MEMORY_FLAG_MAPPING_SOURCE: amdf_memory_flags_t = 64;
+/// The host can map the memory into a reservation. `HOST_VISIBLE` does not imply it.
 pub const AMDF_MEMORY_FLAG_HOST_MAPPING_SOURCE: amdf_memory_flags_t = 128;
+/// A device's page permissions. It gets exactly those asked for.
+pub type amdf_memory_access_t = u32;
 pub const AMDF_MEMORY_ACCESS_READ: amdf_memory_access_t = 1;
 pub const AMDF_MEMORY_ACCESS_WRITE: amdf_memory_access_t = 2;
 pub const AMDF_MEMORY_ACCESS_EXECUTE: amdf_memory_access_t = 4;
+/// Who will use an address. The same byte has a different address for each.
+pub type amdf_memory_address_kind_t = u32;
 pub const AMDF_MEMORY_ADDRESS_GPU: amdf_memory_address_kind_t = 0;
+/// For the NPU's shim DMA descriptors.
 pub const AMDF_MEMORY_ADDRESS_XDNA_DMA: amdf_memory_address_kind_t = 1;
+/// For NPU firmware arguments and instruction storage; wrong in a DMA descriptor.
 pub const AMDF_MEMORY_ADDRESS_XDNA_FIRMWARE: amdf_memory_address_kind_t = 2;
+/// A host pointer into a reservation.
 pub const AMDF_MEMORY_ADDRESS_HOST: amdf_memory_address_kind_t = 3;
+/// Bit `1 << kind` for each address kind.
+pub type amdf_memory_address_kinds_t = u64;
+/// What the host may do through a mapping.
+pub type amdf_memory_map_flags_t = u32;
 pub const AMDF_MEMORY_MAP_FLAG_READ: amdf_memory_map_flags_t = 1;
 pub const AMDF_MEMORY_MAP_FLAG_WRITE: amdf_memory_map_flags_t = 2;
+/// A set of atomic operations.
+pub type amdf_atomic_operations_t = u64;
 pub const AMDF_ATOMIC_OPERATION_WAIT: amdf_atomic_operations_t = 1;
 pub const AMDF_ATOMIC_OPERATION_STORE: amdf_atomic_operations_t = 2;
 pub const AMDF_ATOMIC_OPERATION_ADD: amdf_atomic_operations_t = 4;
@@ -448,82 +558,12 @@ pub const AMDF_ATOMIC_OPERATION_SUBTRACT: amdf_atomic_operations_t = 8;
 pub const AMDF_ATOMIC_OPERATION_AND: amdf_atomic_operations_t = 16;
 pub const AMDF_ATOMIC_OPERATION_OR: amdf_atomic_operations_t = 32;
 pub const AMDF_ATOMIC_OPERATION_XOR: amdf_atomic_operations_t = 64;
+/// Conditions that end an atomic wait.
+pub type amdf_atomic_wait_conditions_t = u32;
 pub const AMDF_ATOMIC_WAIT_CONDITION_EQUAL: amdf_atomic_wait_conditions_t = 1;
 pub const AMDF_ATOMIC_WAIT_CONDITION_NOT_EQUAL: amdf_atomic_wait_conditions_t = 2;
 pub const AMDF_ATOMIC_WAIT_CONDITION_UNSIGNED_GREATER_EQUAL: amdf_atomic_wait_conditions_t = 4;
-pub const AMDF_ATOMIC_SCOPE_NONE: amdf_atomic_scope_t = 0;
-pub const AMDF_ATOMIC_SCOPE_DEVICE: amdf_atomic_scope_t = 1;
-pub const AMDF_ATOMIC_SCOPE_FABRIC: amdf_atomic_scope_t = 2;
-pub const AMDF_ATOMIC_SCOPE_SYSTEM: amdf_atomic_scope_t = 3;
-pub const AMDF_EXTERNAL_MEMORY_TYPE_NONE: amdf_external_memory_type_t = 0;
-pub const AMDF_EXTERNAL_MEMORY_TYPE_DMA_BUF_FD: amdf_external_memory_type_t = 1;
-pub const AMDF_EXTERNAL_MEMORY_TYPE_OPAQUE_FD: amdf_external_memory_type_t = 2;
-pub const AMDF_EXTERNAL_MEMORY_TYPE_D3D12_RESOURCE: amdf_external_memory_type_t = 3;
-pub const AMDF_EXTERNAL_MEMORY_TYPE_HOST_POINTER: amdf_external_memory_type_t = 4;
-pub const AMDF_EXTERNAL_MEMORY_TYPE_DEVICE_ADDRESS: amdf_external_memory_type_t = 5;
-pub const AMDF_MEMORY_PROFILE_ROLE_CREATE: amdf_memory_profile_roles_t = 1;
-pub const AMDF_MEMORY_PROFILE_ROLE_REGISTER: amdf_memory_profile_roles_t = 2;
-pub const AMDF_MEMORY_PROFILE_ROLE_IMPORT: amdf_memory_profile_roles_t = 4;
-pub const AMDF_MEMORY_PROFILE_ROLE_EXPORT: amdf_memory_profile_roles_t = 8;
-pub const AMDF_MEMORY_PROFILE_ROLE_HOST_MAP: amdf_memory_profile_roles_t = 16;
-pub const AMDF_MEMORY_PROFILE_ROLE_MAPPING_SOURCE: amdf_memory_profile_roles_t = 32;
-pub const AMDF_MEMORY_PROFILE_ROLE_MAPPING_TARGET: amdf_memory_profile_roles_t = 64;
-pub const AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_IMPORT: amdf_external_memory_support_flags_t = 1;
-pub const AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_EXPORT: amdf_external_memory_support_flags_t = 2;
-pub const AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_SOURCE_OFFSET: amdf_external_memory_support_flags_t = 4;
-pub const AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_CROSS_PROCESS: amdf_external_memory_support_flags_t = 8;
-pub const AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_FOREIGN_API: amdf_external_memory_support_flags_t = 16;
-pub const AMDF_HOST_CACHEABILITY_UNKNOWN: amdf_host_cacheability_t = 0;
-pub const AMDF_HOST_CACHEABILITY_WRITE_BACK: amdf_host_cacheability_t = 2;
-pub const AMDF_HOST_CACHEABILITY_WRITE_COMBINED: amdf_host_cacheability_t = 3;
-pub const AMDF_HOST_CACHEABILITY_UNCACHED: amdf_host_cacheability_t = 4;
-pub const AMDF_MEMORY_SCOPE_KIND_SYSTEM: amdf_memory_scope_kind_t = 0;
-pub const AMDF_MEMORY_SCOPE_KIND_LOCAL: amdf_memory_scope_kind_t = 1;
-pub const AMDF_MEMORY_SCOPE_KIND_PRIVATE: amdf_memory_scope_kind_t = 2;
-pub const AMDF_HOST_CACHE_OPERATION_NONE: amdf_host_cache_operation_t = 0;
-pub const AMDF_HOST_CACHE_OPERATION_FLUSH: amdf_host_cache_operation_t = 1;
-pub const AMDF_HOST_CACHE_OPERATION_INVALIDATE: amdf_host_cache_operation_t = 2;
-pub const AMDF_CACHE_OPERATION_NONE: amdf_cache_operation_t = 0;
-pub const AMDF_CACHE_OPERATION_RELEASE_TO_SYSTEM: amdf_cache_operation_t = 1;
-pub const AMDF_CACHE_OPERATION_ACQUIRE_FROM_SYSTEM: amdf_cache_operation_t = 2;
-pub const AMDF_CACHE_OPERATIONS_RELEASE_TO_SYSTEM: amdf_cache_operations_t = 2;
-pub const AMDF_CACHE_OPERATIONS_ACQUIRE_FROM_SYSTEM: amdf_cache_operations_t = 4;
-pub const AMDF_CACHE_TRANSITION_KIND_UNKNOWN: amdf_cache_transition_kind_t = 0;
-pub const AMDF_CACHE_TRANSITION_KIND_NONE: amdf_cache_transition_kind_t = 1;
-pub const AMDF_CACHE_TRANSITION_KIND_RANGE: amdf_cache_transition_kind_t = 2;
-pub const AMDF_CACHE_TRANSITION_KIND_GLOBAL: amdf_cache_transition_kind_t = 3;
-pub const AMDF_CACHE_TRANSITION_KINDS_RANGE: amdf_cache_transition_kinds_t = 4;
-pub const AMDF_CACHE_TRANSITION_KINDS_GLOBAL: amdf_cache_transition_kinds_t = 8;
-pub const AMDF_CACHE_TRANSITION_EXECUTOR_NONE: amdf_cache_transition_executor_t = 0;
-pub const AMDF_CACHE_TRANSITION_EXECUTOR_QUEUE: amdf_cache_transition_executor_t = 1;
-pub const AMDF_CACHE_TRANSITION_EXECUTOR_PROGRAM: amdf_cache_transition_executor_t = 2;
-pub const AMDF_CACHE_TRANSITION_EXECUTOR_HOST_DIRECT: amdf_cache_transition_executor_t = 3;
-pub const AMDF_CACHE_TRANSITION_EXECUTOR_HOST_API: amdf_cache_transition_executor_t = 4;
-pub const AMDF_HOST_CACHE_INSTRUCTION_NONE: amdf_host_cache_instruction_t = 0;
-pub const AMDF_HOST_CACHE_INSTRUCTION_X86_CLFLUSH: amdf_host_cache_instruction_t = 1;
-pub const AMDF_HOST_CACHE_INSTRUCTION_X86_CLFLUSHOPT: amdf_host_cache_instruction_t = 2;
-pub const AMDF_HOST_CACHE_INSTRUCTION_X86_CLWB: amdf_host_cache_instruction_t = 3;
-pub const AMDF_HOST_CACHE_FENCE_NONE: amdf_host_cache_fence_t = 0;
-pub const AMDF_HOST_CACHE_FENCE_X86_SFENCE: amdf_host_cache_fence_t = 1;
-pub const AMDF_HOST_CACHE_FENCE_X86_MFENCE: amdf_host_cache_fence_t = 2;
-pub const AMDF_MEMORY_SITE_KIND_DEVICE: amdf_memory_site_kind_t = 0;
-pub const AMDF_MEMORY_SITE_KIND_HOST: amdf_memory_site_kind_t = 1;
-pub const AMDF_MEMORY_PAIR_FLAG_SHARED_BACKING_REACHABLE: amdf_memory_pair_flags_t = 1;
-pub const AMDF_MEMORY_PAIR_FLAG_MAPPING_SOURCE: amdf_memory_pair_flags_t = 2;
-pub const AMDF_MEMORY_PAIR_FLAG_FIXED_COST_KNOWN: amdf_memory_pair_flags_t = 4;
-pub type amdf_external_memory_release_fn_t = ::core::option::Option<
-    unsafe extern "C" fn(
-        user_data: *mut ::core::ffi::c_void,
-        type_: amdf_external_memory_type_t,
-        payload: amdf_external_memory_payload_t,
-    ),
->;
-#[repr(C)]
-#[derive(Debug, Default, Copy, Clone)]
-pub struct amdf_memory_placement_t {
-    pub kind: amdf_memory_placement_kind_t,
-    pub node: u32,
-}
+/// The atomics that a queue family can encode, by word width. The memory must support them as well.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_atomic_capabilities_t {
@@ -534,17 +574,112 @@ pub struct amdf_atomic_capabilities_t {
     pub operations_without_dispatch_32: amdf_atomic_operations_t,
     pub operations_without_dispatch_64: amdf_atomic_operations_t,
 }
+/// Among whom an operation is atomic.
+pub type amdf_atomic_scope_t = u32;
+pub const AMDF_ATOMIC_SCOPE_NONE: amdf_atomic_scope_t = 0;
+pub const AMDF_ATOMIC_SCOPE_DEVICE: amdf_atomic_scope_t = 1;
+pub const AMDF_ATOMIC_SCOPE_FABRIC: amdf_atomic_scope_t = 2;
+pub const AMDF_ATOMIC_SCOPE_SYSTEM: amdf_atomic_scope_t = 3;
+/// The scope that two sites share, for aligned words of each width.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_atomic_reach_t {
     pub scope_32: amdf_atomic_scope_t,
     pub scope_64: amdf_atomic_scope_t,
 }
+/// How the CPU caches a mapping. It says nothing of coherence with a device.
+pub type amdf_host_cacheability_t = u32;
+pub const AMDF_HOST_CACHEABILITY_UNKNOWN: amdf_host_cacheability_t = 0;
+pub const AMDF_HOST_CACHEABILITY_WRITE_BACK: amdf_host_cacheability_t = 2;
+pub const AMDF_HOST_CACHEABILITY_WRITE_COMBINED: amdf_host_cacheability_t = 3;
+pub const AMDF_HOST_CACHEABILITY_UNCACHED: amdf_host_cacheability_t = 4;
+/// Cache work on the host.
+pub type amdf_host_cache_operation_t = u32;
+pub const AMDF_HOST_CACHE_OPERATION_NONE: amdf_host_cache_operation_t = 0;
+/// After the host writes, before a device reads.
+pub const AMDF_HOST_CACHE_OPERATION_FLUSH: amdf_host_cache_operation_t = 1;
+/// After a device writes, before the host reads.
+pub const AMDF_HOST_CACHE_OPERATION_INVALIDATE: amdf_host_cache_operation_t = 2;
+/// Cache work on a queue: release follows its writes, acquire precedes its reads.
+pub type amdf_cache_operation_t = u32;
+pub const AMDF_CACHE_OPERATION_NONE: amdf_cache_operation_t = 0;
+pub const AMDF_CACHE_OPERATION_RELEASE_TO_SYSTEM: amdf_cache_operation_t = 1;
+pub const AMDF_CACHE_OPERATION_ACQUIRE_FROM_SYSTEM: amdf_cache_operation_t = 2;
+/// Bit `1 << operation` for each queue cache operation.
+pub type amdf_cache_operations_t = u64;
+pub const AMDF_CACHE_OPERATIONS_RELEASE_TO_SYSTEM: amdf_cache_operations_t = 2;
+pub const AMDF_CACHE_OPERATIONS_ACQUIRE_FROM_SYSTEM: amdf_cache_operations_t = 4;
+/// How much a transition covers.
+pub type amdf_cache_transition_kind_t = u32;
+/// No working transition is known. Never treat this as `NONE`.
+pub const AMDF_CACHE_TRANSITION_KIND_UNKNOWN: amdf_cache_transition_kind_t = 0;
+/// Nothing needs doing.
+pub const AMDF_CACHE_TRANSITION_KIND_NONE: amdf_cache_transition_kind_t = 1;
+/// Nothing needs doing.
+pub const AMDF_CACHE_TRANSITION_KIND_RANGE: amdf_cache_transition_kind_t = 2;
+/// Nothing needs doing.
+pub const AMDF_CACHE_TRANSITION_KIND_GLOBAL: amdf_cache_transition_kind_t = 3;
+/// Bit `1 << kind` for each transition kind.
+pub type amdf_cache_transition_kinds_t = u32;
+pub const AMDF_CACHE_TRANSITION_KINDS_RANGE: amdf_cache_transition_kinds_t = 4;
+pub const AMDF_CACHE_TRANSITION_KINDS_GLOBAL: amdf_cache_transition_kinds_t = 8;
+/// Who carries out a transition.
+pub type amdf_cache_transition_executor_t = u32;
+pub const AMDF_CACHE_TRANSITION_EXECUTOR_NONE: amdf_cache_transition_executor_t = 0;
+pub const AMDF_CACHE_TRANSITION_EXECUTOR_QUEUE: amdf_cache_transition_executor_t = 1;
+pub const AMDF_CACHE_TRANSITION_EXECUTOR_PROGRAM: amdf_cache_transition_executor_t = 2;
+/// The caller, with the stated instruction and fences.
+pub const AMDF_CACHE_TRANSITION_EXECUTOR_HOST_DIRECT: amdf_cache_transition_executor_t = 3;
+/// Only `host_mapping_cache_control`.
+pub const AMDF_CACHE_TRANSITION_EXECUTOR_HOST_API: amdf_cache_transition_executor_t = 4;
+/// The instruction to run on each cache line.
+pub type amdf_host_cache_instruction_t = u32;
+pub const AMDF_HOST_CACHE_INSTRUCTION_NONE: amdf_host_cache_instruction_t = 0;
+pub const AMDF_HOST_CACHE_INSTRUCTION_X86_CLFLUSH: amdf_host_cache_instruction_t = 1;
+pub const AMDF_HOST_CACHE_INSTRUCTION_X86_CLFLUSHOPT: amdf_host_cache_instruction_t = 2;
+pub const AMDF_HOST_CACHE_INSTRUCTION_X86_CLWB: amdf_host_cache_instruction_t = 3;
+/// A CPU fence.
+pub type amdf_host_cache_fence_t = u32;
+pub const AMDF_HOST_CACHE_FENCE_NONE: amdf_host_cache_fence_t = 0;
+pub const AMDF_HOST_CACHE_FENCE_X86_SFENCE: amdf_host_cache_fence_t = 1;
+pub const AMDF_HOST_CACHE_FENCE_X86_MFENCE: amdf_host_cache_fence_t = 2;
+/// One step that makes writes visible to another party.
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct amdf_cache_transition_t {
+    pub kind: amdf_cache_transition_kind_t,
+    pub executor: amdf_cache_transition_executor_t,
+    pub operation: amdf_cache_operation_t,
+    pub host_operation: amdf_host_cache_operation_t,
+    pub host_instruction: amdf_host_cache_instruction_t,
+    pub host_fence_before: amdf_host_cache_fence_t,
+    pub host_fence_after: amdf_host_cache_fence_t,
+    /** The unit of a ranged transition. Host work covers whole lines by absolute address, so the
+ caller must own the bytes that share a line with either end.*/
+    pub range_granularity: u64,
+}
+/// The kind of handle that carries memory.
+pub type amdf_external_memory_type_t = u32;
+pub const AMDF_EXTERNAL_MEMORY_TYPE_NONE: amdf_external_memory_type_t = 0;
+pub const AMDF_EXTERNAL_MEMORY_TYPE_DMA_BUF_FD: amdf_external_memory_type_t = 1;
+/// Importable only where the provenance matches.
+pub const AMDF_EXTERNAL_MEMORY_TYPE_OPAQUE_FD: amdf_external_memory_type_t = 2;
+/** An NT handle to a shared, committed buffer of the same adapter. Hand it over idle and in the
+ common state.*/
+pub const AMDF_EXTERNAL_MEMORY_TYPE_D3D12_RESOURCE: amdf_external_memory_type_t = 3;
+/** An NT handle to a shared, committed buffer of the same adapter. Hand it over idle and in the
+ common state.*/
+pub const AMDF_EXTERNAL_MEMORY_TYPE_HOST_POINTER: amdf_external_memory_type_t = 4;
+/** An NT handle to a shared, committed buffer of the same adapter. Hand it over idle and in the
+ common state.*/
+pub const AMDF_EXTERNAL_MEMORY_TYPE_DEVICE_ADDRESS: amdf_external_memory_type_t = 5;
+/// Says who can interpret an opaque payload. All zero for portable types.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_external_memory_provenance_t {
     pub words: [u64; 2usize],
 }
+/// The handle itself; its type selects the arm.
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union amdf_external_memory_payload_t {
@@ -567,6 +702,16 @@ impl ::core::fmt::Debug for amdf_external_memory_payload_t {
         write!(f, "amdf_external_memory_payload_t {{ union }}")
     }
 }
+/// Gives up a payload. It may run on any thread, and must neither fail nor unwind.
+pub type amdf_external_memory_release_fn_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        user_data: *mut ::core::ffi::c_void,
+        type_: amdf_external_memory_type_t,
+        payload: amdf_external_memory_payload_t,
+    ),
+>;
+/** An exported range; all zero is empty. It has one owner, who imports or releases it once. A copy
+ is not a second reference.*/
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdf_external_memory_t {
@@ -574,9 +719,11 @@ pub struct amdf_external_memory_t {
     pub reserved: u32,
     pub payload: amdf_external_memory_payload_t,
     pub provenance: amdf_external_memory_provenance_t,
+    /// Where the range starts in the physical storage.
     pub source_byte_offset: u64,
     pub byte_length: u64,
     pub physical_backing_id: amdf_physical_memory_id_t,
+    /// Null if the payload is only borrowed; its owner then has to outlast this value.
     pub release: amdf_external_memory_release_fn_t,
     pub release_user_data: *mut ::core::ffi::c_void,
 }
@@ -599,29 +746,82 @@ impl ::core::fmt::Debug for amdf_external_memory_t {
         )
     }
 }
+/// What a profile can do with one type of external memory.
+pub type amdf_external_memory_support_flags_t = u32;
+pub const AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_IMPORT: amdf_external_memory_support_flags_t = 1;
+pub const AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_EXPORT: amdf_external_memory_support_flags_t = 2;
+pub const AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_SOURCE_OFFSET: amdf_external_memory_support_flags_t = 4;
+pub const AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_CROSS_PROCESS: amdf_external_memory_support_flags_t = 8;
+pub const AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_FOREIGN_API: amdf_external_memory_support_flags_t = 16;
+/// A profile's limits for one type of external memory.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_external_memory_support_t {
     pub type_: amdf_external_memory_type_t,
     pub flags: amdf_external_memory_support_flags_t,
     pub provenance: amdf_external_memory_provenance_t,
+    /// Zero allows offset zero only.
     pub source_offset_alignment: u64,
     pub byte_length_alignment: u64,
+    /// Zero sets no limit.
     pub maximum_byte_length: u64,
 }
+/** Who owns a scope: the instance (`SYSTEM`), an endpoint (`LOCAL`), or a device or context
+ (`PRIVATE`).*/
+pub type amdf_memory_scope_kind_t = u32;
+pub const AMDF_MEMORY_SCOPE_KIND_SYSTEM: amdf_memory_scope_kind_t = 0;
+pub const AMDF_MEMORY_SCOPE_KIND_LOCAL: amdf_memory_scope_kind_t = 1;
+pub const AMDF_MEMORY_SCOPE_KIND_PRIVATE: amdf_memory_scope_kind_t = 2;
+/// Describes a scope.
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct amdf_memory_scope_info_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_SCOPE_INFO`.
+    pub type_: amdf_structure_type_t,
+    pub structure_size: u32,
+    pub next: *mut ::core::ffi::c_void,
+    pub kind: amdf_memory_scope_kind_t,
+    pub memory_profile_count: u32,
+    /// Zero unless the scope is `LOCAL`.
+    pub physical_endpoint_id: amdf_endpoint_id_t,
+}
+impl Default for amdf_memory_scope_info_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+/// What a profile is for. None has both `CREATE` and `REGISTER`.
+pub type amdf_memory_profile_roles_t = u64;
+pub const AMDF_MEMORY_PROFILE_ROLE_CREATE: amdf_memory_profile_roles_t = 1;
+pub const AMDF_MEMORY_PROFILE_ROLE_REGISTER: amdf_memory_profile_roles_t = 2;
+pub const AMDF_MEMORY_PROFILE_ROLE_IMPORT: amdf_memory_profile_roles_t = 4;
+pub const AMDF_MEMORY_PROFILE_ROLE_EXPORT: amdf_memory_profile_roles_t = 8;
+pub const AMDF_MEMORY_PROFILE_ROLE_HOST_MAP: amdf_memory_profile_roles_t = 16;
+pub const AMDF_MEMORY_PROFILE_ROLE_MAPPING_SOURCE: amdf_memory_profile_roles_t = 32;
+pub const AMDF_MEMORY_PROFILE_ROLE_MAPPING_TARGET: amdf_memory_profile_roles_t = 64;
+/// Limits on one way of getting memory.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_memory_construction_capabilities_t {
     pub maximum_byte_length: u64,
     pub byte_length_granularity: u64,
     pub registered_host_pointer_alignment: u64,
+    /// How pages must be cached to be registered. Only the caller can know that they are.
     pub registered_host_cacheability: amdf_host_cacheability_t,
     pub placement_kinds: amdf_memory_placement_kinds_t,
+    /// The alignment given unasked.
     pub minimum_alignment: u64,
     pub maximum_alignment: u64,
     pub native_byte_length_granularity: u64,
+    /** Hidden bytes before a new allocation. Its true size is this plus the length, rounded up to the
+ native granularity.*/
     pub native_byte_length_prefix: u64,
 }
+/// Bounds, both inclusive, on every device address that a profile gives. Zero if it gives none.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_memory_address_capabilities_t {
@@ -631,14 +831,17 @@ pub struct amdf_memory_address_capabilities_t {
     pub maximum_address: u64,
     pub minimum_alignment: u64,
 }
+/// What one device needs from memory.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_memory_access_requirements_t {
     pub access: amdf_memory_access_t,
     pub reserved: u32,
+    /// Properties of the access only, not of the storage.
     pub flags: amdf_memory_flags_t,
     pub address_kinds: amdf_memory_address_kinds_t,
 }
+/// A device that will use some memory. The device must outlive the memory; nothing checks that.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_device_access_t {
@@ -654,9 +857,11 @@ impl Default for amdf_memory_device_access_t {
         }
     }
 }
+/// What a profile offers one device: always (guaranteed) and on request (supported).
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_access_capabilities_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_ACCESS_CAPABILITIES`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
@@ -678,6 +883,7 @@ impl Default for amdf_memory_access_capabilities_t {
         }
     }
 }
+/// Limits on the range and permissions of a host mapping.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_host_mapping_capabilities_t {
@@ -687,9 +893,12 @@ pub struct amdf_host_mapping_capabilities_t {
     pub supported_access: amdf_memory_map_flags_t,
     pub reserved: u32,
 }
+/** One combination that works. Build each request from a single profile. Limits for a role that it
+ lacks are zero.*/
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_profile_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_PROFILE`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
@@ -715,40 +924,31 @@ impl Default for amdf_memory_profile_t {
         }
     }
 }
-#[repr(C)]
-#[derive(Debug, Copy, Clone)]
-pub struct amdf_memory_scope_info_t {
-    pub type_: amdf_structure_type_t,
-    pub structure_size: u32,
-    pub next: *mut ::core::ffi::c_void,
-    pub kind: amdf_memory_scope_kind_t,
-    pub memory_profile_count: u32,
-    pub physical_endpoint_id: amdf_endpoint_id_t,
-}
-impl Default for amdf_memory_scope_info_t {
-    fn default() -> Self {
-        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
+/// Input of `memory_create`.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_create_info_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_CREATE_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
     pub memory_profile_ordinal: u32,
+    /// Zero makes memory for the host alone.
     pub access_count: u32,
+    /// Properties of the storage only, not of an access.
     pub required_flags: amdf_memory_flags_t,
     pub byte_length: u64,
+    /// A power of two, or zero for the default.
     pub minimum_alignment: u64,
+    /** The pages for a `REGISTER` profile, else null. They stay the caller's, and must stay mapped
+ until `memory_destroy` succeeds. Nothing may touch their cache lines during the call.*/
     pub registered_host_pointer: *mut ::core::ffi::c_void,
+    /// Distinct devices of the scope's instance. Their order sets the access ordinals.
     pub accesses: *const amdf_memory_device_access_t,
+    /// Required with registered pages, else `UNKNOWN`.
     pub registered_host_cacheability: amdf_host_cacheability_t,
     pub reserved: u32,
+    /// For new allocations only.
     pub placement: amdf_memory_placement_t,
 }
 impl Default for amdf_memory_create_info_t {
@@ -760,9 +960,11 @@ impl Default for amdf_memory_create_info_t {
         }
     }
 }
+/// Describes the storage behind a memory handle.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_info_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
@@ -772,8 +974,10 @@ pub struct amdf_memory_info_t {
     pub reserved: u32,
     pub flags: amdf_memory_flags_t,
     pub source_byte_offset: u64,
+    /// The usable length. Rounding adds nothing to it.
     pub byte_length: u64,
     pub alignment: u64,
+    /// The length with rounding. Handles that share storage each report all of it.
     pub native_allocation_byte_length: u64,
     pub native_allocation_granularity: u64,
     pub physical_backing_id: amdf_physical_memory_id_t,
@@ -788,9 +992,11 @@ impl Default for amdf_memory_info_t {
         }
     }
 }
+/// Describes one device's access to memory.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_access_info_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_ACCESS_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
@@ -802,7 +1008,9 @@ pub struct amdf_memory_access_info_t {
     pub atomic_operations_64: amdf_atomic_operations_t,
     pub address_domain_ordinal: u32,
     pub reserved: u32,
+    /// The kinds for which `memory_query_address` succeeds.
     pub address_kinds: amdf_memory_address_kinds_t,
+    /// The addresses are void once the device's epoch differs.
     pub reset_epoch: u64,
 }
 impl Default for amdf_memory_access_info_t {
@@ -814,15 +1022,18 @@ impl Default for amdf_memory_access_info_t {
         }
     }
 }
+/// Input of `memory_import`. The fields work as in `amdf_memory_create_info_t`.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_import_info_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_IMPORT_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
     pub memory_profile_ordinal: u32,
     pub access_count: u32,
     pub required_flags: amdf_memory_flags_t,
+    /// A power of two that divides the source offset, or zero for the default.
     pub minimum_alignment: u64,
     pub accesses: *const amdf_memory_device_access_t,
 }
@@ -835,9 +1046,11 @@ impl Default for amdf_memory_import_info_t {
         }
     }
 }
+/// The handle type and the range, never empty, for `memory_export`.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_export_info_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_EXPORT_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
@@ -855,9 +1068,11 @@ impl Default for amdf_memory_export_info_t {
         }
     }
 }
+/// The range, never empty, and the least permissions of a host mapping.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_map_info_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_MAP_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
@@ -874,26 +1089,17 @@ impl Default for amdf_memory_map_info_t {
         }
     }
 }
-#[repr(C)]
-#[derive(Debug, Default, Copy, Clone)]
-pub struct amdf_cache_transition_t {
-    pub kind: amdf_cache_transition_kind_t,
-    pub executor: amdf_cache_transition_executor_t,
-    pub operation: amdf_cache_operation_t,
-    pub host_operation: amdf_host_cache_operation_t,
-    pub host_instruction: amdf_host_cache_instruction_t,
-    pub host_fence_before: amdf_host_cache_fence_t,
-    pub host_fence_after: amdf_host_cache_fence_t,
-    pub range_granularity: u64,
-}
+/// Describes a host mapping.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_host_mapping_info_t {
+    /// `AMDF_STRUCTURE_TYPE_HOST_MAPPING_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
     pub flags: amdf_memory_map_flags_t,
     pub cacheability: amdf_host_cacheability_t,
+    /// The start of the mapped range, valid until the mapping is destroyed.
     pub pointer: *mut ::core::ffi::c_void,
     pub memory_byte_offset: u64,
     pub byte_length: u64,
@@ -901,7 +1107,9 @@ pub struct amdf_host_mapping_info_t {
     pub byte_length_granularity: u64,
     pub cache_line_size: u32,
     pub reserved: u32,
+    /// How to flush, whether or not a given device needs it.
     pub flush: amdf_cache_transition_t,
+    /// How to invalidate, whether or not a given device needs it.
     pub invalidate: amdf_cache_transition_t,
 }
 impl Default for amdf_host_mapping_info_t {
@@ -913,9 +1121,15 @@ impl Default for amdf_host_mapping_info_t {
         }
     }
 }
+/// Selects the arm of a site.
+pub type amdf_memory_site_kind_t = u32;
+pub const AMDF_MEMORY_SITE_KIND_DEVICE: amdf_memory_site_kind_t = 0;
+pub const AMDF_MEMORY_SITE_KIND_HOST: amdf_memory_site_kind_t = 1;
+/// A writer or reader of existing memory: a device's queue family, or a host mapping.
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdf_memory_site_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_SITE`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
@@ -949,6 +1163,7 @@ impl Default for amdf_memory_site_t__bindgen_ty_1__bindgen_ty_1 {
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_site_t__bindgen_ty_1__bindgen_ty_2 {
     pub mapping: *mut amdf_host_mapping_t,
+    /// For a view of a reservation, the memory that will be behind it. Otherwise null.
     pub source_memory: *mut amdf_memory_t,
 }
 impl Default for amdf_memory_site_t__bindgen_ty_1__bindgen_ty_2 {
@@ -990,6 +1205,7 @@ impl ::core::fmt::Debug for amdf_memory_site_t {
         )
     }
 }
+/// A writer or reader of memory that does not exist yet.
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdf_memory_profile_site_t {
@@ -1037,9 +1253,12 @@ impl ::core::fmt::Debug for amdf_memory_profile_site_t {
         write!(f, "amdf_memory_profile_site_t {{ value: {:?} }}", self.value)
     }
 }
+/** Input of `memory_scope_query_pair_info`. The answer holds for memory made with these same
+ values.*/
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdf_memory_profile_pair_query_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_PROFILE_PAIR_QUERY`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
@@ -1074,16 +1293,26 @@ impl ::core::fmt::Debug for amdf_memory_profile_pair_query_t {
         )
     }
 }
+/// What holds for a pair of sites.
+pub type amdf_memory_pair_flags_t = u64;
+pub const AMDF_MEMORY_PAIR_FLAG_SHARED_BACKING_REACHABLE: amdf_memory_pair_flags_t = 1;
+pub const AMDF_MEMORY_PAIR_FLAG_MAPPING_SOURCE: amdf_memory_pair_flags_t = 2;
+pub const AMDF_MEMORY_PAIR_FLAG_FIXED_COST_KNOWN: amdf_memory_pair_flags_t = 4;
+/// How one site's writes become visible to another. Ordering the two is still up to the caller.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_pair_info_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_PAIR_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
     pub flags: amdf_memory_pair_flags_t,
+    /// Run after the producer's writes.
     pub release: amdf_cache_transition_t,
+    /// Run before the consumer's reads.
     pub acquire: amdf_cache_transition_t,
     pub atomic_reach: amdf_atomic_reach_t,
+    /// Meaningful only with `FIXED_COST_KNOWN`.
     pub estimated_fixed_cost_nanoseconds: u64,
 }
 impl Default for amdf_memory_pair_info_t {
@@ -1095,27 +1324,34 @@ impl Default for amdf_memory_pair_info_t {
         }
     }
 }
+/// Addresses with no storage of their own. It keeps neither its devices nor mapped memory alive.
 #[repr(C)]
 #[derive(Debug)]
 pub struct amdf_memory_reservation_t {
     _unused: [u8; 0],
 }
+/// Limits on reservations in one address space.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_reservation_capabilities_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_RESERVATION_CAPABILITIES`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
     pub supported_access: amdf_memory_access_t,
+    /// Permissions that every mapping has to include.
     pub required_access: amdf_memory_access_t,
     pub address_domain_ordinal: u32,
     pub reserved: u32,
     pub maximum_byte_length: u64,
     pub reservation_granularity: u64,
     pub maximum_alignment: u64,
+    /// Aligns the length and both offsets of an update.
     pub mapping_granularity: u64,
     pub minimum_address: u64,
     pub maximum_address: u64,
+    /** Storage flags that mapped memory must have been created with, on top of `MAPPING_SOURCE`
+ access.*/
     pub required_source_flags: amdf_memory_flags_t,
 }
 impl Default for amdf_memory_reservation_capabilities_t {
@@ -1127,12 +1363,16 @@ impl Default for amdf_memory_reservation_capabilities_t {
         }
     }
 }
+/// One party to a reservation.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_reservation_access_t {
+    /// Null for the host, with the domain `AMDF_ADDRESS_DOMAIN_ORDINAL_NONE`.
     pub device: *mut amdf_device_t,
     pub address_domain_ordinal: u32,
+    /// The most that an update may grant. Parties that share the host's page tables must agree on it.
     pub access: amdf_memory_access_t,
+    /// Zero for the default, or a power-of-two multiple of the native unit that divides the length.
     pub mapping_granularity: u64,
 }
 impl Default for amdf_memory_reservation_access_t {
@@ -1144,9 +1384,11 @@ impl Default for amdf_memory_reservation_access_t {
         }
     }
 }
+/// Input of `memory_reservation_create`. It needs at least one party, and none twice.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_reservation_create_info_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_RESERVATION_CREATE_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
@@ -1165,19 +1407,24 @@ impl Default for amdf_memory_reservation_create_info_t {
         }
     }
 }
+/// One party's view of a reservation.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_reservation_access_info_t {
+    /// `AMDF_STRUCTURE_TYPE_MEMORY_RESERVATION_ACCESS_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
+    /// Zero for the host.
     pub device_id: amdf_device_id_t,
     pub ordinal: u32,
+    /// Parties with the same value form a group: an update through one changes all.
     pub mapping_access_ordinal: u32,
     pub address_domain_ordinal: u32,
     pub access: amdf_memory_access_t,
     pub address_kind: amdf_memory_address_kind_t,
     pub reserved: u32,
+    /// The base. Only ranges with memory behind them may be touched.
     pub address: u64,
     pub byte_length: u64,
     pub mapping_granularity: u64,
@@ -1192,12 +1439,15 @@ impl Default for amdf_memory_reservation_access_info_t {
         }
     }
 }
+/// Maps or unmaps one range. Within a batch, target ranges must be disjoint.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_memory_mapping_update_t {
     pub target_byte_offset: u64,
     pub byte_length: u64,
+    /// Must live until its last mapping is removed. Null unmaps, and the fields below are then zero.
     pub memory: *mut amdf_memory_t,
+    /// The memory's access for the same device; zero for the host.
     pub memory_access_ordinal: u32,
     pub access: amdf_memory_access_t,
     pub source_byte_offset: u64,
@@ -1211,13 +1461,18 @@ impl Default for amdf_memory_mapping_update_t {
         }
     }
 }
+/// Selects the arm of an event's payload.
 pub type amdf_native_event_type_t = u32;
-pub type amdf_native_event_types_t = u64;
 pub const AMDF_NATIVE_EVENT_TYPE_NONE: amdf_native_event_type_t = 0;
+/// Must be non-blocking.
 pub const AMDF_NATIVE_EVENT_TYPE_EVENTFD: amdf_native_event_type_t = 1;
+/// Needs the right `EVENT_MODIFY_STATE`.
 pub const AMDF_NATIVE_EVENT_TYPE_WIN32_EVENT: amdf_native_event_type_t = 2;
+/// Bit `1 << type` for each event type.
+pub type amdf_native_event_types_t = u64;
 pub const AMDF_NATIVE_EVENT_TYPE_BIT_EVENTFD: amdf_native_event_types_t = 2;
 pub const AMDF_NATIVE_EVENT_TYPE_BIT_WIN32_EVENT: amdf_native_event_types_t = 4;
+/// The event's descriptor or handle.
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union amdf_native_event_payload_t {
@@ -1238,6 +1493,8 @@ impl ::core::fmt::Debug for amdf_native_event_payload_t {
         write!(f, "amdf_native_event_payload_t {{ union }}")
     }
 }
+/** An event of the caller's. Keep it open until every notification asked for has arrived; they
+ cannot be cancelled.*/
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdf_native_event_t {
@@ -1259,48 +1516,55 @@ impl ::core::fmt::Debug for amdf_native_event_t {
         write!(f, "amdf_native_event_t {{ payload: {:?} }}", self.payload)
     }
 }
+/// The language of a queue's commands.
 pub type amdf_queue_command_type_t = u32;
-pub type amdf_queue_format_features_t = u64;
-pub type amdf_queue_publication_modes_t = u32;
-pub type amdf_queue_roles_t = u64;
-pub type amdf_queue_producer_mode_t = u32;
-pub type amdf_queue_producer_modes_t = u32;
-pub type amdf_queue_priority_t = u32;
-pub type amdf_queue_priority_capabilities_t = u32;
-pub type amdf_user_queue_capabilities_t = u64;
-pub type amdf_kernel_queue_capabilities_t = u64;
-pub type amdf_queue_state_t = u32;
 pub const AMDF_QUEUE_COMMAND_TYPE_UNKNOWN: amdf_queue_command_type_t = 0;
 pub const AMDF_QUEUE_COMMAND_TYPE_GPU_PM4: amdf_queue_command_type_t = 1;
 pub const AMDF_QUEUE_COMMAND_TYPE_GPU_SDMA: amdf_queue_command_type_t = 2;
 pub const AMDF_QUEUE_COMMAND_TYPE_GPU_AQL: amdf_queue_command_type_t = 3;
 pub const AMDF_QUEUE_COMMAND_TYPE_XDNA: amdf_queue_command_type_t = 4;
 pub const AMDF_QUEUE_COMMAND_TYPE_GPU_AQL_METADATA: amdf_queue_command_type_t = 5;
+/// Optional encodings. Each command type gives the bits its own meaning; zero is the baseline.
+pub type amdf_queue_format_features_t = u64;
+/// How commands reach a queue: by a mapped ring (`USER`) or by a call (`KERNEL`).
+pub type amdf_queue_publication_modes_t = u32;
 pub const AMDF_QUEUE_PUBLICATION_MODE_USER: amdf_queue_publication_modes_t = 1;
 pub const AMDF_QUEUE_PUBLICATION_MODE_KERNEL: amdf_queue_publication_modes_t = 2;
+/// The kinds of work that a queue takes.
+pub type amdf_queue_roles_t = u64;
 pub const AMDF_QUEUE_ROLE_COMPUTE: amdf_queue_roles_t = 1;
 pub const AMDF_QUEUE_ROLE_TRANSFER: amdf_queue_roles_t = 2;
 pub const AMDF_QUEUE_ROLE_ATOMIC: amdf_queue_roles_t = 4;
 pub const AMDF_QUEUE_ROLE_CACHE_CONTROL: amdf_queue_roles_t = 8;
 pub const AMDF_QUEUE_ROLE_VIRTUAL_MEMORY: amdf_queue_roles_t = 16;
+/// Whether one producer or several write to a ring.
+pub type amdf_queue_producer_mode_t = u32;
 pub const AMDF_QUEUE_PRODUCER_MODE_SINGLE: amdf_queue_producer_mode_t = 1;
 pub const AMDF_QUEUE_PRODUCER_MODE_MULTI: amdf_queue_producer_mode_t = 2;
+/// Bit `1 << mode` for each producer mode.
+pub type amdf_queue_producer_modes_t = u32;
 pub const AMDF_QUEUE_PRODUCER_MODE_BIT_SINGLE: amdf_queue_producer_modes_t = 2;
 pub const AMDF_QUEUE_PRODUCER_MODE_BIT_MULTI: amdf_queue_producer_modes_t = 4;
+/// A scheduling priority. Zero is not one.
+pub type amdf_queue_priority_t = u32;
 pub const AMDF_QUEUE_PRIORITY_LOW: amdf_queue_priority_t = 1;
 pub const AMDF_QUEUE_PRIORITY_NORMAL: amdf_queue_priority_t = 2;
 pub const AMDF_QUEUE_PRIORITY_HIGH: amdf_queue_priority_t = 3;
+/// Bit `1 << priority` for each priority.
+pub type amdf_queue_priority_capabilities_t = u32;
 pub const AMDF_QUEUE_PRIORITY_CAPABILITY_LOW: amdf_queue_priority_capabilities_t = 2;
 pub const AMDF_QUEUE_PRIORITY_CAPABILITY_NORMAL: amdf_queue_priority_capabilities_t = 4;
 pub const AMDF_QUEUE_PRIORITY_CAPABILITY_HIGH: amdf_queue_priority_capabilities_t = 8;
+/// Who can map a user queue.
+pub type amdf_user_queue_capabilities_t = u64;
 pub const AMDF_USER_QUEUE_CAPABILITY_HOST_PRODUCER: amdf_user_queue_capabilities_t = 1;
 pub const AMDF_USER_QUEUE_CAPABILITY_DEVICE_PRODUCER: amdf_user_queue_capabilities_t = 2;
+/// Optional operations of a kernel queue.
+pub type amdf_kernel_queue_capabilities_t = u64;
 pub const AMDF_KERNEL_QUEUE_CAPABILITY_VECTOR_SUBMIT: amdf_kernel_queue_capabilities_t = 1;
 pub const AMDF_KERNEL_QUEUE_CAPABILITY_VIRTUAL_MEMORY: amdf_kernel_queue_capabilities_t = 2;
 pub const AMDF_KERNEL_QUEUE_CAPABILITY_EXTERNAL_SYNCHRONIZATION: amdf_kernel_queue_capabilities_t = 4;
-pub const AMDF_QUEUE_STATE_ACTIVE: amdf_queue_state_t = 1;
-pub const AMDF_QUEUE_STATE_FAILED: amdf_queue_state_t = 2;
-pub const AMDF_QUEUE_STATE_DEVICE_LOST: amdf_queue_state_t = 3;
+/// The format of a second ring beside the first. Its type is `UNKNOWN` if there is none.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_queue_metadata_format_t {
@@ -1309,9 +1573,12 @@ pub struct amdf_queue_metadata_format_t {
     pub barrier_version: u32,
     pub reserved: u32,
 }
+/** The queues of one kind that an endpoint can make. Fields for a publication mode that it lacks
+ are zero. Ring lengths are powers of two.*/
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_queue_family_info_t {
+    /// `AMDF_STRUCTURE_TYPE_QUEUE_FAMILY_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
@@ -1343,9 +1610,16 @@ impl Default for amdf_queue_family_info_t {
         }
     }
 }
+/// Whether a failure has been seen. Failure is permanent, and does not show that work has stopped.
+pub type amdf_queue_state_t = u32;
+pub const AMDF_QUEUE_STATE_ACTIVE: amdf_queue_state_t = 1;
+pub const AMDF_QUEUE_STATE_FAILED: amdf_queue_state_t = 2;
+pub const AMDF_QUEUE_STATE_DEVICE_LOST: amdf_queue_state_t = 3;
+/// What a user queue was created as.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_user_queue_info_t {
+    /// `AMDF_STRUCTURE_TYPE_USER_QUEUE_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
@@ -1373,12 +1647,16 @@ impl Default for amdf_user_queue_info_t {
         }
     }
 }
+/** One producer's addresses for a ring. The command format sets the index units and the publication
+ steps.*/
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_user_queue_mapping_info_t {
+    /// `AMDF_STRUCTURE_TYPE_USER_QUEUE_MAPPING_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
+    /// Zero for the host.
     pub producer_device_id: amdf_device_id_t,
     pub queue_id: amdf_queue_id_t,
     pub queue_reset_epoch: u64,
@@ -1390,6 +1668,7 @@ pub struct amdf_user_queue_mapping_info_t {
     pub ring_byte_length: u64,
     pub read_index_address: u64,
     pub write_index_address: u64,
+    /// Store to it; never load from it.
     pub doorbell_address: u64,
     pub index_bits: u32,
     pub doorbell_bits: u32,
@@ -1406,9 +1685,11 @@ impl Default for amdf_user_queue_mapping_info_t {
         }
     }
 }
+/// A user queue's progress, in its format's index units.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_user_queue_status_t {
+    /// `AMDF_STRUCTURE_TYPE_USER_QUEUE_STATUS`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
@@ -1416,7 +1697,9 @@ pub struct amdf_user_queue_status_t {
     pub reserved: u32,
     pub reset_epoch: u64,
     pub producer_index: u64,
+    /// Never wraps. Ring space below it is free, but those commands may still be running.
     pub consumed_index: u64,
+    /// OK until the queue fails.
     pub terminal_status: amdf_status_t,
 }
 impl Default for amdf_user_queue_status_t {
@@ -1428,9 +1711,11 @@ impl Default for amdf_user_queue_status_t {
         }
     }
 }
+/// What a kernel queue was created as.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_kernel_queue_info_t {
+    /// `AMDF_STRUCTURE_TYPE_KERNEL_QUEUE_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
@@ -1438,8 +1723,11 @@ pub struct amdf_kernel_queue_info_t {
     pub reset_epoch: u64,
     pub queue_family_ordinal: u32,
     pub command_type: amdf_queue_command_type_t,
+    /// An upper bound: the driver can run out of room sooner.
     pub maximum_pending_submission_count: u32,
+    /// For each submission.
     pub maximum_command_count: u32,
+    /// Zero if the queue cannot notify.
     pub notification_types: amdf_native_event_types_t,
     pub capabilities: amdf_kernel_queue_capabilities_t,
 }
@@ -1452,15 +1740,19 @@ impl Default for amdf_kernel_queue_info_t {
         }
     }
 }
+/// A kernel queue's progress.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_kernel_queue_status_t {
+    /// `AMDF_STRUCTURE_TYPE_KERNEL_QUEUE_STATUS`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
+    /// Submissions up to this point are finished and checked, and their memory is free for reuse.
     pub retired_submission: u64,
     pub state: amdf_queue_state_t,
     pub reserved: u32,
+    /// OK until the queue fails.
     pub terminal_status: amdf_status_t,
 }
 impl Default for amdf_kernel_queue_status_t {
@@ -1472,27 +1764,30 @@ impl Default for amdf_kernel_queue_status_t {
         }
     }
 }
-pub type amdf_query_api_fn_t = ::core::option::Option<
-    unsafe extern "C" fn(
-        minimum_version: amdf_abi_version_t,
-        maximum_version: amdf_abi_version_t,
-        out_api: *mut *const amdf_api_t,
-    ) -> amdf_status_t,
->;
+/** The core functions, valid while the library is loaded. Check `abi_version` and `structure_size`
+ before using a slot.
+
+ Unless a slot says otherwise, a failed call leaves its outputs alone, queries are safe from any
+ thread, and a destroy needs the only use of its handle. Parents must outlive their children.
+ Nothing waits for a device unless asked to.*/
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_api_t {
     pub structure_size: u32,
     pub abi_version: amdf_abi_version_t,
+    /// Makes an instance without looking for hardware.
     pub instance_create: ::core::option::Option<
         unsafe extern "C" fn(
             create_info: *const amdf_instance_create_info_t,
             out_instance: *mut *mut amdf_instance_t,
         ) -> amdf_status_t,
     >,
+    /// `BUSY` while it has children. After any other failure the handle is good only for another try.
     pub instance_destroy: ::core::option::Option<
         unsafe extern "C" fn(instance: *mut amdf_instance_t) -> amdf_status_t,
     >,
+    /** Capacity zero asks for the count. Too little room fills what fits, sets the full count and
+ gives `BUFFER_TOO_SMALL`. The count can change between calls.*/
     pub endpoint_enumerate: ::core::option::Option<
         unsafe extern "C" fn(
             instance: *mut amdf_instance_t,
@@ -1501,6 +1796,7 @@ pub struct amdf_api_t {
             out_count: *mut u32,
         ) -> amdf_status_t,
     >,
+    /// Fails on a stale identity.
     pub endpoint_open: ::core::option::Option<
         unsafe extern "C" fn(
             instance: *mut amdf_instance_t,
@@ -1508,15 +1804,20 @@ pub struct amdf_api_t {
             out_endpoint: *mut *mut amdf_endpoint_t,
         ) -> amdf_status_t,
     >,
+    /// Reads what was found at opening.
     pub endpoint_query_info: ::core::option::Option<
         unsafe extern "C" fn(
             endpoint: *mut amdf_endpoint_t,
             out_info: *mut amdf_endpoint_info_t,
         ) -> amdf_status_t,
     >,
+    /// Destroy its devices first. A failure keeps the handle.
     pub endpoint_close: ::core::option::Option<
         unsafe extern "C" fn(endpoint: *mut amdf_endpoint_t) -> amdf_status_t,
     >,
+    /** Gives the newest table in the inclusive range: `UNSUPPORTED` if the build lacks the extension,
+ `VERSION_MISMATCH` if it lacks the versions. A table does not mean that there is hardware for
+ it.*/
     pub query_extension: ::core::option::Option<
         unsafe extern "C" fn(
             extension_id: amdf_extension_id_t,
@@ -1525,6 +1826,7 @@ pub struct amdf_api_t {
             out_extension_api: *mut *const ::core::ffi::c_void,
         ) -> amdf_status_t,
     >,
+    /// The ordinal must be below the endpoint's family count.
     pub endpoint_query_queue_family_info: ::core::option::Option<
         unsafe extern "C" fn(
             endpoint: *mut amdf_endpoint_t,
@@ -1532,9 +1834,13 @@ pub struct amdf_api_t {
             out_info: *mut amdf_queue_family_info_t,
         ) -> amdf_status_t,
     >,
+    /** `BUSY` while it has queues or contexts. Memory is not counted: destroying a device before its
+ memory is undefined. After any other failure the handle is good only for another try.*/
     pub device_destroy: ::core::option::Option<
         unsafe extern "C" fn(device: *mut amdf_device_t) -> amdf_status_t,
     >,
+    /** Lists system scopes. Too little room, capacity zero included, fills what fits, sets the full
+ count and gives `BUFFER_TOO_SMALL`.*/
     pub instance_enumerate_memory_scopes: ::core::option::Option<
         unsafe extern "C" fn(
             instance: *mut amdf_instance_t,
@@ -1543,6 +1849,8 @@ pub struct amdf_api_t {
             out_count: *mut u32,
         ) -> amdf_status_t,
     >,
+    /** Lists local scopes in the same way. They last as long as the endpoint, and their memory must
+ include this device.*/
     pub device_enumerate_memory_scopes: ::core::option::Option<
         unsafe extern "C" fn(
             device: *mut amdf_device_t,
@@ -1551,12 +1859,15 @@ pub struct amdf_api_t {
             out_count: *mut u32,
         ) -> amdf_status_t,
     >,
+    /// Gives the scope's kind and profile count.
     pub memory_scope_query_info: ::core::option::Option<
         unsafe extern "C" fn(
             scope: *mut amdf_memory_scope_t,
             out_info: *mut amdf_memory_scope_info_t,
         ) -> amdf_status_t,
     >,
+    /** Describes a profile for a set of devices, or gives `UNSUPPORTED` if it cannot serve them all.
+ Set the header of the profile and of one capabilities struct for each access.*/
     pub memory_scope_query_device_profile: ::core::option::Option<
         unsafe extern "C" fn(
             scope: *mut amdf_memory_scope_t,
@@ -1567,6 +1878,8 @@ pub struct amdf_api_t {
             out_access_capabilities: *mut amdf_memory_access_capabilities_t,
         ) -> amdf_status_t,
     >,
+    /** Allocates or registers memory, mapped for all its devices on return. A device may write new
+ memory at once; what the host writes needs the usual release first.*/
     pub memory_create: ::core::option::Option<
         unsafe extern "C" fn(
             scope: *mut amdf_memory_scope_t,
@@ -1574,6 +1887,8 @@ pub struct amdf_api_t {
             out_memory: *mut *mut amdf_memory_t,
         ) -> amdf_status_t,
     >,
+    /** Success takes over the external value and zeroes it; failure leaves it with the caller.
+ Synchronizing with the exporter is up to the caller.*/
     pub memory_import: ::core::option::Option<
         unsafe extern "C" fn(
             scope: *mut amdf_memory_scope_t,
@@ -1582,12 +1897,14 @@ pub struct amdf_api_t {
             out_memory: *mut *mut amdf_memory_t,
         ) -> amdf_status_t,
     >,
+    /// Describes the storage.
     pub memory_query_info: ::core::option::Option<
         unsafe extern "C" fn(
             memory: *mut amdf_memory_t,
             out_info: *mut amdf_memory_info_t,
         ) -> amdf_status_t,
     >,
+    /// Ordinals follow the order of the devices at creation.
     pub memory_query_access_info: ::core::option::Option<
         unsafe extern "C" fn(
             memory: *mut amdf_memory_t,
@@ -1595,6 +1912,7 @@ pub struct amdf_api_t {
             out_info: *mut amdf_memory_access_info_t,
         ) -> amdf_status_t,
     >,
+    /// Makes a value good for one import. It does no waiting and no cache work.
     pub memory_export: ::core::option::Option<
         unsafe extern "C" fn(
             memory: *mut amdf_memory_t,
@@ -1602,9 +1920,12 @@ pub struct amdf_api_t {
             out_value: *mut amdf_external_memory_t,
         ) -> amdf_status_t,
     >,
+    /// Releases and zeroes a value. Null and empty values are fine.
     pub external_memory_release: ::core::option::Option<
         unsafe extern "C" fn(value: *mut amdf_external_memory_t),
     >,
+    /** Tells what makes the producer's writes visible to the consumer. Both sites need the same
+ handle, or handles of one instance with the same known physical identity.*/
     pub memory_query_pair_info: ::core::option::Option<
         unsafe extern "C" fn(
             producer_site: *const amdf_memory_site_t,
@@ -1612,6 +1933,7 @@ pub struct amdf_api_t {
             out_info: *mut amdf_memory_pair_info_t,
         ) -> amdf_status_t,
     >,
+    /// Makes a host view, which may permit more than was asked. It does no cache work.
     pub memory_map: ::core::option::Option<
         unsafe extern "C" fn(
             memory: *mut amdf_memory_t,
@@ -1619,12 +1941,15 @@ pub struct amdf_api_t {
             out_mapping: *mut *mut amdf_host_mapping_t,
         ) -> amdf_status_t,
     >,
+    /// Gives the pointer and the cache recipes.
     pub host_mapping_query_info: ::core::option::Option<
         unsafe extern "C" fn(
             mapping: *mut amdf_host_mapping_t,
             out_info: *mut amdf_host_mapping_info_t,
         ) -> amdf_status_t,
     >,
+    /** Flushes (needs write access) or invalidates (needs read access) a range of the mapping. Nobody
+ else may be using any cache line that the range touches.*/
     pub host_mapping_cache_control: ::core::option::Option<
         unsafe extern "C" fn(
             mapping: *mut amdf_host_mapping_t,
@@ -1633,24 +1958,32 @@ pub struct amdf_api_t {
             byte_length: u64,
         ) -> amdf_status_t,
     >,
+    /// Always consumes a valid mapping. It does not flush.
     pub host_mapping_destroy: ::core::option::Option<
         unsafe extern "C" fn(mapping: *mut amdf_host_mapping_t) -> amdf_status_t,
     >,
+    /** Undefined while a mapping or any device work can still use the memory. It consumes the handle
+ even on failure; registered pages must then never be reused.*/
     pub memory_destroy: ::core::option::Option<
         unsafe extern "C" fn(memory: *mut amdf_memory_t) -> amdf_status_t,
     >,
+    /// Gives the limits that the queue was created with.
     pub kernel_queue_query_info: ::core::option::Option<
         unsafe extern "C" fn(
             queue: *mut amdf_kernel_queue_t,
             out_info: *mut amdf_kernel_queue_info_t,
         ) -> amdf_status_t,
     >,
+    /// Reads the last known progress. Polling this alone never sees work finish.
     pub kernel_queue_query_status: ::core::option::Option<
         unsafe extern "C" fn(
             queue: *mut amdf_kernel_queue_t,
             out_status: *mut amdf_kernel_queue_status_t,
         ) -> amdf_status_t,
     >,
+    /** Waits for a point that this queue returned, spinning for the poll duration first. A zero
+ timeout checks once. Neither a timeout nor an error cancels or retires anything: read the
+ status.*/
     pub kernel_queue_wait: ::core::option::Option<
         unsafe extern "C" fn(
             queue: *mut amdf_kernel_queue_t,
@@ -1659,15 +1992,19 @@ pub struct amdf_api_t {
             poll_duration_nanoseconds: u64,
         ) -> amdf_status_t,
     >,
+    /** `BUSY` in the API domain means that work is pending and the queue lives on. Any other result
+ consumes the handle, and an error then does not show that the work has stopped.*/
     pub kernel_queue_destroy: ::core::option::Option<
         unsafe extern "C" fn(queue: *mut amdf_kernel_queue_t) -> amdf_status_t,
     >,
+    /// Gives the format and capabilities that the queue was created with.
     pub user_queue_query_info: ::core::option::Option<
         unsafe extern "C" fn(
             queue: *mut amdf_user_queue_t,
             out_info: *mut amdf_user_queue_info_t,
         ) -> amdf_status_t,
     >,
+    /// Maps the ring for a producer device, or for the host if that is null.
     pub user_queue_map: ::core::option::Option<
         unsafe extern "C" fn(
             queue: *mut amdf_user_queue_t,
@@ -1675,21 +2012,26 @@ pub struct amdf_api_t {
             out_mapping: *mut *mut amdf_user_queue_mapping_t,
         ) -> amdf_status_t,
     >,
+    /// Gives the ring, index and doorbell addresses.
     pub user_queue_mapping_query_info: ::core::option::Option<
         unsafe extern "C" fn(
             mapping: *mut amdf_user_queue_mapping_t,
             out_info: *mut amdf_user_queue_mapping_info_t,
         ) -> amdf_status_t,
     >,
+    /// Stop the producer first. A failure keeps the handle.
     pub user_queue_mapping_destroy: ::core::option::Option<
         unsafe extern "C" fn(mapping: *mut amdf_user_queue_mapping_t) -> amdf_status_t,
     >,
+    /// Samples progress and faults. It may enter the driver.
     pub user_queue_query_status: ::core::option::Option<
         unsafe extern "C" fn(
             queue: *mut amdf_user_queue_t,
             out_status: *mut amdf_user_queue_status_t,
         ) -> amdf_status_t,
     >,
+    /** Waits until an index that is already published has been read from the ring, which is earlier
+ than completion.*/
     pub user_queue_wait_consumed: ::core::option::Option<
         unsafe extern "C" fn(
             queue: *mut amdf_user_queue_t,
@@ -1698,9 +2040,14 @@ pub struct amdf_api_t {
             poll_duration_nanoseconds: u64,
         ) -> amdf_status_t,
     >,
+    /** `BUSY` in the API domain means that a mapping or unread commands remain and the queue lives
+ on. Any other result consumes the handle, and an error then does not show that the work has
+ stopped.*/
     pub user_queue_destroy: ::core::option::Option<
         unsafe extern "C" fn(queue: *mut amdf_user_queue_t) -> amdf_status_t,
     >,
+    /** Gives the address of the memory's first byte, or `UNSUPPORTED` for a kind that the access
+ lacks. Zero is a real address.*/
     pub memory_query_address: ::core::option::Option<
         unsafe extern "C" fn(
             memory: *mut amdf_memory_t,
@@ -1709,6 +2056,8 @@ pub struct amdf_api_t {
             out_address: *mut u64,
         ) -> amdf_status_t,
     >,
+    /** Like `memory_query_pair_info`, before the memory exists. `UNSUPPORTED` never means that no
+ cache work is needed.*/
     pub memory_scope_query_pair_info: ::core::option::Option<
         unsafe extern "C" fn(
             scope: *mut amdf_memory_scope_t,
@@ -1716,12 +2065,16 @@ pub struct amdf_api_t {
             out_info: *mut amdf_memory_pair_info_t,
         ) -> amdf_status_t,
     >,
+    /** Retires what has finished, without waiting. Failed work shows in `terminal_status`, not in the
+ result.*/
     pub kernel_queue_refresh_status: ::core::option::Option<
         unsafe extern "C" fn(
             queue: *mut amdf_kernel_queue_t,
             out_status: *mut amdf_kernel_queue_status_t,
         ) -> amdf_status_t,
     >,
+    /** Signals the event once for an accepted point, possibly before returning. Signals can merge or
+ come early, so refresh the status after each.*/
     pub kernel_queue_request_notification: ::core::option::Option<
         unsafe extern "C" fn(
             queue: *mut amdf_kernel_queue_t,
@@ -1729,6 +2082,7 @@ pub struct amdf_api_t {
             event: *const amdf_native_event_t,
         ) -> amdf_status_t,
     >,
+    /// `UNSUPPORTED` if that address domain has no reservations.
     pub device_query_memory_reservation_capabilities: ::core::option::Option<
         unsafe extern "C" fn(
             device: *mut amdf_device_t,
@@ -1736,12 +2090,14 @@ pub struct amdf_api_t {
             out_capabilities: *mut amdf_memory_reservation_capabilities_t,
         ) -> amdf_status_t,
     >,
+    /// The same for the host's address space.
     pub instance_query_host_memory_reservation_capabilities: ::core::option::Option<
         unsafe extern "C" fn(
             instance: *mut amdf_instance_t,
             out_capabilities: *mut amdf_memory_reservation_capabilities_t,
         ) -> amdf_status_t,
     >,
+    /// Reserves addresses for all the parties, or for none.
     pub memory_reservation_create: ::core::option::Option<
         unsafe extern "C" fn(
             instance: *mut amdf_instance_t,
@@ -1749,6 +2105,8 @@ pub struct amdf_api_t {
             out_reservation: *mut *mut amdf_memory_reservation_t,
         ) -> amdf_status_t,
     >,
+    /** Makes a host view, which may span unmapped ranges. Touch only mapped ones, and never during an
+ update.*/
     pub memory_reservation_map: ::core::option::Option<
         unsafe extern "C" fn(
             reservation: *mut amdf_memory_reservation_t,
@@ -1757,6 +2115,7 @@ pub struct amdf_api_t {
             out_mapping: *mut *mut amdf_host_mapping_t,
         ) -> amdf_status_t,
     >,
+    /// Gives one party's address and group.
     pub memory_reservation_query_access_info: ::core::option::Option<
         unsafe extern "C" fn(
             reservation: *mut amdf_memory_reservation_t,
@@ -1764,6 +2123,9 @@ pub struct amdf_api_t {
             out_info: *mut amdf_memory_reservation_access_info_t,
         ) -> amdf_status_t,
     >,
+    /** Changes mappings, once all use of those ranges has finished; one change to a reservation at a
+ time. A rejected batch changes nothing. After a driver failure the group can only be detached
+ or destroyed, and both old and new memory must be kept until that succeeds.*/
     pub memory_reservation_update: ::core::option::Option<
         unsafe extern "C" fn(
             reservation: *mut amdf_memory_reservation_t,
@@ -1772,17 +2134,24 @@ pub struct amdf_api_t {
             updates: *const amdf_memory_mapping_update_t,
         ) -> amdf_status_t,
     >,
+    /** Unmaps a whole idle group and keeps its addresses. Only success frees the memory for reuse. A
+ failed group stays failed.*/
     pub memory_reservation_detach: ::core::option::Option<
         unsafe extern "C" fn(
             reservation: *mut amdf_memory_reservation_t,
             access_ordinal: u32,
         ) -> amdf_status_t,
     >,
+    /** Unmaps everything and consumes the handle. After a failure the memory may still be mapped, and
+ must not be reused.*/
     pub memory_reservation_destroy: ::core::option::Option<
         unsafe extern "C" fn(
             reservation: *mut amdf_memory_reservation_t,
         ) -> amdf_status_t,
     >,
+    /** Queues an update between commands, on a queue with `VIRTUAL_MEMORY`. OK means only accepted:
+ keep the reservation and both old and new memory until the point retires with no terminal
+ status.*/
     pub kernel_queue_update_memory: ::core::option::Option<
         unsafe extern "C" fn(
             queue: *mut amdf_kernel_queue_t,
@@ -1794,10 +2163,16 @@ pub struct amdf_api_t {
         ) -> amdf_status_t,
     >,
 }
-pub type amdf_observation_read_flags_t = u32;
-pub const AMDF_OBSERVATION_READ_FLAG_GAP: amdf_observation_read_flags_t = 1;
-pub const AMDF_OBSERVATION_READ_FLAG_RESTART: amdf_observation_read_flags_t = 2;
-pub const AMDF_OBSERVATION_READ_FLAG_DISCARDED: amdf_observation_read_flags_t = 4;
+/// The type of `amdf_query_api`.
+pub type amdf_query_api_fn_t = ::core::option::Option<
+    unsafe extern "C" fn(
+        minimum_version: amdf_abi_version_t,
+        maximum_version: amdf_abi_version_t,
+        out_api: *mut *const amdf_api_t,
+    ) -> amdf_status_t,
+>;
+/** A clock's units; zero in a field means unknown. Clocks of one rate need not share a starting
+ point.*/
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_observation_clock_info_t {
@@ -1805,6 +2180,7 @@ pub struct amdf_observation_clock_info_t {
     pub counter_bit_count: u32,
     pub reserved: u32,
 }
+/// A device clock and the host clock, read at nearly the same time.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_observation_clock_sample_t {
@@ -1813,6 +2189,7 @@ pub struct amdf_observation_clock_sample_t {
     pub host: amdf_observation_clock_sample_t__bindgen_ty_1,
     pub system: amdf_observation_clock_sample_t__bindgen_ty_2,
 }
+/// Readings of this extension's host clock: before, during and after the driver's call.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_observation_clock_sample_t__bindgen_ty_1 {
@@ -1820,69 +2197,68 @@ pub struct amdf_observation_clock_sample_t__bindgen_ty_1 {
     pub timestamp: u64,
     pub after: u64,
 }
+/// A second host clock (boot time on Linux). Absent if its frequency is zero.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_observation_clock_sample_t__bindgen_ty_2 {
     pub timestamp: u64,
     pub frequency_hz: u64,
 }
+/// Breaks in a stream. Handle them before the records that they come with.
+pub type amdf_observation_read_flags_t = u32;
+/// Records were lost before these; pair no events across the gap.
+pub const AMDF_OBSERVATION_READ_FLAG_GAP: amdf_observation_read_flags_t = 1;
+/// Earlier positions and times no longer apply.
+pub const AMDF_OBSERVATION_READ_FLAG_RESTART: amdf_observation_read_flags_t = 2;
+/// This batch was damaged, and is withheld.
+pub const AMDF_OBSERVATION_READ_FLAG_DISCARDED: amdf_observation_read_flags_t = 4;
+/// The outcome of one read from a stream. An empty read does not mean that the stream has ended.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_observation_read_result_t {
+    /// Pass this to the next read.
     pub next_position: u64,
+    /// Where the records start in the caller's storage.
     pub byte_offset: u64,
     pub byte_length: u64,
+    /// In the stream's native bytes; all ones if unknown.
     pub lost_byte_length: u64,
     pub flags: amdf_observation_read_flags_t,
     pub reserved: u32,
 }
+/** The monotonic, system-wide host clock that device samples refer to. It needs no instance, and
+ any thread may call it.*/
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_observation_api_t {
     pub structure_size: u32,
     pub extension_version: u32,
+    /// The rate is never zero, and holds until reboot.
     pub query_host_clock_info: ::core::option::Option<
         unsafe extern "C" fn(
             out_info: *mut amdf_observation_clock_info_t,
         ) -> amdf_status_t,
     >,
+    /// Reads the clock, in ticks.
     pub query_host_clock: ::core::option::Option<
         unsafe extern "C" fn(out_timestamp: *mut u64) -> amdf_status_t,
     >,
 }
-pub type amdf_gpu_device_features_t = u64;
-pub type amdf_gpu_architecture_t = u32;
-pub type amdf_gpu_user_queue_flags_t = u32;
-pub const AMDF_GPU_DEVICE_FEATURE_HOST_REGISTRATION: amdf_gpu_device_features_t = 1;
-pub const AMDF_GPU_DEVICE_FEATURE_DEVICE_RECREATION: amdf_gpu_device_features_t = 2;
-pub const AMDF_GPU_DEVICE_FEATURE_LOCAL_MEMORY: amdf_gpu_device_features_t = 4;
-pub const AMDF_GPU_DEVICE_FEATURE_HOST_VISIBLE_LOCAL_MEMORY: amdf_gpu_device_features_t = 8;
-pub const AMDF_GPU_ARCHITECTURE_UNKNOWN: amdf_gpu_architecture_t = 0;
-pub const AMDF_GPU_ARCHITECTURE_GCN: amdf_gpu_architecture_t = 1;
-pub const AMDF_GPU_ARCHITECTURE_RDNA: amdf_gpu_architecture_t = 2;
-pub const AMDF_GPU_ARCHITECTURE_CDNA: amdf_gpu_architecture_t = 3;
-pub const AMDF_GPU_PM4_FORMAT_FEATURE_ACQUIRE_MEM_GCR: amdf_queue_format_features_t = 1;
-pub const AMDF_GPU_SDMA_FORMAT_FEATURE_USER_GCR: amdf_queue_format_features_t = 1;
-pub const AMDF_GPU_SDMA_FORMAT_FEATURE_FENCE_SYSTEM: amdf_queue_format_features_t = 2;
-pub const AMDF_GPU_SDMA_FORMAT_FEATURE_MEMORY_SCOPE: amdf_queue_format_features_t = 4;
-pub const AMDF_GPU_SDMA_FORMAT_FEATURE_FENCE_MEMORY_TYPE: amdf_queue_format_features_t = 8;
-pub const AMDF_GPU_SDMA_FORMAT_FEATURE_COPY_LINEAR_RECT: amdf_queue_format_features_t = 16;
-pub const AMDF_GPU_SDMA_FORMAT_FEATURE_COPY_LINEAR_RECT_EXTENDED_Z: amdf_queue_format_features_t = 32;
-pub const AMDF_GPU_SDMA_FORMAT_FEATURE_COPY_LINEAR_RECT_WIDE: amdf_queue_format_features_t = 64;
-pub const AMDF_GPU_AQL_FORMAT_FEATURE_BARRIER_VALUE: amdf_queue_format_features_t = 16;
-pub const AMDF_GPU_AQL_FORMAT_FEATURE_DISPATCH_TIMESTAMPS: amdf_queue_format_features_t = 32;
-pub const AMDF_GPU_USER_QUEUE_FLAG_DISPATCH_TIMESTAMPS: amdf_gpu_user_queue_flags_t = 1;
+/// A GPU's target and size.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_gpu_endpoint_info_t {
+    /// `AMDF_STRUCTURE_TYPE_GPU_ENDPOINT_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
     pub gfx_ip: amdf_gpu_endpoint_info_t__bindgen_ty_1,
+    /// The compute driver's revision, not the PCI one.
     pub asic_revision: u32,
     pub compute: amdf_gpu_endpoint_info_t__bindgen_ty_2,
     pub topology: amdf_gpu_endpoint_info_t__bindgen_ty_3,
 }
+/// The three parts of a name such as gfx1151.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_gpu_endpoint_info_t__bindgen_ty_1 {
@@ -1914,9 +2290,26 @@ impl Default for amdf_gpu_endpoint_info_t {
         }
     }
 }
+/// A family of GPUs. It promises no capability.
+pub type amdf_gpu_architecture_t = u32;
+pub const AMDF_GPU_ARCHITECTURE_UNKNOWN: amdf_gpu_architecture_t = 0;
+pub const AMDF_GPU_ARCHITECTURE_GCN: amdf_gpu_architecture_t = 1;
+pub const AMDF_GPU_ARCHITECTURE_RDNA: amdf_gpu_architecture_t = 2;
+pub const AMDF_GPU_ARCHITECTURE_CDNA: amdf_gpu_architecture_t = 3;
+/// What a live GPU can do under its instance's lifetime.
+pub type amdf_gpu_device_features_t = u64;
+pub const AMDF_GPU_DEVICE_FEATURE_HOST_REGISTRATION: amdf_gpu_device_features_t = 1;
+/// The instance can create the device again after destroying it.
+pub const AMDF_GPU_DEVICE_FEATURE_DEVICE_RECREATION: amdf_gpu_device_features_t = 2;
+/// The instance can create the device again after destroying it.
+pub const AMDF_GPU_DEVICE_FEATURE_LOCAL_MEMORY: amdf_gpu_device_features_t = 4;
+/// The instance can create the device again after destroying it.
+pub const AMDF_GPU_DEVICE_FEATURE_HOST_VISIBLE_LOCAL_MEMORY: amdf_gpu_device_features_t = 8;
+/// Input of the GPU `device_create`.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_gpu_device_create_info_t {
+    /// `AMDF_STRUCTURE_TYPE_GPU_DEVICE_CREATE_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
@@ -1931,13 +2324,16 @@ impl Default for amdf_gpu_device_create_info_t {
         }
     }
 }
+/// Describes a live GPU.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_gpu_device_info_t {
+    /// `AMDF_STRUCTURE_TYPE_GPU_DEVICE_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
     pub id: amdf_device_id_t,
+    /// Rises at each reset, which voids older queues and addresses.
     pub reset_epoch: u64,
     pub features: amdf_gpu_device_features_t,
 }
@@ -1950,6 +2346,29 @@ impl Default for amdf_gpu_device_info_t {
         }
     }
 }
+/// ACQUIRE_MEM has eight dwords, the last one cache control.
+pub const AMDF_GPU_PM4_FORMAT_FEATURE_ACQUIRE_MEM_GCR: amdf_queue_format_features_t = 1;
+/// USER_GCR packets acquire and release whole caches.
+pub const AMDF_GPU_SDMA_FORMAT_FEATURE_USER_GCR: amdf_queue_format_features_t = 1;
+/// A FENCE to system memory must set header bit 20. Never with `FENCE_MEMORY_TYPE`.
+pub const AMDF_GPU_SDMA_FORMAT_FEATURE_FENCE_SYSTEM: amdf_queue_format_features_t = 2;
+/** Packets have scope fields, and system scope needs no separate cache packet. Without this,
+ leave them zero.*/
+pub const AMDF_GPU_SDMA_FORMAT_FEATURE_MEMORY_SCOPE: amdf_queue_format_features_t = 4;
+/// FENCE has a memory type in header bits 16 to 18; 3 is uncached.
+pub const AMDF_GPU_SDMA_FORMAT_FEATURE_FENCE_MEMORY_TYPE: amdf_queue_format_features_t = 8;
+/// Rectangular copies, between regions that do not overlap.
+pub const AMDF_GPU_SDMA_FORMAT_FEATURE_COPY_LINEAR_RECT: amdf_queue_format_features_t = 16;
+/// Rectangles have 13-bit depths. Never with the wide layout.
+pub const AMDF_GPU_SDMA_FORMAT_FEATURE_COPY_LINEAR_RECT_EXTENDED_Z: amdf_queue_format_features_t = 32;
+/// Rectangles have 16-bit coordinates and row pitches, and 14-bit depths.
+pub const AMDF_GPU_SDMA_FORMAT_FEATURE_COPY_LINEAR_RECT_WIDE: amdf_queue_format_features_t = 64;
+/// AMD's barrier packet that compares a masked signal value.
+pub const AMDF_GPU_AQL_FORMAT_FEATURE_BARRIER_VALUE: amdf_queue_format_features_t = 16;
+/// Queues can be created with dispatch timestamps.
+pub const AMDF_GPU_AQL_FORMAT_FEATURE_DISPATCH_TIMESTAMPS: amdf_queue_format_features_t = 32;
+/** Private-segment storage, which belongs to one queue until that is successfully destroyed. All
+ zero means none, and kernels must then need none. The base is 4096-byte aligned.*/
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_gpu_queue_scratch_t {
@@ -1957,8 +2376,12 @@ pub struct amdf_gpu_queue_scratch_t {
     pub access_ordinal: u32,
     pub reserved: u32,
     pub byte_offset: u64,
+    /// At least the wave count times a wave's share: 64 private segments, rounded up to 1024 bytes.
     pub byte_length: u64,
+    /// For each work item. No dispatch may need more.
     pub maximum_private_segment_byte_length: u32,
+    /** The compute units, rounded up to a multiple of the shader engines on all XCCs, times the
+ scratch waves of each.*/
     pub maximum_wave_count: u32,
 }
 impl Default for amdf_gpu_queue_scratch_t {
@@ -1970,9 +2393,16 @@ impl Default for amdf_gpu_queue_scratch_t {
         }
     }
 }
+/// Options that are fixed when a user queue is created.
+pub type amdf_gpu_user_queue_flags_t = u32;
+/** AQL only: a dispatch writes its start and end ticks at bytes 32 and 40 of its completion
+ signal. Zero both first, and give each dispatch its own signal.*/
+pub const AMDF_GPU_USER_QUEUE_FLAG_DISPATCH_TIMESTAMPS: amdf_gpu_user_queue_flags_t = 1;
+/// Input of `user_queue_create`.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_gpu_user_queue_create_info_t {
+    /// `AMDF_STRUCTURE_TYPE_GPU_USER_QUEUE_CREATE_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
@@ -1980,7 +2410,9 @@ pub struct amdf_gpu_user_queue_create_info_t {
     pub priority: amdf_queue_priority_t,
     pub producer_mode: amdf_queue_producer_mode_t,
     pub flags: amdf_gpu_user_queue_flags_t,
+    /// Ask for a device producer here; it cannot be added later.
     pub required_capabilities: amdf_user_queue_capabilities_t,
+    /// A power of two, or zero for the default.
     pub ring_byte_length: u64,
     pub scratch: amdf_gpu_queue_scratch_t,
 }
@@ -1993,6 +2425,28 @@ impl Default for amdf_gpu_user_queue_create_info_t {
         }
     }
 }
+/// Input of the GPU `kernel_queue_create`.
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct amdf_gpu_kernel_queue_create_info_t {
+    /// `AMDF_STRUCTURE_TYPE_GPU_KERNEL_QUEUE_CREATE_INFO`.
+    pub type_: amdf_structure_type_t,
+    pub structure_size: u32,
+    pub next: *const ::core::ffi::c_void,
+    pub queue_family_ordinal: u32,
+    pub maximum_pending_submission_count: u32,
+}
+impl Default for amdf_gpu_kernel_queue_create_info_t {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+/** Whole dwords of commands, in memory that the queue's device can address and execute. The library
+ does not look at them.*/
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_gpu_kernel_command_t {
@@ -2011,27 +2465,11 @@ impl Default for amdf_gpu_kernel_command_t {
         }
     }
 }
-#[repr(C)]
-#[derive(Debug, Copy, Clone)]
-pub struct amdf_gpu_kernel_queue_create_info_t {
-    pub type_: amdf_structure_type_t,
-    pub structure_size: u32,
-    pub next: *const ::core::ffi::c_void,
-    pub queue_family_ordinal: u32,
-    pub maximum_pending_submission_count: u32,
-}
-impl Default for amdf_gpu_kernel_queue_create_info_t {
-    fn default() -> Self {
-        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
+/// Input of the GPU `kernel_queue_submit`. The array itself is free again on return.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_gpu_kernel_queue_submission_info_t {
+    /// `AMDF_STRUCTURE_TYPE_GPU_KERNEL_QUEUE_SUBMISSION_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
@@ -2048,17 +2486,20 @@ impl Default for amdf_gpu_kernel_queue_submission_info_t {
         }
     }
 }
+/// The GPU functions. The core table's rules apply. A slot past `structure_size` does not exist.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_gpu_api_t {
     pub structure_size: u32,
     pub extension_version: u32,
+    /// Fails for an endpoint that is not a usable GPU.
     pub endpoint_query_info: ::core::option::Option<
         unsafe extern "C" fn(
             endpoint: *mut amdf_endpoint_t,
             out_info: *mut amdf_gpu_endpoint_info_t,
         ) -> amdf_status_t,
     >,
+    /// Activates the GPU. The endpoint must outlive the device.
     pub device_create: ::core::option::Option<
         unsafe extern "C" fn(
             endpoint: *mut amdf_endpoint_t,
@@ -2066,12 +2507,14 @@ pub struct amdf_gpu_api_t {
             out_device: *mut *mut amdf_device_t,
         ) -> amdf_status_t,
     >,
+    /// Gives the identity, features and current reset epoch.
     pub device_query_info: ::core::option::Option<
         unsafe extern "C" fn(
             device: *mut amdf_device_t,
             out_info: *mut amdf_gpu_device_info_t,
         ) -> amdf_status_t,
     >,
+    /// For a PM4 or SDMA family with kernel publication.
     pub kernel_queue_create: ::core::option::Option<
         unsafe extern "C" fn(
             device: *mut amdf_device_t,
@@ -2079,6 +2522,8 @@ pub struct amdf_gpu_api_t {
             out_queue: *mut *mut amdf_kernel_queue_t,
         ) -> amdf_status_t,
     >,
+    /** Returns a point; points rise, with gaps. Keep the commands, and all that they refer to, until
+ it retires. `BUSY` if the queue is full or another thread is submitting.*/
     pub kernel_queue_submit: ::core::option::Option<
         unsafe extern "C" fn(
             queue: *mut amdf_kernel_queue_t,
@@ -2086,6 +2531,7 @@ pub struct amdf_gpu_api_t {
             out_submission: *mut u64,
         ) -> amdf_status_t,
     >,
+    /// For a family with user publication. Map the queue to write to it.
     pub user_queue_create: ::core::option::Option<
         unsafe extern "C" fn(
             device: *mut amdf_device_t,
@@ -2093,6 +2539,7 @@ pub struct amdf_gpu_api_t {
             out_queue: *mut *mut amdf_user_queue_t,
         ) -> amdf_status_t,
     >,
+    /// Version 2. The nominal rate of the timestamps that a family writes.
     pub device_query_queue_clock_info: ::core::option::Option<
         unsafe extern "C" fn(
             device: *mut amdf_device_t,
@@ -2100,6 +2547,8 @@ pub struct amdf_gpu_api_t {
             out_info: *mut amdf_observation_clock_info_t,
         ) -> amdf_status_t,
     >,
+    /** Version 2. Reads device and host clocks together. Timestamps written by queues need not count
+ from the same start.*/
     pub device_query_clock_sample: ::core::option::Option<
         unsafe extern "C" fn(
             device: *mut amdf_device_t,
@@ -2108,15 +2557,22 @@ pub struct amdf_gpu_api_t {
         ) -> amdf_status_t,
     >,
 }
+/// What part of an allocation can receive results.
 pub type amdf_xdna_result_buffer_binding_mode_t = u32;
+/// All of it, with a length that native rounding does not change.
 pub const AMDF_XDNA_RESULT_BUFFER_BINDING_WHOLE_MEMORY: amdf_xdna_result_buffer_binding_mode_t = 1;
+/// Any aligned range.
 pub const AMDF_XDNA_RESULT_BUFFER_BINDING_RANGE: amdf_xdna_result_buffer_binding_mode_t = 2;
+/** How to allocate a result buffer. Firmware reports neither how much it wrote nor an overflow, so
+ size it for every record.*/
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_xdna_result_buffer_info_t {
+    /// `AMDF_STRUCTURE_TYPE_XDNA_RESULT_BUFFER_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
+    /// Lasts as long as the context.
     pub memory_scope: *mut amdf_memory_scope_t,
     pub memory_profile_ordinal: u32,
     pub binding_mode: amdf_xdna_result_buffer_binding_mode_t,
@@ -2124,6 +2580,7 @@ pub struct amdf_xdna_result_buffer_info_t {
     pub maximum_byte_length: u64,
     pub byte_offset_alignment: u64,
     pub byte_length_granularity: u64,
+    /// The width only. `device_query_timer_clock_info` gives the rate.
     pub timer_clock: amdf_observation_clock_info_t,
 }
 impl Default for amdf_xdna_result_buffer_info_t {
@@ -2135,6 +2592,8 @@ impl Default for amdf_xdna_result_buffer_info_t {
         }
     }
 }
+/** A range that is used for nothing else, readable and writable by the device. Pass the same values
+ to attach, collect and detach.*/
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_xdna_result_buffer_binding_t {
@@ -2153,9 +2612,11 @@ impl Default for amdf_xdna_result_buffer_binding_t {
         }
     }
 }
+/// What one RECORD_TIMER operation appends. Other operations append records of other shapes.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_xdna_timer_record_t {
+    /// The number given in the operation.
     pub id: u32,
     pub timestamp: amdf_xdna_timer_record_t__bindgen_ty_1,
 }
@@ -2165,6 +2626,7 @@ pub struct amdf_xdna_timer_record_t__bindgen_ty_1 {
     pub high: u32,
     pub low: u32,
 }
+/// The kinds of event to record.
 pub type amdf_xdna_firmware_trace_categories_t = u32;
 pub const AMDF_XDNA_FIRMWARE_TRACE_CATEGORY_SCHEDULING: amdf_xdna_firmware_trace_categories_t = 1;
 pub const AMDF_XDNA_FIRMWARE_TRACE_CATEGORY_MAILBOX: amdf_xdna_firmware_trace_categories_t = 2;
@@ -2175,14 +2637,18 @@ pub const AMDF_XDNA_FIRMWARE_TRACE_CATEGORY_PDI_LOAD: amdf_xdna_firmware_trace_c
 pub const AMDF_XDNA_FIRMWARE_TRACE_CATEGORY_FAST_POWER: amdf_xdna_firmware_trace_categories_t = 64;
 pub const AMDF_XDNA_FIRMWARE_TRACE_CATEGORY_L2: amdf_xdna_firmware_trace_categories_t = 128;
 pub const AMDF_XDNA_FIRMWARE_TRACE_CATEGORY_PREEMPTION: amdf_xdna_firmware_trace_categories_t = 256;
+/** The recorder's state, and the storage that a read needs. Seeing it does not mean being allowed
+ to change or read it.*/
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_xdna_firmware_trace_info_t {
+    /// `AMDF_STRUCTURE_TYPE_XDNA_FIRMWARE_TRACE_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
     pub enabled: u32,
     pub categories: amdf_xdna_firmware_trace_categories_t,
+    /// Zero while recording is off.
     pub format_version: u32,
     pub buffer_alignment: u32,
     pub minimum_buffer_byte_length: u32,
@@ -2198,46 +2664,62 @@ impl Default for amdf_xdna_firmware_trace_info_t {
         }
     }
 }
+/** One event, possibly from another process. Its context numbers are the firmware's, unrelated to
+ `amdf_xdna_context_id_t`.*/
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_xdna_firmware_trace_event_t {
     pub timestamp: u64,
+    /// 48 bits, whose meaning depends on the event.
     pub arguments: u64,
     pub event_id: u32,
+    /// After 65535 comes 1.
     pub sequence: u32,
 }
-pub type amdf_xdna_architecture_t = u32;
-pub type amdf_xdna_scheduling_modes_t = u32;
-pub type amdf_xdna_placement_modes_t = u32;
-pub type amdf_xdna_binary_format_t = u32;
-pub const AMDF_XDNA_ARCHITECTURE_UNKNOWN: amdf_xdna_architecture_t = 0;
-pub const AMDF_XDNA_ARCHITECTURE_AIE2: amdf_xdna_architecture_t = 1;
-pub const AMDF_XDNA_ARCHITECTURE_AIE2P: amdf_xdna_architecture_t = 2;
-pub const AMDF_XDNA_ARCHITECTURE_AIE4: amdf_xdna_architecture_t = 3;
-pub const AMDF_XDNA_SCHEDULING_MODE_EXCLUSIVE: amdf_xdna_scheduling_modes_t = 1;
-pub const AMDF_XDNA_SCHEDULING_MODE_SPATIAL: amdf_xdna_scheduling_modes_t = 2;
-pub const AMDF_XDNA_SCHEDULING_MODE_TIME_SLICED: amdf_xdna_scheduling_modes_t = 4;
-pub const AMDF_XDNA_PLACEMENT_MODE_FIXED_FULL_ARRAY: amdf_xdna_placement_modes_t = 1;
-pub const AMDF_XDNA_BINARY_FORMAT_UNKNOWN: amdf_xdna_binary_format_t = 0;
-pub const AMDF_XDNA_BINARY_FORMAT_TRANSACTION: amdf_xdna_binary_format_t = 2;
+/// A share of the NPU's array, with private memory for instructions.
 #[repr(C)]
 #[derive(Debug)]
 pub struct amdf_xdna_context_t {
     _unused: [u8; 0],
 }
+/// The generation of the array.
+pub type amdf_xdna_architecture_t = u32;
+pub const AMDF_XDNA_ARCHITECTURE_UNKNOWN: amdf_xdna_architecture_t = 0;
+pub const AMDF_XDNA_ARCHITECTURE_AIE2: amdf_xdna_architecture_t = 1;
+pub const AMDF_XDNA_ARCHITECTURE_AIE2P: amdf_xdna_architecture_t = 2;
+pub const AMDF_XDNA_ARCHITECTURE_AIE4: amdf_xdna_architecture_t = 3;
+/// How contexts share the array.
+pub type amdf_xdna_scheduling_modes_t = u32;
+pub const AMDF_XDNA_SCHEDULING_MODE_EXCLUSIVE: amdf_xdna_scheduling_modes_t = 1;
+/// Side by side, on different columns.
+pub const AMDF_XDNA_SCHEDULING_MODE_SPATIAL: amdf_xdna_scheduling_modes_t = 2;
+/// In turns. Tile state can be lost between submissions, so each must set up its own.
+pub const AMDF_XDNA_SCHEDULING_MODE_TIME_SLICED: amdf_xdna_scheduling_modes_t = 4;
+/// Promises about which columns a context gets. Zero makes none.
+pub type amdf_xdna_placement_modes_t = u32;
+/// Every context lies over the whole array, though not exclusively.
+pub const AMDF_XDNA_PLACEMENT_MODE_FIXED_FULL_ARRAY: amdf_xdna_placement_modes_t = 1;
+/// An encoding of instructions.
+pub type amdf_xdna_binary_format_t = u32;
+pub const AMDF_XDNA_BINARY_FORMAT_UNKNOWN: amdf_xdna_binary_format_t = 0;
+pub const AMDF_XDNA_BINARY_FORMAT_TRANSACTION: amdf_xdna_binary_format_t = 2;
+/// An encoding and its version.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_xdna_binary_format_info_t {
     pub format: amdf_xdna_binary_format_t,
     pub version: u32,
 }
+/// What is known of an NPU before it is activated.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_xdna_endpoint_info_t {
+    /// `AMDF_STRUCTURE_TYPE_XDNA_ENDPOINT_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
     pub architecture: amdf_xdna_architecture_t,
+    /// The name that compilers know it by.
     pub target_id: [::core::ffi::c_char; 64usize],
 }
 impl Default for amdf_xdna_endpoint_info_t {
@@ -2249,14 +2731,17 @@ impl Default for amdf_xdna_endpoint_info_t {
         }
     }
 }
+/// Tells live contexts apart.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_xdna_context_id_t {
     pub words: [u64; 2usize],
 }
+/// Input of the XDNA `device_create`.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_xdna_device_create_info_t {
+    /// `AMDF_STRUCTURE_TYPE_XDNA_DEVICE_CREATE_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
@@ -2270,19 +2755,23 @@ impl Default for amdf_xdna_device_create_info_t {
         }
     }
 }
+/// Describes a live NPU.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_xdna_device_info_t {
+    /// `AMDF_STRUCTURE_TYPE_XDNA_DEVICE_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
     pub id: amdf_device_id_t,
+    /// Rises at each reset, which voids older contexts and addresses.
     pub reset_epoch: u64,
     pub placement_modes: amdf_xdna_placement_modes_t,
     pub array: amdf_xdna_device_info_t__bindgen_ty_1,
     pub context: amdf_xdna_device_info_t__bindgen_ty_2,
     pub instruction: amdf_xdna_device_info_t__bindgen_ty_3,
 }
+/// Rows include the shim and memory rows.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_xdna_device_info_t__bindgen_ty_1 {
@@ -2291,6 +2780,7 @@ pub struct amdf_xdna_device_info_t__bindgen_ty_1 {
     pub row_count: u32,
     pub column_stride: u64,
 }
+/// What a context may ask for. No scheduling modes means no contexts.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_xdna_device_info_t__bindgen_ty_2 {
@@ -2299,6 +2789,7 @@ pub struct amdf_xdna_device_info_t__bindgen_ty_2 {
     pub maximum_column_count: u32,
     pub column_count_granularity: u32,
 }
+/// Limits on each command's range.
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_xdna_device_info_t__bindgen_ty_3 {
@@ -2316,14 +2807,19 @@ impl Default for amdf_xdna_device_info_t {
         }
     }
 }
+/// Input of `context_create`.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_xdna_context_create_info_t {
+    /// `AMDF_STRUCTURE_TYPE_XDNA_CONTEXT_CREATE_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
     pub logical_column_count: u32,
+    /** `AMDF_XDNA_PHYSICAL_COLUMN_ORIGIN_ANY`, or an exact column if the device has a placement mode.
+ Zero is a column.*/
     pub physical_column_origin: u32,
+    /// At least one.
     pub acceptable_scheduling_modes: amdf_xdna_scheduling_modes_t,
 }
 impl Default for amdf_xdna_context_create_info_t {
@@ -2335,15 +2831,18 @@ impl Default for amdf_xdna_context_create_info_t {
         }
     }
 }
+/// What a context was granted.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_xdna_context_info_t {
+    /// `AMDF_STRUCTURE_TYPE_XDNA_CONTEXT_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
     pub id: amdf_xdna_context_id_t,
     pub device_id: amdf_device_id_t,
     pub reset_epoch: u64,
+    /// Exactly one of the acceptable modes.
     pub scheduling_mode: amdf_xdna_scheduling_modes_t,
     pub logical_column_count: u32,
     pub row_count: u32,
@@ -2357,9 +2856,11 @@ impl Default for amdf_xdna_context_info_t {
         }
     }
 }
+/// The physical columns under a context, which can be more than it asked for.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_xdna_context_placement_info_t {
+    /// `AMDF_STRUCTURE_TYPE_XDNA_CONTEXT_PLACEMENT_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *mut ::core::ffi::c_void,
@@ -2375,13 +2876,16 @@ impl Default for amdf_xdna_context_placement_info_t {
         }
     }
 }
+/// Input of the XDNA `kernel_queue_create`.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_xdna_kernel_queue_create_info_t {
+    /// `AMDF_STRUCTURE_TYPE_XDNA_KERNEL_QUEUE_CREATE_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
     pub queue_family_ordinal: u32,
+    /// Zero for the default. A submission of several commands can use up several places.
     pub maximum_pending_submission_count: u32,
 }
 impl Default for amdf_xdna_kernel_queue_create_info_t {
@@ -2393,6 +2897,8 @@ impl Default for amdf_xdna_kernel_queue_create_info_t {
         }
     }
 }
+/** Instructions in executable private memory of the queue's own context, within the device's
+ instruction limits. Flush them first, and leave them unchanged until they retire.*/
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_xdna_kernel_command_t {
@@ -2411,9 +2917,11 @@ impl Default for amdf_xdna_kernel_command_t {
         }
     }
 }
+/// Commands that run in order, under one point. The array itself is free again on return.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdf_xdna_kernel_queue_submission_info_t {
+    /// `AMDF_STRUCTURE_TYPE_XDNA_KERNEL_QUEUE_SUBMISSION_INFO`.
     pub type_: amdf_structure_type_t,
     pub structure_size: u32,
     pub next: *const ::core::ffi::c_void,
@@ -2430,17 +2938,21 @@ impl Default for amdf_xdna_kernel_queue_submission_info_t {
         }
     }
 }
+/** The XDNA functions. The core table's rules apply. A slot past `structure_size` does not exist;
+ version 2 starts at `device_query_firmware_trace_info`.*/
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdf_xdna_api_t {
     pub structure_size: u32,
     pub extension_version: u32,
+    /// `UNSUPPORTED` for an endpoint that is not a known NPU.
     pub endpoint_query_info: ::core::option::Option<
         unsafe extern "C" fn(
             endpoint: *mut amdf_endpoint_t,
             out_info: *mut amdf_xdna_endpoint_info_t,
         ) -> amdf_status_t,
     >,
+    /// Activates the NPU. The endpoint must outlive the device.
     pub device_create: ::core::option::Option<
         unsafe extern "C" fn(
             endpoint: *mut amdf_endpoint_t,
@@ -2448,12 +2960,14 @@ pub struct amdf_xdna_api_t {
             out_device: *mut *mut amdf_device_t,
         ) -> amdf_status_t,
     >,
+    /// Gives the geometry, limits and current reset epoch.
     pub device_query_info: ::core::option::Option<
         unsafe extern "C" fn(
             device: *mut amdf_device_t,
             out_info: *mut amdf_xdna_device_info_t,
         ) -> amdf_status_t,
     >,
+    /// May wait for firmware. The context must outlive the queue.
     pub kernel_queue_create: ::core::option::Option<
         unsafe extern "C" fn(
             context: *mut amdf_xdna_context_t,
@@ -2461,6 +2975,10 @@ pub struct amdf_xdna_api_t {
             out_queue: *mut *mut amdf_kernel_queue_t,
         ) -> amdf_status_t,
     >,
+    /** Accepts all the commands or none, and returns a point; points rise, with gaps. Keep all that
+ they reach until it retires. Each command must stop its tiles and drain its transfers before
+ it ends. `BUSY` if the queue is full or another thread is submitting; it can also block in the
+ driver.*/
     pub kernel_queue_submit: ::core::option::Option<
         unsafe extern "C" fn(
             queue: *mut amdf_kernel_queue_t,
@@ -2468,6 +2986,7 @@ pub struct amdf_xdna_api_t {
             out_submission: *mut u64,
         ) -> amdf_status_t,
     >,
+    /// The device must outlive the context.
     pub context_create: ::core::option::Option<
         unsafe extern "C" fn(
             device: *mut amdf_device_t,
@@ -2475,18 +2994,22 @@ pub struct amdf_xdna_api_t {
             out_context: *mut *mut amdf_xdna_context_t,
         ) -> amdf_status_t,
     >,
+    /// Gives the mode and size that were granted.
     pub context_query_info: ::core::option::Option<
         unsafe extern "C" fn(
             context: *mut amdf_xdna_context_t,
             out_info: *mut amdf_xdna_context_info_t,
         ) -> amdf_status_t,
     >,
+    /// `UNSUPPORTED` on a device with no placement mode.
     pub context_query_placement_info: ::core::option::Option<
         unsafe extern "C" fn(
             context: *mut amdf_xdna_context_t,
             out_info: *mut amdf_xdna_context_placement_info_t,
         ) -> amdf_status_t,
     >,
+    /** Lists private scopes, as `instance_enumerate_memory_scopes` does. Their memory serves this
+ context alone.*/
     pub context_enumerate_memory_scopes: ::core::option::Option<
         unsafe extern "C" fn(
             context: *mut amdf_xdna_context_t,
@@ -2495,15 +3018,20 @@ pub struct amdf_xdna_api_t {
             out_count: *mut u32,
         ) -> amdf_status_t,
     >,
+    /** `BUSY` while it has queues. Private memory is not counted, and must go first. A failure keeps
+ the handle.*/
     pub context_destroy: ::core::option::Option<
         unsafe extern "C" fn(context: *mut amdf_xdna_context_t) -> amdf_status_t,
     >,
+    /// Asks the driver for the recorder's present state.
     pub device_query_firmware_trace_info: ::core::option::Option<
         unsafe extern "C" fn(
             device: *mut amdf_device_t,
             out_info: *mut amdf_xdna_firmware_trace_info_t,
         ) -> amdf_status_t,
     >,
+    /** Turns recording on (1, with at least one category) or off (0) for every process, and it stays
+ so after the device is destroyed. Never during a read. Even a failure can change the state.*/
     pub device_configure_firmware_trace: ::core::option::Option<
         unsafe extern "C" fn(
             device: *mut amdf_device_t,
@@ -2511,6 +3039,9 @@ pub struct amdf_xdna_api_t {
             categories: amdf_xdna_firmware_trace_categories_t,
         ) -> amdf_status_t,
     >,
+    /** Decodes events into the buffer without waiting, from position zero for a new recording. Events
+ can be lost. After `BUFFER_TOO_SMALL`, retry from the same position with more room. Any call
+ may overwrite the buffer.*/
     pub device_read_firmware_trace: ::core::option::Option<
         unsafe extern "C" fn(
             device: *mut amdf_device_t,
@@ -2521,30 +3052,37 @@ pub struct amdf_xdna_api_t {
             out_result: *mut amdf_observation_read_result_t,
         ) -> amdf_status_t,
     >,
+    /// Ask before allocating the buffer.
     pub context_query_result_buffer_info: ::core::option::Option<
         unsafe extern "C" fn(
             context: *mut amdf_xdna_context_t,
             out_info: *mut amdf_xdna_result_buffer_info_t,
         ) -> amdf_status_t,
     >,
+    /** Clear and flush the range first. One buffer to a context, and no submission or other result
+ call at the same time. Even after a failure firmware may hold the buffer, so keep the memory.*/
     pub context_attach_result_buffer: ::core::option::Option<
         unsafe extern "C" fn(
             context: *mut amdf_xdna_context_t,
             binding: *const amdf_xdna_result_buffer_binding_t,
         ) -> amdf_status_t,
     >,
+    /** Call once the writers have retired, then invalidate the host's cache. It neither rewinds the
+ buffer nor says how much was written.*/
     pub context_collect_result_buffer: ::core::option::Option<
         unsafe extern "C" fn(
             context: *mut amdf_xdna_context_t,
             binding: *const amdf_xdna_result_buffer_binding_t,
         ) -> amdf_status_t,
     >,
+    /// Call once the writers have retired. Destroying the memory or the context does not detach.
     pub context_detach_result_buffer: ::core::option::Option<
         unsafe extern "C" fn(
             context: *mut amdf_xdna_context_t,
             binding: *const amdf_xdna_result_buffer_binding_t,
         ) -> amdf_status_t,
     >,
+    /// The timers' rate at this moment. It follows the power state, so ask while a context is active.
     pub device_query_timer_clock_info: ::core::option::Option<
         unsafe extern "C" fn(
             device: *mut amdf_device_t,

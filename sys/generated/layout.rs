@@ -351,6 +351,39 @@ const _: () = {
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
     [
+        "Size of amdf_cache_transition_t",
+    ][::core::mem::size_of::<amdf_cache_transition_t>() - 40usize];
+    [
+        "Alignment of amdf_cache_transition_t",
+    ][::core::mem::align_of::<amdf_cache_transition_t>() - 8usize];
+    [
+        "Offset of field: amdf_cache_transition_t::kind",
+    ][::core::mem::offset_of!(amdf_cache_transition_t, kind) - 0usize];
+    [
+        "Offset of field: amdf_cache_transition_t::executor",
+    ][::core::mem::offset_of!(amdf_cache_transition_t, executor) - 4usize];
+    [
+        "Offset of field: amdf_cache_transition_t::operation",
+    ][::core::mem::offset_of!(amdf_cache_transition_t, operation) - 8usize];
+    [
+        "Offset of field: amdf_cache_transition_t::host_operation",
+    ][::core::mem::offset_of!(amdf_cache_transition_t, host_operation) - 12usize];
+    [
+        "Offset of field: amdf_cache_transition_t::host_instruction",
+    ][::core::mem::offset_of!(amdf_cache_transition_t, host_instruction) - 16usize];
+    [
+        "Offset of field: amdf_cache_transition_t::host_fence_before",
+    ][::core::mem::offset_of!(amdf_cache_transition_t, host_fence_before) - 20usize];
+    [
+        "Offset of field: amdf_cache_transition_t::host_fence_after",
+    ][::core::mem::offset_of!(amdf_cache_transition_t, host_fence_after) - 24usize];
+    [
+        "Offset of field: amdf_cache_transition_t::range_granularity",
+    ][::core::mem::offset_of!(amdf_cache_transition_t, range_granularity) - 32usize];
+};
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    [
         "Size of amdf_external_memory_provenance_t",
     ][::core::mem::size_of::<amdf_external_memory_provenance_t>() - 16usize];
     [
@@ -446,6 +479,33 @@ const _: () = {
         "Offset of field: amdf_external_memory_support_t::maximum_byte_length",
     ][::core::mem::offset_of!(amdf_external_memory_support_t, maximum_byte_length)
         - 40usize];
+};
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    [
+        "Size of amdf_memory_scope_info_t",
+    ][::core::mem::size_of::<amdf_memory_scope_info_t>() - 40usize];
+    [
+        "Alignment of amdf_memory_scope_info_t",
+    ][::core::mem::align_of::<amdf_memory_scope_info_t>() - 8usize];
+    [
+        "Offset of field: amdf_memory_scope_info_t::type_",
+    ][::core::mem::offset_of!(amdf_memory_scope_info_t, type_) - 0usize];
+    [
+        "Offset of field: amdf_memory_scope_info_t::structure_size",
+    ][::core::mem::offset_of!(amdf_memory_scope_info_t, structure_size) - 4usize];
+    [
+        "Offset of field: amdf_memory_scope_info_t::next",
+    ][::core::mem::offset_of!(amdf_memory_scope_info_t, next) - 8usize];
+    [
+        "Offset of field: amdf_memory_scope_info_t::kind",
+    ][::core::mem::offset_of!(amdf_memory_scope_info_t, kind) - 16usize];
+    [
+        "Offset of field: amdf_memory_scope_info_t::memory_profile_count",
+    ][::core::mem::offset_of!(amdf_memory_scope_info_t, memory_profile_count) - 20usize];
+    [
+        "Offset of field: amdf_memory_scope_info_t::physical_endpoint_id",
+    ][::core::mem::offset_of!(amdf_memory_scope_info_t, physical_endpoint_id) - 24usize];
 };
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
@@ -702,33 +762,6 @@ const _: () = {
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
     [
-        "Size of amdf_memory_scope_info_t",
-    ][::core::mem::size_of::<amdf_memory_scope_info_t>() - 40usize];
-    [
-        "Alignment of amdf_memory_scope_info_t",
-    ][::core::mem::align_of::<amdf_memory_scope_info_t>() - 8usize];
-    [
-        "Offset of field: amdf_memory_scope_info_t::type_",
-    ][::core::mem::offset_of!(amdf_memory_scope_info_t, type_) - 0usize];
-    [
-        "Offset of field: amdf_memory_scope_info_t::structure_size",
-    ][::core::mem::offset_of!(amdf_memory_scope_info_t, structure_size) - 4usize];
-    [
-        "Offset of field: amdf_memory_scope_info_t::next",
-    ][::core::mem::offset_of!(amdf_memory_scope_info_t, next) - 8usize];
-    [
-        "Offset of field: amdf_memory_scope_info_t::kind",
-    ][::core::mem::offset_of!(amdf_memory_scope_info_t, kind) - 16usize];
-    [
-        "Offset of field: amdf_memory_scope_info_t::memory_profile_count",
-    ][::core::mem::offset_of!(amdf_memory_scope_info_t, memory_profile_count) - 20usize];
-    [
-        "Offset of field: amdf_memory_scope_info_t::physical_endpoint_id",
-    ][::core::mem::offset_of!(amdf_memory_scope_info_t, physical_endpoint_id) - 24usize];
-};
-#[allow(clippy::unnecessary_operation, clippy::identity_op)]
-const _: () = {
-    [
         "Size of amdf_memory_create_info_t",
     ][::core::mem::size_of::<amdf_memory_create_info_t>() - 80usize];
     [
@@ -975,39 +1008,6 @@ const _: () = {
     [
         "Offset of field: amdf_memory_map_info_t::flags",
     ][::core::mem::offset_of!(amdf_memory_map_info_t, flags) - 32usize];
-};
-#[allow(clippy::unnecessary_operation, clippy::identity_op)]
-const _: () = {
-    [
-        "Size of amdf_cache_transition_t",
-    ][::core::mem::size_of::<amdf_cache_transition_t>() - 40usize];
-    [
-        "Alignment of amdf_cache_transition_t",
-    ][::core::mem::align_of::<amdf_cache_transition_t>() - 8usize];
-    [
-        "Offset of field: amdf_cache_transition_t::kind",
-    ][::core::mem::offset_of!(amdf_cache_transition_t, kind) - 0usize];
-    [
-        "Offset of field: amdf_cache_transition_t::executor",
-    ][::core::mem::offset_of!(amdf_cache_transition_t, executor) - 4usize];
-    [
-        "Offset of field: amdf_cache_transition_t::operation",
-    ][::core::mem::offset_of!(amdf_cache_transition_t, operation) - 8usize];
-    [
-        "Offset of field: amdf_cache_transition_t::host_operation",
-    ][::core::mem::offset_of!(amdf_cache_transition_t, host_operation) - 12usize];
-    [
-        "Offset of field: amdf_cache_transition_t::host_instruction",
-    ][::core::mem::offset_of!(amdf_cache_transition_t, host_instruction) - 16usize];
-    [
-        "Offset of field: amdf_cache_transition_t::host_fence_before",
-    ][::core::mem::offset_of!(amdf_cache_transition_t, host_fence_before) - 20usize];
-    [
-        "Offset of field: amdf_cache_transition_t::host_fence_after",
-    ][::core::mem::offset_of!(amdf_cache_transition_t, host_fence_after) - 24usize];
-    [
-        "Offset of field: amdf_cache_transition_t::range_granularity",
-    ][::core::mem::offset_of!(amdf_cache_transition_t, range_granularity) - 32usize];
 };
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
@@ -2421,30 +2421,6 @@ const _: () = {
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
     [
-        "Size of amdf_gpu_kernel_command_t",
-    ][::core::mem::size_of::<amdf_gpu_kernel_command_t>() - 32usize];
-    [
-        "Alignment of amdf_gpu_kernel_command_t",
-    ][::core::mem::align_of::<amdf_gpu_kernel_command_t>() - 8usize];
-    [
-        "Offset of field: amdf_gpu_kernel_command_t::memory",
-    ][::core::mem::offset_of!(amdf_gpu_kernel_command_t, memory) - 0usize];
-    [
-        "Offset of field: amdf_gpu_kernel_command_t::access_ordinal",
-    ][::core::mem::offset_of!(amdf_gpu_kernel_command_t, access_ordinal) - 8usize];
-    [
-        "Offset of field: amdf_gpu_kernel_command_t::reserved",
-    ][::core::mem::offset_of!(amdf_gpu_kernel_command_t, reserved) - 12usize];
-    [
-        "Offset of field: amdf_gpu_kernel_command_t::byte_offset",
-    ][::core::mem::offset_of!(amdf_gpu_kernel_command_t, byte_offset) - 16usize];
-    [
-        "Offset of field: amdf_gpu_kernel_command_t::byte_length",
-    ][::core::mem::offset_of!(amdf_gpu_kernel_command_t, byte_length) - 24usize];
-};
-#[allow(clippy::unnecessary_operation, clippy::identity_op)]
-const _: () = {
-    [
         "Size of amdf_gpu_kernel_queue_create_info_t",
     ][::core::mem::size_of::<amdf_gpu_kernel_queue_create_info_t>() - 24usize];
     [
@@ -2469,6 +2445,30 @@ const _: () = {
     ][::core::mem::offset_of!(
         amdf_gpu_kernel_queue_create_info_t, maximum_pending_submission_count
     ) - 20usize];
+};
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    [
+        "Size of amdf_gpu_kernel_command_t",
+    ][::core::mem::size_of::<amdf_gpu_kernel_command_t>() - 32usize];
+    [
+        "Alignment of amdf_gpu_kernel_command_t",
+    ][::core::mem::align_of::<amdf_gpu_kernel_command_t>() - 8usize];
+    [
+        "Offset of field: amdf_gpu_kernel_command_t::memory",
+    ][::core::mem::offset_of!(amdf_gpu_kernel_command_t, memory) - 0usize];
+    [
+        "Offset of field: amdf_gpu_kernel_command_t::access_ordinal",
+    ][::core::mem::offset_of!(amdf_gpu_kernel_command_t, access_ordinal) - 8usize];
+    [
+        "Offset of field: amdf_gpu_kernel_command_t::reserved",
+    ][::core::mem::offset_of!(amdf_gpu_kernel_command_t, reserved) - 12usize];
+    [
+        "Offset of field: amdf_gpu_kernel_command_t::byte_offset",
+    ][::core::mem::offset_of!(amdf_gpu_kernel_command_t, byte_offset) - 16usize];
+    [
+        "Offset of field: amdf_gpu_kernel_command_t::byte_length",
+    ][::core::mem::offset_of!(amdf_gpu_kernel_command_t, byte_length) - 24usize];
 };
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {

@@ -68,3 +68,30 @@ fn command_events_unpack() {
     assert_eq!(event.command_opcode(), 0xbcde);
     assert_eq!(event.command_virtual_context(), 0x9a);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_c_functions_agree() {
+    use std::process::Command;
+
+    let statuses = STATUSES.map(|(domain, code, status)| format!("{{{domain}, {code}, {status}}}"));
+    let targets = TARGETS.map(|([a, b, c], family)| format!("{{{a}, {b}, {c}, {family}}}"));
+    let program = crate::scratch("inline").join("inline");
+    crate::run(
+        crate::c_compiler::compile(include_str!("inline.c"), &program)
+            .args([
+                "-std=c11",
+                concat!("-I", env!("CARGO_MANIFEST_DIR"), "/include"),
+            ])
+            .arg(format!("-DSTATUSES={}", statuses.join(",")))
+            .arg(format!("-DTARGETS={}", targets.join(",")))
+            .arg(format!("-DEVENT_ARGUMENTS={EVENT_ARGUMENTS}")),
+    );
+    crate::run(&mut Command::new(&program));
+    let failed_assertion = Command::new(&program)
+        .current_dir(program.parent().unwrap())
+        .arg("fail")
+        .status()
+        .unwrap();
+    assert_eq!(failed_assertion.code(), None, "amdf_assert must abort");
+}
