@@ -39,6 +39,15 @@ static struct {
   mock_engine_kernel_result_t kernel_result;
 } bench;
 
+// How a fuzzing input starts. Dwords follow, which fill both the ring and the command buffer.
+typedef struct bench_settings_t {
+  uint8_t kind, format_features, gfx_major, gfx_minor, xcc_count, from_buffer, read_index,
+      published;
+  // One byte of the code object is replaced, for the symbol search.
+  uint16_t damage_offset;
+  uint8_t damage, dispatch_timestamps;
+} bench_settings_t;
+
 static bool rule_seen[RULE_COUNT];
 
 static inline void* at(uint64_t address) { return bench.memory + (address - DATA); }

@@ -1,4 +1,6 @@
 // Runs hand-written packets through the engines, and trips every rule.
+//
+// Given a folder, it also writes each case there as a seed for fuzz.c.
 #include "bench.h"
 
 static int failures;
@@ -15,8 +17,29 @@ static void check(bool holds, const char* text, int line) {
   CHECK((run) == MOCK_STEP_##step && bench.violations == 1 && strcmp(bench.rule, name) == 0)
 #define WORDS(...) (const uint32_t[]){__VA_ARGS__}, sizeof((const uint32_t[]){__VA_ARGS__}) / 4
 
+static const char* seed_folder;
+
+static void save_seed(const uint32_t* words, size_t count) {
+  static int seeds;
+  if (!seed_folder) return;
+  char path[4096];
+  snprintf(path, sizeof path, "%s/seed-%d", seed_folder, seeds++);
+  const mock_engine_config_t* config = &bench.engine.config;
+  const bench_settings_t settings = {
+      .kind = config->kind,
+      .format_features = (uint8_t)config->format_features,
+      .gfx_major = (uint8_t)(config->gfx_major - 9),
+      .published = config->kind == MOCK_ENGINE_AQL ? 1 : 64,
+      .from_buffer = 1,
+  };
+  FILE* file = fopen(path, "wb");
+  CHECK(file && fwrite(&settings, sizeof settings, 1, file) == 1 &&
+        fwrite(words, 4, count, file) == count && fclose(file) == 0);
+}
+
 // Appends to the ring, wrapping blindly, and runs it.
 static mock_step_t publish(const uint32_t* words, size_t count) {
+  save_seed(words, count);
   const mock_engine_kind_t kind = bench.engine.config.kind;
   const bool is_aql = kind == MOCK_ENGINE_AQL;
   const uint64_t first = is_aql                     ? 16 * bench.write_index
@@ -30,6 +53,7 @@ static mock_step_t publish(const uint32_t* words, size_t count) {
 }
 
 static uint32_t place(const uint32_t* words, size_t count) {
+  save_seed(words, count);
   memcpy(at(CODE), words, 4 * count);
   return (uint32_t)count;
 }
@@ -250,7 +274,8 @@ static void test_xdna(void) {
   REFUSED(kNpu, "xdna_register_address", TXN(1, REGISTER(2 << 25, 0)));
 }
 
-int main(void) {
+int main(int argc, char** argv) {
+  if (argc > 1) seed_folder = argv[1];
   test_sdma();
   test_rings();
   test_pm4();

@@ -1,0 +1,5 @@
+//! The mock provider: its engines, its Rust controls and its exported form.
+#![cfg(target_os = "linux")]
+
+mod c_program;
+mod engines;
