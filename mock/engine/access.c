@@ -25,7 +25,7 @@ static mock_step_t engine_page_fault(mock_engine_t* engine, uint64_t address, ui
   const char* needed = access & MOCK_ENGINE_EXECUTE ? "executable"
                        : access & MOCK_ENGINE_WRITE ? "writable"
                                                     : "readable";
-  engine_report(engine, "device_page_fault", "address 0x%" PRIx64 " is not in live, %s memory",
+  engine_report(engine, "device-page-fault", "address 0x%" PRIx64 " is not in live, %s memory",
                 address, needed);
   return MOCK_STEP_PAGE_FAULT;
 }
@@ -80,7 +80,7 @@ MOCK_INTERNAL mock_step_t engine_copy(mock_engine_t* engine, uint64_t target, ui
     if (!piece) return engine_page_fault(engine, target + done, MOCK_ENGINE_WRITE);
     // Distinct addresses can still alias one backing.
     if (engine_overlaps((uintptr_t)from, (uintptr_t)to, piece)) {
-      return engine_report(engine, "copy_aliased",
+      return engine_report(engine, "copy-aliased",
                            "0x%" PRIx64 " and 0x%" PRIx64 " of one copy share their backing",
                            source + done, target + done);
     }

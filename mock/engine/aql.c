@@ -2,7 +2,7 @@
 #include "execute.h"
 
 static mock_step_t aql_read_signal(mock_engine_t* engine, uint64_t address, aql_signal_t* out) {
-  engine_flaw_t flaw = {"aql_signal_malformed", "it is not 64-aligned"};
+  engine_flaw_t flaw = {"aql-signal-malformed", "it is not 64-aligned"};
   if (address % 64 == 0) {
     // Word by word, because the host and other queues may be updating the value.
     uint32_t d[ENGINE_WINDOW_DWORDS];
@@ -47,7 +47,7 @@ static mock_step_t aql_wait(mock_engine_t* engine, const aql_packet_t* packet) {
 
 static mock_step_t aql_dispatch(mock_engine_t* engine, const aql_packet_t* packet) {
   if (packet->acquire == AQL_SCOPE_NONE && !engine->state.acquired) {
-    engine_report(engine, "aql_missing_acquire",
+    engine_report(engine, "aql-missing-acquire",
                   "a dispatch runs with no acquire fence since the last wait");
   }
   engine->state.acquired = engine->state.unreleased_writes = true;
@@ -57,7 +57,7 @@ static mock_step_t aql_dispatch(mock_engine_t* engine, const aql_packet_t* packe
   aql_signal_t signal = {0};
   ENGINE_TRY(aql_read_signal(engine, packet->completion, &signal));
   if (signal.start_ticks || signal.end_ticks) {
-    engine_report(engine, "aql_stale_timestamps",
+    engine_report(engine, "aql-stale-timestamps",
                   "signal 0x%" PRIx64 " times a dispatch, but bytes 32 to 47 were not zeroed",
                   packet->completion);
   }
@@ -75,7 +75,7 @@ static mock_step_t aql_complete(mock_engine_t* engine, const aql_packet_t* packe
   aql_signal_t signal;
   ENGINE_TRY(aql_read_signal(engine, packet->completion, &signal));
   if (engine->state.unreleased_writes) {
-    engine_report(engine, "aql_missing_release",
+    engine_report(engine, "aql-missing-release",
                   "signal 0x%" PRIx64 " completes a dispatch with no release fence in between",
                   packet->completion);
     engine->state.unreleased_writes = false;

@@ -11,7 +11,7 @@ enum { AQL_VENDOR_CARRIER = 1, AQL_VENDOR_BARRIER_VALUE = 2 };
 enum { AQL_WORKGROUP_LIMIT = 1024 };
 
 #define AQL_REQUIRE_RESERVED(is_zero) \
-  ENGINE_REQUIRE(is_zero, "aql_reserved_bits", "a reserved field is not zero")
+  ENGINE_REQUIRE(is_zero, "aql-reserved-bits", "a reserved field is not zero")
 
 static engine_flaw_t aql_decode_dispatch(const uint32_t* d, mock_engine_dispatch_t* out) {
   *out = (mock_engine_dispatch_t){
@@ -24,20 +24,20 @@ static engine_flaw_t aql_decode_dispatch(const uint32_t* d, mock_engine_dispatch
       .kernarg_address = engine_u64(d + 10),
   };
   AQL_REQUIRE_RESERVED(d[2] >> 16 == 0 && engine_u64(d + 12) == 0);
-  ENGINE_REQUIRE(out->dimensions >= 1 && out->dimensions <= 3, "aql_dispatch_geometry",
+  ENGINE_REQUIRE(out->dimensions >= 1 && out->dimensions <= 3, "aql-dispatch-geometry",
                  "a dispatch has 1 to 3 dimensions");
   uint64_t workitems = 1;
   for (uint32_t axis = 0; axis < 3; ++axis) {
-    ENGINE_REQUIRE(out->workgroup[axis] > 0 && out->grid[axis] > 0, "aql_dispatch_geometry",
+    ENGINE_REQUIRE(out->workgroup[axis] > 0 && out->grid[axis] > 0, "aql-dispatch-geometry",
                    "a workgroup or grid size is zero");
     ENGINE_REQUIRE(axis < out->dimensions || (out->workgroup[axis] == 1 && out->grid[axis] == 1),
-                   "aql_dispatch_geometry", "an unused dimension must have size 1");
+                   "aql-dispatch-geometry", "an unused dimension must have size 1");
     workitems *= out->workgroup[axis];
   }
-  ENGINE_REQUIRE(workitems <= AQL_WORKGROUP_LIMIT, "aql_dispatch_geometry",
+  ENGINE_REQUIRE(workitems <= AQL_WORKGROUP_LIMIT, "aql-dispatch-geometry",
                  "a workgroup exceeds 1024 work-items");
   ENGINE_REQUIRE(out->descriptor_address % 64 == 0 && out->kernarg_address % 16 == 0,
-                 "aql_misaligned", "a descriptor must be 64-aligned and kernargs 16-aligned");
+                 "aql-misaligned", "a descriptor must be 64-aligned and kernargs 16-aligned");
   return ENGINE_NO_FLAW;
 }
 
@@ -48,17 +48,17 @@ static engine_flaw_t aql_decode_barrier(const uint32_t* d, aql_packet_t* out) {
     out->dependencies[i] = engine_u64(d + 2 + 2 * i);
     any |= out->dependencies[i];
   }
-  ENGINE_REQUIRE(any || out->op == AQL_BARRIER_AND, "aql_bad_field",
+  ENGINE_REQUIRE(any || out->op == AQL_BARRIER_AND, "aql-bad-field",
                  "a barrier-OR without a dependency never passes");
   return ENGINE_NO_FLAW;
 }
 
 static engine_flaw_t aql_decode_barrier_value(const uint32_t* d, uint64_t features,
                                               aql_packet_t* out) {
-  ENGINE_REQUIRE(features & AQL_FEATURE_BARRIER_VALUE, "aql_missing_feature",
+  ENGINE_REQUIRE(features & AQL_FEATURE_BARRIER_VALUE, "aql-missing-feature",
                  "the packet needs the BARRIER_VALUE feature");
   AQL_REQUIRE_RESERVED(d[1] == 0 && engine_all_zero(d + 9, 5));
-  ENGINE_REQUIRE(d[8] <= AQL_GREATER_EQUAL, "aql_bad_field", "the condition is unknown");
+  ENGINE_REQUIRE(d[8] <= AQL_GREATER_EQUAL, "aql-bad-field", "the condition is unknown");
   out->op = AQL_BARRIER_VALUE;
   out->dependencies[0] = engine_u64(d + 2);
   out->reference = (int64_t)engine_u64(d + 4);
@@ -74,7 +74,7 @@ static engine_flaw_t aql_decode_carrier(const uint32_t* d, const mock_engine_con
   out->op = AQL_CARRIER;
   const engine_flaw_t flaw = pm4_decode(d + 1, config, &out->call);
   if (flaw.rule) return flaw;
-  ENGINE_REQUIRE(out->call.op == PM4_INDIRECT_BUFFER && d[5] == remaining_dwords, "aql_bad_field",
+  ENGINE_REQUIRE(out->call.op == PM4_INDIRECT_BUFFER && d[5] == remaining_dwords, "aql-bad-field",
                  "a PM4 carrier holds an INDIRECT_BUFFER and then the value 10");
   return ENGINE_NO_FLAW;
 }
@@ -89,7 +89,7 @@ MOCK_INTERNAL engine_flaw_t aql_decode(const uint32_t* d, const mock_engine_conf
   };
   AQL_REQUIRE_RESERVED(engine_bits(d[0], 15, 13) == 0);
   ENGINE_REQUIRE(out->acquire <= AQL_SCOPE_SYSTEM && out->release <= AQL_SCOPE_SYSTEM,
-                 "aql_bad_field", "a fence scope is unknown");
+                 "aql-bad-field", "a fence scope is unknown");
   switch (d[0] & 0xff) {
     case AQL_TYPE_DISPATCH:
       out->op = AQL_DISPATCH;
@@ -107,14 +107,14 @@ MOCK_INTERNAL engine_flaw_t aql_decode(const uint32_t* d, const mock_engine_conf
       }
       break;
   }
-  return (engine_flaw_t){"aql_unknown_packet", "the packet type is not part of AQL format 1"};
+  return (engine_flaw_t){"aql-unknown-packet", "the packet type is not part of AQL format 1"};
 }
 
 MOCK_INTERNAL engine_flaw_t aql_decode_signal(const uint32_t* d, aql_signal_t* out) {
   const uint64_t user_kind = 1;
   *out = (aql_signal_t){(int64_t)engine_u64(d + 2), engine_u64(d + 8), engine_u64(d + 10)};
-  ENGINE_REQUIRE(engine_u64(d) == user_kind, "aql_signal_malformed", "its kind is not 1");
-  ENGINE_REQUIRE(engine_all_zero(d + 4, 4) && engine_all_zero(d + 12, 4), "aql_signal_malformed",
+  ENGINE_REQUIRE(engine_u64(d) == user_kind, "aql-signal-malformed", "its kind is not 1");
+  ENGINE_REQUIRE(engine_all_zero(d + 4, 4) && engine_all_zero(d + 12, 4), "aql-signal-malformed",
                  "its unused fields are not zero");
   return ENGINE_NO_FLAW;
 }

@@ -10,16 +10,16 @@ static engine_flaw_t dispatch_check(const mock_engine_config_t* config,
   const bool has_64k_of_group_memory = config->gfx_major == 11 || config->gfx_minor != 5;
   ENGINE_REQUIRE(dispatch->private_bytes >= kernel->private_bytes &&
                      dispatch->group_bytes >= kernel->group_bytes,
-                 "aql_segment_size", "the packet gives less private or group memory than it needs");
-  ENGINE_REQUIRE(!has_64k_of_group_memory || dispatch->group_bytes <= 65536, "aql_segment_size",
+                 "aql-segment-size", "the packet gives less private or group memory than it needs");
+  ENGINE_REQUIRE(!has_64k_of_group_memory || dispatch->group_bytes <= 65536, "aql-segment-size",
                  "the packet asks for more than 64 KiB of group memory");
-  ENGINE_REQUIRE(dispatch->private_bytes <= config->scratch_bytes_per_workitem, "aql_scratch",
+  ENGINE_REQUIRE(dispatch->private_bytes <= config->scratch_bytes_per_workitem, "aql-scratch",
                  "its private segment exceeds the scratch that the queue was created with");
-  ENGINE_REQUIRE(kernel->wavefront == 64 || config->gfx_major >= 10, "aql_descriptor",
+  ENGINE_REQUIRE(kernel->wavefront == 64 || config->gfx_major >= 10, "aql-descriptor",
                  "it was built for 32-wide wavefronts, which gfx9 lacks");
   ENGINE_REQUIRE((dispatch->descriptor_address + (uint64_t)kernel->entry_offset) % 256 == 0,
-                 "aql_descriptor", "its entry is not 256-aligned");
-  ENGINE_REQUIRE(kernel->kernarg_bytes <= DISPATCH_KERNARG_CAPACITY, "aql_descriptor",
+                 "aql-descriptor", "its entry is not 256-aligned");
+  ENGINE_REQUIRE(kernel->kernarg_bytes <= DISPATCH_KERNARG_CAPACITY, "aql-descriptor",
                  "its arguments exceed the mock's limit of 16 KiB");
   return ENGINE_NO_FLAW;
 }
@@ -31,7 +31,7 @@ MOCK_INTERNAL mock_step_t aql_run_dispatch(mock_engine_t* engine, mock_engine_di
 
   char name[DISPATCH_NAME_CAPACITY];
   if (!engine_find_kernel_name(engine, dispatch.descriptor_address, name, sizeof name)) {
-    return engine_report(engine, "aql_kernel_unnamed",
+    return engine_report(engine, "aql-kernel-unnamed",
                          "no loaded code object has a NAME.kd symbol at 0x%" PRIx64,
                          dispatch.descriptor_address);
   }
@@ -51,10 +51,10 @@ MOCK_INTERNAL mock_step_t aql_run_dispatch(mock_engine_t* engine, mock_engine_di
       return MOCK_STEP_PROGRESSED;
     case MOCK_ENGINE_KERNEL_UNKNOWN:
       return engine_report(
-          engine, "aql_kernel_without_stand_in",
+          engine, "aql-kernel-without-stand-in",
           "the mock cannot run machine code: register a stand-in for kernel %.160s", name);
     default:
-      engine_report(engine, "aql_kernel_faulted", "the stand-in for kernel %.160s failed", name);
+      engine_report(engine, "aql-kernel-faulted", "the stand-in for kernel %.160s failed", name);
       return MOCK_STEP_PAGE_FAULT;
   }
 }

@@ -31,12 +31,12 @@ static mock_step_t engine_check_publication(mock_engine_t* engine, uint64_t ring
   const bool is_pm4 = engine->config.kind == MOCK_ENGINE_PM4;
   const uint64_t capacity = is_pm4 ? ring_bytes / 4 - 1 : ring_bytes;
   if (write_index - read_index > capacity) {
-    return engine_report(engine, "ring_overrun",
+    return engine_report(engine, "ring-overrun",
                          "write index %" PRIu64 " is not within %" PRIu64 " of read index %" PRIu64,
                          write_index, capacity, read_index);
   }
   if (write_index % (is_pm4 ? 8 : 4)) {
-    return engine_report(engine, "ring_publication_misaligned",
+    return engine_report(engine, "ring-publication-misaligned",
                          "write index %" PRIu64 " is not a multiple of %s", write_index,
                          is_pm4 ? "8 dwords" : "4 bytes");
   }

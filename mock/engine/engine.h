@@ -86,27 +86,27 @@ typedef struct mock_engine_host_t {
   bool (*record_timer)(void* context, uint32_t id, uint64_t ticks);
   // Runs the stand-in registered as `dispatch->name` (AQL only).
   mock_engine_kernel_result_t (*run_kernel)(void* context, const mock_engine_dispatch_t* dispatch);
-  // `rule` is a string literal such as "sdma_copy_overlap"; `message` is valid during the call.
+  // `rule` is a string literal such as "sdma-copy-overlap"; `message` is valid during the call.
   // Execution goes on after a violation that hardware would not notice, such as missing cache work.
   void (*violation)(void* context, const char* rule, const char* message);
 } mock_engine_host_t;
 
 // Every rule that an engine can report, for an array initialiser.
 #define MOCK_ENGINE_RULES                                                                          \
-  "aql_bad_field", "aql_carrier_dma", "aql_carrier_repeats", "aql_descriptor",                     \
-      "aql_dispatch_geometry", "aql_kernel_faulted", "aql_kernel_unnamed",                         \
-      "aql_kernel_without_stand_in", "aql_misaligned", "aql_missing_acquire",                      \
-      "aql_missing_feature", "aql_missing_release", "aql_reserved_bits", "aql_scratch",            \
-      "aql_segment_size", "aql_signal_malformed", "aql_stale_timestamps", "aql_unknown_packet",    \
-      "copy_aliased", "device_page_fault", "packet_truncated", "pm4_acquire_layout",               \
-      "pm4_bad_field", "pm4_copy_overlap", "pm4_count_limit", "pm4_dma_not_drained", "pm4_length", \
-      "pm4_misaligned", "pm4_missing_acquire", "pm4_missing_release", "pm4_nested_call",           \
-      "pm4_predication", "pm4_reserved_bits", "pm4_unknown_packet", "ring_overrun",                \
-      "ring_publication_misaligned", "ring_wrap_straddled", "sdma_bad_field", "sdma_copy_overlap", \
-      "sdma_count_limit", "sdma_fence_bits", "sdma_misaligned", "sdma_missing_acquire",            \
-      "sdma_missing_feature", "sdma_missing_release", "sdma_reserved_bits", "sdma_scope_bits",     \
-      "sdma_unknown_packet", "xdna_ddr_patch", "xdna_header", "xdna_op_size",                      \
-      "xdna_register_address", "xdna_unknown_op", "xdna_unsupported_op"
+  "aql-bad-field", "aql-carrier-dma", "aql-carrier-repeats", "aql-descriptor",                     \
+      "aql-dispatch-geometry", "aql-kernel-faulted", "aql-kernel-unnamed",                         \
+      "aql-kernel-without-stand-in", "aql-misaligned", "aql-missing-acquire",                      \
+      "aql-missing-feature", "aql-missing-release", "aql-reserved-bits", "aql-scratch",            \
+      "aql-segment-size", "aql-signal-malformed", "aql-stale-timestamps", "aql-unknown-packet",    \
+      "copy-aliased", "device-page-fault", "packet-truncated", "pm4-acquire-layout",               \
+      "pm4-bad-field", "pm4-copy-overlap", "pm4-count-limit", "pm4-dma-not-drained", "pm4-length", \
+      "pm4-misaligned", "pm4-missing-acquire", "pm4-missing-release", "pm4-nested-call",           \
+      "pm4-predication", "pm4-reserved-bits", "pm4-unknown-packet", "ring-overrun",                \
+      "ring-publication-misaligned", "ring-wrap-straddled", "sdma-bad-field", "sdma-copy-overlap", \
+      "sdma-count-limit", "sdma-fence-bits", "sdma-misaligned", "sdma-missing-acquire",            \
+      "sdma-missing-feature", "sdma-missing-release", "sdma-reserved-bits", "sdma-scope-bits",     \
+      "sdma-unknown-packet", "xdna-ddr-patch", "xdna-header", "xdna-op-size",                      \
+      "xdna-register-address", "xdna-unknown-op", "xdna-unsupported-op"
 
 typedef struct mock_engine_config_t {
   mock_engine_kind_t kind;

@@ -13,7 +13,7 @@ static void pm4_track_caches(mock_engine_t* engine, const pm4_packet_t* packet) 
   if (packet->writes_back && !state->undrained_dma) state->unreleased_writes = false;
   if (packet->op == PM4_DMA_DRAIN) state->undrained_dma = false;
   if (packet->op == PM4_DMA_COPY && !state->acquired) {
-    engine_report(engine, "pm4_missing_acquire",
+    engine_report(engine, "pm4-missing-acquire",
                   "DMA_DATA reads memory with no invalidating ACQUIRE_MEM since the last wait");
     state->acquired = true;
   }
@@ -22,10 +22,10 @@ static void pm4_track_caches(mock_engine_t* engine, const pm4_packet_t* packet) 
   }
   if (engine->config.kind != MOCK_ENGINE_PM4 || !pm4_is_completion(packet)) return;
   if (state->undrained_dma) {
-    engine_report(engine, "pm4_dma_not_drained",
+    engine_report(engine, "pm4-dma-not-drained",
                   "a completion write follows DMA_DATA with no zero-byte drain in between");
   } else if (state->unreleased_writes) {
-    engine_report(engine, "pm4_missing_release",
+    engine_report(engine, "pm4-missing-release",
                   "a completion write follows the DMA_DATA drain with no cache write-back");
   }
   state->undrained_dma = state->unreleased_writes = false;
@@ -57,10 +57,10 @@ static mock_step_t pm4_run(mock_engine_t* engine, const engine_stream_t* stream,
     case PM4_WAIT:
       return engine_poll(engine, &packet->poll);
     case PM4_INDIRECT_BUFFER:
-      return engine_report(engine, "pm4_nested_call",
+      return engine_report(engine, "pm4-nested-call",
                            "INDIRECT_BUFFER inside a called or kernel-published buffer");
     case PM4_PRED_EXEC:
-      return engine_report(engine, "pm4_predication", "PRED_EXEC outside an AQL carrier");
+      return engine_report(engine, "pm4-predication", "PRED_EXEC outside an AQL carrier");
     case PM4_NOP:
     case PM4_DMA_DRAIN:
     case PM4_PARTIAL_FLUSH:
@@ -85,12 +85,12 @@ static mock_step_t pm4_run_carried(mock_engine_t* engine, const engine_stream_t*
   mock_engine_state_t* state = &engine->state;
   const bool runs_once = state->call.position < state->call.predicated_end;
   if (packet->op == PM4_DMA_COPY || packet->op == PM4_DMA_FILL || packet->op == PM4_DMA_DRAIN) {
-    return engine_report(engine, "aql_carrier_dma", "an AQL carrier may not hold DMA_DATA");
+    return engine_report(engine, "aql-carrier-dma", "an AQL carrier may not hold DMA_DATA");
   }
   if (packet->op == PM4_PRED_EXEC) {
     const uint32_t body_dwords = (uint32_t)packet->bytes / 4;
     if (runs_once || *dwords + body_dwords > stream->dwords) {
-      return engine_report(engine, "pm4_predication", "PRED_EXEC nests or runs past its buffer");
+      return engine_report(engine, "pm4-predication", "PRED_EXEC nests or runs past its buffer");
     }
     if (state->call.xcc == 0) {
       state->call.predicated_end = state->call.position + *dwords + body_dwords;
@@ -101,7 +101,7 @@ static mock_step_t pm4_run_carried(mock_engine_t* engine, const engine_stream_t*
   }
   const bool stores = packet->op == PM4_WRITE_DATA || packet->data != PM4_DATA_NONE;
   if (stores && !runs_once && state->call.xcc == 1) {
-    engine_report(engine, "aql_carrier_repeats",
+    engine_report(engine, "aql-carrier-repeats",
                   "a store to 0x%" PRIx64 " has no PRED_EXEC prefix and runs on all %" PRIu32
                   " XCCs",
                   packet->target, engine->config.xcc_count);

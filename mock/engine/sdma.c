@@ -15,7 +15,7 @@ static void sdma_track_caches(mock_engine_t* engine, sdma_op_t op) {
     case SDMA_COPY:
     case SDMA_COPY_RECT:
       if (!state->acquired) {
-        engine_report(engine, "sdma_missing_acquire",
+        engine_report(engine, "sdma-missing-acquire",
                       "a copy reads memory with no GCR acquire since the last wait");
       }
       state->acquired = true;
@@ -28,7 +28,7 @@ static void sdma_track_caches(mock_engine_t* engine, sdma_op_t op) {
       break;
     case SDMA_FENCE:
       if (state->unreleased_writes) {
-        engine_report(engine, "sdma_missing_release",
+        engine_report(engine, "sdma-missing-release",
                       "a fence follows writes with no GCR release in between");
       }
       state->unreleased_writes = false;

@@ -21,12 +21,12 @@ static const uint32_t kSdmaHeaderScope = 3u << 24;
 static const uint32_t kSdmaCopyScope = 3u << 26 | 3u << 18;
 
 #define SDMA_REQUIRE_RESERVED(bits) \
-  ENGINE_REQUIRE((bits) == 0, "sdma_reserved_bits", "a reserved bit is set")
+  ENGINE_REQUIRE((bits) == 0, "sdma-reserved-bits", "a reserved bit is set")
 
 // Scope fields must say "system" where the queue has them, and be zero elsewhere.
 #define SDMA_REQUIRE_SCOPE(word, field, features)                                              \
   ENGINE_REQUIRE(((word) & (field)) == ((features) & SDMA_FEATURE_MEMORY_SCOPE ? (field) : 0), \
-                 "sdma_scope_bits", "scope fields must be 3 with MEMORY_SCOPE and 0 without")
+                 "sdma-scope-bits", "scope fields must be 3 with MEMORY_SCOPE and 0 without")
 
 static uint32_t sdma_no_prior_dependency(uint64_t features, unsigned bit) {
   return features & SDMA_FEATURE_MEMORY_SCOPE ? 1u << bit : 0;
@@ -62,8 +62,8 @@ static engine_flaw_t sdma_decode_copy(const uint32_t* d, uint64_t features, sdma
   SDMA_REQUIRE_SCOPE(d[2], kSdmaCopyScope, features);
   SDMA_REQUIRE_RESERVED((d[0] & ~(0xffff | sdma_no_prior_dependency(features, 28))) |
                         (d[2] & ~kSdmaCopyScope));
-  ENGINE_REQUIRE(out->bytes <= SDMA_COUNT_LIMIT, "sdma_count_limit", "a copy exceeds 4 MiB");
-  ENGINE_REQUIRE(!engine_overlaps(out->source, out->target, out->bytes), "sdma_copy_overlap",
+  ENGINE_REQUIRE(out->bytes <= SDMA_COUNT_LIMIT, "sdma-count-limit", "a copy exceeds 4 MiB");
+  ENGINE_REQUIRE(!engine_overlaps(out->source, out->target, out->bytes), "sdma-copy-overlap",
                  "the source and destination of a copy overlap");
   return ENGINE_NO_FLAW;
 }
@@ -87,7 +87,7 @@ static uint64_t sdma_decode_rect_side(const uint32_t* d, sdma_rect_layout_t layo
 }
 
 static engine_flaw_t sdma_decode_rect(const uint32_t* d, uint64_t features, sdma_packet_t* out) {
-  ENGINE_REQUIRE(features & SDMA_FEATURE_RECT, "sdma_missing_feature",
+  ENGINE_REQUIRE(features & SDMA_FEATURE_RECT, "sdma-missing-feature",
                  "a rectangular copy needs the COPY_LINEAR_RECT feature");
   const bool wide = features & SDMA_FEATURE_RECT_WIDE;
   const sdma_rect_layout_t layout =
@@ -96,7 +96,7 @@ static engine_flaw_t sdma_decode_rect(const uint32_t* d, uint64_t features, sdma
   SDMA_REQUIRE_SCOPE(d[12], kSdmaCopyScope, wide ? features : 0);
   SDMA_REQUIRE_RESERVED((d[0] & 0x1fff0000 & ~sdma_no_prior_dependency(features, 28)) |
                         (d[12] & ~kSdmaCopyScope) >> (layout.z_high + 1));
-  ENGINE_REQUIRE(d[0] >> 29 <= 4, "sdma_bad_field", "a rectangle's elements exceed 16 bytes");
+  ENGINE_REQUIRE(d[0] >> 29 <= 4, "sdma-bad-field", "a rectangle's elements exceed 16 bytes");
   const uint64_t element_bytes = 1u << (d[0] >> 29);
   out->op = SDMA_COPY_RECT;
   out->source = sdma_decode_rect_side(d + 1, layout, element_bytes, &out->source_pitch);
@@ -106,12 +106,12 @@ static engine_flaw_t sdma_decode_rect(const uint32_t* d, uint64_t features, sdma
   out->slices = engine_bits(d[12], layout.z_high, 0) + 1;
   uint64_t alignment = d[1] | d[6] | out->source_pitch.row | out->target_pitch.row;
   if (out->slices > 1) alignment |= out->source_pitch.slice | out->target_pitch.slice;
-  ENGINE_REQUIRE(alignment % 4 == 0, "sdma_misaligned",
+  ENGINE_REQUIRE(alignment % 4 == 0, "sdma-misaligned",
                  "a rectangle's bases and pitches must be multiples of 4");
   const uint64_t slice_bytes = out->target_pitch.row * (out->rows - 1) + out->bytes;
   ENGINE_REQUIRE((out->rows == 1 || out->bytes <= out->target_pitch.row) &&
                      (out->slices == 1 || slice_bytes <= out->target_pitch.slice),
-                 "sdma_copy_overlap", "the destination rows of a rectangle overlap each other");
+                 "sdma-copy-overlap", "the destination rows of a rectangle overlap each other");
   return ENGINE_NO_FLAW;
 }
 
@@ -122,7 +122,7 @@ static engine_flaw_t sdma_decode_write(const uint32_t* d, uint64_t features, sdm
   out->bytes = 4 * (engine_bits(d[3], 19, 0) + 1);
   SDMA_REQUIRE_SCOPE(d[3], scope, features);
   SDMA_REQUIRE_RESERVED(d[0] >> 16 | (d[3] & ~scope) >> 20);
-  ENGINE_REQUIRE(out->target % 4 == 0, "sdma_misaligned", "a write must be 4-aligned");
+  ENGINE_REQUIRE(out->target % 4 == 0, "sdma-misaligned", "a write must be 4-aligned");
   return ENGINE_NO_FLAW;
 }
 
@@ -135,10 +135,10 @@ static engine_flaw_t sdma_decode_fill(const uint32_t* d, uint64_t features, sdma
   SDMA_REQUIRE_SCOPE(d[0], kSdmaHeaderScope, features);
   SDMA_REQUIRE_RESERVED(d[0] & 0x3fff0000 &
                         ~(kSdmaHeaderScope | sdma_no_prior_dependency(features, 29)));
-  ENGINE_REQUIRE(d[0] >> 30 == 2, "sdma_bad_field", "a fill must use a dword pattern");
-  ENGINE_REQUIRE(out->target % 4 == 0 && (d[4] % 4 == 3 || d[4] % 4 == 0), "sdma_misaligned",
+  ENGINE_REQUIRE(d[0] >> 30 == 2, "sdma-bad-field", "a fill must use a dword pattern");
+  ENGINE_REQUIRE(out->target % 4 == 0 && (d[4] % 4 == 3 || d[4] % 4 == 0), "sdma-misaligned",
                  "a fill's address and length must be multiples of 4");
-  ENGINE_REQUIRE(out->bytes <= SDMA_COUNT_LIMIT, "sdma_count_limit", "a fill exceeds 4 MiB");
+  ENGINE_REQUIRE(out->bytes <= SDMA_COUNT_LIMIT, "sdma-count-limit", "a fill exceeds 4 MiB");
   return ENGINE_NO_FLAW;
 }
 
@@ -152,9 +152,9 @@ static engine_flaw_t sdma_decode_fence(const uint32_t* d, uint64_t features, sdm
   out->target = engine_u64(d + 1);
   out->value = d[3];
   SDMA_REQUIRE_SCOPE(d[0], kSdmaHeaderScope, features);
-  ENGINE_REQUIRE((d[0] & 0xffff0000 & ~kSdmaHeaderScope) == expected, "sdma_fence_bits",
+  ENGINE_REQUIRE((d[0] & 0xffff0000 & ~kSdmaHeaderScope) == expected, "sdma-fence-bits",
                  "a fence's memory-type and system bits do not match the format features");
-  ENGINE_REQUIRE(out->target % 4 == 0, "sdma_misaligned", "a fence must be 4-aligned");
+  ENGINE_REQUIRE(out->target % 4 == 0, "sdma-misaligned", "a fence must be 4-aligned");
   return ENGINE_NO_FLAW;
 }
 
@@ -164,7 +164,7 @@ static engine_flaw_t sdma_decode_timestamp(const uint32_t* d, uint64_t features,
   out->target = engine_u64(d + 1);
   SDMA_REQUIRE_SCOPE(d[0], kSdmaHeaderScope, features);
   SDMA_REQUIRE_RESERVED((d[0] & ~kSdmaHeaderScope) >> 16);
-  ENGINE_REQUIRE(out->target % 32 == 0, "sdma_misaligned", "a timestamp must be 32-aligned");
+  ENGINE_REQUIRE(out->target % 32 == 0, "sdma-misaligned", "a timestamp must be 32-aligned");
   return ENGINE_NO_FLAW;
 }
 
@@ -173,12 +173,12 @@ static engine_flaw_t sdma_decode_poll(const uint32_t* d, uint64_t features, sdma
   out->poll = (engine_poll_t){engine_u64(d + 1), engine_bits(d[0], 30, 28), d[3], d[4]};
   SDMA_REQUIRE_SCOPE(d[5], 3u << 28, features);
   SDMA_REQUIRE_RESERVED(engine_bits(d[0], 27, 16) | d[5] >> 30);
-  ENGINE_REQUIRE(d[0] >> 31, "sdma_bad_field", "a poll must read memory, not a register");
-  ENGINE_REQUIRE(out->poll.function <= ENGINE_GREATER, "sdma_bad_field",
+  ENGINE_REQUIRE(d[0] >> 31, "sdma-bad-field", "a poll must read memory, not a register");
+  ENGINE_REQUIRE(out->poll.function <= ENGINE_GREATER, "sdma-bad-field",
                  "a poll's compare function is unknown");
-  ENGINE_REQUIRE(engine_bits(d[5], 27, 16) == 0xfff, "sdma_bad_field",
+  ENGINE_REQUIRE(engine_bits(d[5], 27, 16) == 0xfff, "sdma-bad-field",
                  "a poll with a finite retry count orders nothing");
-  ENGINE_REQUIRE(out->poll.address % 4 == 0, "sdma_misaligned", "a poll must be 4-aligned");
+  ENGINE_REQUIRE(out->poll.address % 4 == 0, "sdma-misaligned", "a poll must be 4-aligned");
   return ENGINE_NO_FLAW;
 }
 
@@ -186,10 +186,10 @@ static engine_flaw_t sdma_decode_gcr(const uint32_t* d, uint64_t features, sdma_
   const uint32_t acquire = 0xc3c0u << 16;
   const uint32_t release = 0x8040u << 16;
   out->op = d[2] == acquire ? SDMA_ACQUIRE : SDMA_RELEASE;
-  ENGINE_REQUIRE(features & SDMA_FEATURE_USER_GCR, "sdma_missing_feature",
+  ENGINE_REQUIRE(features & SDMA_FEATURE_USER_GCR, "sdma-missing-feature",
                  "a GCR packet needs the USER_GCR feature");
   SDMA_REQUIRE_RESERVED(d[0] >> 16 | d[1] | d[3] | d[4]);
-  ENGINE_REQUIRE(d[2] == acquire || d[2] == release, "sdma_bad_field",
+  ENGINE_REQUIRE(d[2] == acquire || d[2] == release, "sdma-bad-field",
                  "a GCR packet must be the whole-cache acquire or release");
   return ENGINE_NO_FLAW;
 }
@@ -217,6 +217,6 @@ MOCK_INTERNAL engine_flaw_t sdma_decode(const uint32_t* d, uint64_t features, sd
     case SDMA_CODE_GCR:
       return sdma_decode_gcr(d, features, out);
     default:
-      return (engine_flaw_t){"sdma_unknown_packet", "the opcode is not part of SDMA format 1"};
+      return (engine_flaw_t){"sdma-unknown-packet", "the opcode is not part of SDMA format 1"};
   }
 }

@@ -21,8 +21,8 @@ MOCK_INTERNAL mock_step_t engine_fetch(mock_engine_t* engine, const engine_strea
 MOCK_INTERNAL mock_step_t engine_check_fit(mock_engine_t* engine, const engine_stream_t* stream,
                                            uint32_t dwords, uint32_t header) {
   if (dwords <= stream->dwords) return MOCK_STEP_PROGRESSED;
-  const engine_flaw_t straddles = {"ring_wrap_straddled", "it straddles the ring's wrap"};
-  const engine_flaw_t truncated = {"packet_truncated", "it runs past the published dwords"};
+  const engine_flaw_t straddles = {"ring-wrap-straddled", "it straddles the ring's wrap"};
+  const engine_flaw_t truncated = {"packet-truncated", "it runs past the published dwords"};
   return engine_accept(engine, stream->ends_at_wrap ? straddles : truncated, header);
 }
 

@@ -16,26 +16,26 @@ static mock_step_t txn_refuse(mock_engine_t* engine, uint64_t offset, engine_fla
 
 static engine_flaw_t txn_check_header(const txn_header_t* header, uint64_t bytes,
                                       uint32_t column_count) {
-  ENGINE_REQUIRE(header->bytes == bytes, "xdna_header",
+  ENGINE_REQUIRE(header->bytes == bytes, "xdna-header",
                  "the header's total length differs from the command's");
   ENGINE_REQUIRE(header->generation == TXN_GENERATION_AIE2P && header->rows == TXN_ROWS &&
                      header->memory_tile_rows == TXN_MEMORY_TILE_ROWS,
-                 "xdna_header", "the header does not describe an AIE2P array");
-  ENGINE_REQUIRE(header->columns >= 1 && header->columns <= column_count, "xdna_header",
+                 "xdna-header", "the header does not describe an AIE2P array");
+  ENGINE_REQUIRE(header->columns >= 1 && header->columns <= column_count, "xdna-header",
                  "the header names no columns, or more than the context has");
   return ENGINE_NO_FLAW;
 }
 
 static engine_flaw_t txn_check_op(const txn_op_t* op, uint32_t column_count) {
-  ENGINE_REQUIRE(op->code != TXN_DDR_PATCH, "xdna_ddr_patch",
+  ENGINE_REQUIRE(op->code != TXN_DDR_PATCH, "xdna-ddr-patch",
                  "DDR_PATCH needs arguments, and libamdf passes none");
-  ENGINE_REQUIRE(op->code != TXN_LOADPDI, "xdna_unsupported_op",
+  ENGINE_REQUIRE(op->code != TXN_LOADPDI, "xdna-unsupported-op",
                  "libamdf gives LOADPDI no PDI to load");
-  ENGINE_REQUIRE(op->code != TXN_READ_REGS, "xdna_unsupported_op",
+  ENGINE_REQUIRE(op->code != TXN_READ_REGS, "xdna-unsupported-op",
                  "the mock does not know the layout of READ_REGS results");
   ENGINE_REQUIRE(op->address % 4 == 0 && op->address >> TXN_COLUMN_SHIFT < column_count &&
                      (op->address >> TXN_ROW_SHIFT & 31) < TXN_ROWS,
-                 "xdna_register_address", "the register is unaligned or outside the context");
+                 "xdna-register-address", "the register is unaligned or outside the context");
   return ENGINE_NO_FLAW;
 }
 
@@ -61,7 +61,7 @@ static mock_step_t txn_validate(mock_engine_t* engine, uint64_t address, uint64_
     offset += op.bytes;
   }
   if (op_count == header.op_count) return MOCK_STEP_PROGRESSED;
-  return engine_report(engine, "xdna_header", "the header counts %" PRIu32 " ops, not %" PRIu32,
+  return engine_report(engine, "xdna-header", "the header counts %" PRIu32 " ops, not %" PRIu32,
                        header.op_count, op_count);
 }
 

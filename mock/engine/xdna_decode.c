@@ -10,8 +10,8 @@ MOCK_INTERNAL engine_flaw_t txn_decode_header(const uint32_t* d, txn_header_t* o
       .op_count = d[2],
       .bytes = d[3],
   };
-  ENGINE_REQUIRE(engine_bits(d[0], 15, 0) == 0x0100, "xdna_header", "the version is not 0.1");
-  ENGINE_REQUIRE(out->bytes >= TXN_HEADER_BYTES && out->bytes % 4 == 0, "xdna_header",
+  ENGINE_REQUIRE(engine_bits(d[0], 15, 0) == 0x0100, "xdna-header", "the version is not 0.1");
+  ENGINE_REQUIRE(out->bytes >= TXN_HEADER_BYTES && out->bytes % 4 == 0, "xdna-header",
                  "the total length is too small or not a multiple of 4");
   return ENGINE_NO_FLAW;
 }
@@ -66,9 +66,9 @@ MOCK_INTERNAL engine_flaw_t txn_decode_op(const uint32_t* d, uint64_t remaining,
     case TXN_MERGE_SYNC:
       break;
     default:
-      return (engine_flaw_t){"xdna_unknown_op", "the opcode is not part of transaction 0.1"};
+      return (engine_flaw_t){"xdna-unknown-op", "the opcode is not part of transaction 0.1"};
   }
   ENGINE_REQUIRE(out->bytes >= minimum_bytes && out->bytes % 4 == 0 && out->bytes <= remaining,
-                 "xdna_op_size", "the op's size is too small, unaligned or past the end");
+                 "xdna-op-size", "the op's size is too small, unaligned or past the end");
   return ENGINE_NO_FLAW;
 }

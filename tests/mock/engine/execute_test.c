@@ -103,26 +103,26 @@ static void test_sdma(void) {
     CHECK(RING(POLL(i / 3, 4 + i % 3)) == expected);
   }
 
-  REFUSED(kSdma4, "sdma_unknown_packet", 0x7f);
-  REFUSED(kSdma4, "sdma_reserved_bits", 0x10000);
-  REFUSED(kSdma4, "sdma_copy_overlap", COPY(DATA, DATA + 7, 8));
-  REFUSED(kSdma4, "copy_aliased", COPY(DATA, ALIAS, 8));
-  REFUSED(kSdma4, "sdma_count_limit", COPY(0, 1 << 30, (1 << 22) + 1));
-  REFUSED(kSdma4, "sdma_misaligned", 0x20d, DATA + 8, 0);
-  REFUSED(kSdma4, "sdma_misaligned", 0x8000000b, DATA, 0, 0, 5);
-  REFUSED(kSdma4, "sdma_bad_field", POLL(7u, 0));
-  REFUSED(kSdma4, "sdma_missing_feature", GCR(0xc3c0));
-  REFUSED(kSdma4, "sdma_fence_bits", 0x30005, DATA, 0, 1);
-  REFUSED(kSdma6, "sdma_fence_bits", 5, DATA, 0, 1);
-  REFUSED(kSdma71, "sdma_scope_bits", COPY(DATA, DATA + 8, 8));
-  REFUSED(kSdma4, "packet_truncated", 5, DATA, 0);
-  TRIPS(ON(kSdma4, RING(COPY(DATA, READ_ONLY - 4, 8))), PAGE_FAULT, "device_page_fault");
-  TRIPS(ON(kSdma4, RING(COPY(UNMAPPED - 4, DATA, 8))), PAGE_FAULT, "device_page_fault");
-  TRIPS(ON(kSdma4, bench_run_buffer(DATA, 4)), PAGE_FAULT, "device_page_fault");
+  REFUSED(kSdma4, "sdma-unknown-packet", 0x7f);
+  REFUSED(kSdma4, "sdma-reserved-bits", 0x10000);
+  REFUSED(kSdma4, "sdma-copy-overlap", COPY(DATA, DATA + 7, 8));
+  REFUSED(kSdma4, "copy-aliased", COPY(DATA, ALIAS, 8));
+  REFUSED(kSdma4, "sdma-count-limit", COPY(0, 1 << 30, (1 << 22) + 1));
+  REFUSED(kSdma4, "sdma-misaligned", 0x20d, DATA + 8, 0);
+  REFUSED(kSdma4, "sdma-misaligned", 0x8000000b, DATA, 0, 0, 5);
+  REFUSED(kSdma4, "sdma-bad-field", POLL(7u, 0));
+  REFUSED(kSdma4, "sdma-missing-feature", GCR(0xc3c0));
+  REFUSED(kSdma4, "sdma-fence-bits", 0x30005, DATA, 0, 1);
+  REFUSED(kSdma6, "sdma-fence-bits", 5, DATA, 0, 1);
+  REFUSED(kSdma71, "sdma-scope-bits", COPY(DATA, DATA + 8, 8));
+  REFUSED(kSdma4, "packet-truncated", 5, DATA, 0);
+  TRIPS(ON(kSdma4, RING(COPY(DATA, READ_ONLY - 4, 8))), PAGE_FAULT, "device-page-fault");
+  TRIPS(ON(kSdma4, RING(COPY(UNMAPPED - 4, DATA, 8))), PAGE_FAULT, "device-page-fault");
+  TRIPS(ON(kSdma4, bench_run_buffer(DATA, 4)), PAGE_FAULT, "device-page-fault");
   TRIPS(ON(kSdma6, RING(GCR(0xc3c0), POLL(0, 0), COPY(DATA, DATA + 8, 8))), IDLE,
-        "sdma_missing_acquire");
+        "sdma-missing-acquire");
   TRIPS(ON(kSdma6, RING(GCR(0xc3c0), COPY(DATA, DATA + 8, 8), 0x30005, DATA, 0, 1)), IDLE,
-        "sdma_missing_release");
+        "sdma-missing-release");
   CLEAN(ON(kSdma6, RING(GCR(0xc3c0), COPY(DATA, DATA + 8, 8), GCR(0x8040), 0x30005, DATA, 0, 1)));
 }
 
@@ -146,11 +146,11 @@ static void test_rings(void) {
   CLEAN(RING(0, 0, 5, DATA, 0, 3));
   CHECK(*dword(DATA) == 3 && bench.read_index == RING_BYTES + 16);
   start_at(kSdma4, RING_BYTES - 8);
-  TRIPS(RING(5, DATA, 0, 3), BAD_PACKET, "ring_wrap_straddled");
-  TRIPS(ON(kPm4, RING(WRITE(DATA, 1))), BAD_PACKET, "ring_publication_misaligned");
+  TRIPS(RING(5, DATA, 0, 3), BAD_PACKET, "ring-wrap-straddled");
+  TRIPS(ON(kPm4, RING(WRITE(DATA, 1))), BAD_PACKET, "ring-publication-misaligned");
   CLEAN(ON(kSdma4, (bench.write_index = RING_BYTES, bench_run_ring())));
   TRIPS(ON(kPm4, (bench.write_index = RING_BYTES / 4, bench_run_ring())), BAD_PACKET,
-        "ring_overrun");
+        "ring-overrun");
 
   // A wait inside a called buffer resumes there, without repeating what came before.
   CHECK(ON(kPm4, RING(CALL(WRITE(DATA, 1), WAIT(DATA + 4, 2), WRITE(DATA + 8, 3)), NOP4)) ==
@@ -173,24 +173,24 @@ static void test_pm4(void) {
   CHECK(*qword(DATA + 16) == bench.ticks && bench.ticks);
   CLEAN(ON(kPm4Gfx9, BUFFER(ACQUIRE_GFX9)));
 
-  REFUSED(kPm4, "pm4_unknown_packet", 0x80000000);
-  REFUSED(kPm4, "pm4_reserved_bits", 0xc0001001, 0);
-  REFUSED(kPm4, "pm4_length", 0xc0014600, 0x407, 0);
-  REFUSED(kPm4, "pm4_bad_field", 0xc0033700, 0x200, DATA, 0, 1);
-  REFUSED(kPm4, "pm4_misaligned", WRITE(DATA + 2, 1));
-  REFUSED(kPm4, "pm4_count_limit", DMA_FILL(DATA, 32740));
-  REFUSED(kPm4, "pm4_copy_overlap", DMA(DATA + 4, DATA, 5));
-  REFUSED(kPm4, "pm4_acquire_layout", ACQUIRE_GFX9);
-  REFUSED(kPm4, "pm4_acquire_layout", ACQUIRE(0xc3a3));
-  REFUSED(kPm4Gfx9, "pm4_acquire_layout", ACQUIRE(0xc3a1));
-  REFUSED(kPm4Gfx12, "pm4_acquire_layout", ACQUIRE(0xc3a1));
-  REFUSED(kPm4, "pm4_nested_call", 0xc0023f00, CODE, 0, 1 << 23 | 4);
-  REFUSED(kPm4, "pm4_predication", 0xc0002300, 1 << 24 | 4, NOP4);
-  TRIPS(ON(kPm4, BUFFER(DMA(DATA, DATA + 8, 8))), IDLE, "pm4_missing_acquire");
+  REFUSED(kPm4, "pm4-unknown-packet", 0x80000000);
+  REFUSED(kPm4, "pm4-reserved-bits", 0xc0001001, 0);
+  REFUSED(kPm4, "pm4-length", 0xc0014600, 0x407, 0);
+  REFUSED(kPm4, "pm4-bad-field", 0xc0033700, 0x200, DATA, 0, 1);
+  REFUSED(kPm4, "pm4-misaligned", WRITE(DATA + 2, 1));
+  REFUSED(kPm4, "pm4-count-limit", DMA_FILL(DATA, 32740));
+  REFUSED(kPm4, "pm4-copy-overlap", DMA(DATA + 4, DATA, 5));
+  REFUSED(kPm4, "pm4-acquire-layout", ACQUIRE_GFX9);
+  REFUSED(kPm4, "pm4-acquire-layout", ACQUIRE(0xc3a3));
+  REFUSED(kPm4Gfx9, "pm4-acquire-layout", ACQUIRE(0xc3a1));
+  REFUSED(kPm4Gfx12, "pm4-acquire-layout", ACQUIRE(0xc3a1));
+  REFUSED(kPm4, "pm4-nested-call", 0xc0023f00, CODE, 0, 1 << 23 | 4);
+  REFUSED(kPm4, "pm4-predication", 0xc0002300, 1 << 24 | 4, NOP4);
+  TRIPS(ON(kPm4, BUFFER(DMA(DATA, DATA + 8, 8))), IDLE, "pm4-missing-acquire");
   TRIPS(ON(kPm4, BUFFER(DMA_FILL(DATA, 8), ACQUIRE(0xc3a1), WRITE(DATA, 1))), IDLE,
-        "pm4_dma_not_drained");
+        "pm4-dma-not-drained");
   TRIPS(ON(kPm4, BUFFER(DMA_FILL(DATA, 8), ACQUIRE(0xc3a1), DRAIN, WRITE(DATA, 1))), IDLE,
-        "pm4_missing_release");
+        "pm4-missing-release");
 }
 
 #define LAUNCH(header, workgroup, private_bytes, descriptor, signal)                            \
@@ -207,26 +207,26 @@ static void test_aql_dispatch(void) {
   CHECK(bench.dispatches == 1 && bench.first_argument == 77 && bench.dispatch.grid[0] == 1000);
   CHECK(qword(SIGNALS)[1] == 0 && bench.ring[0] == 1 && bench.read_index == 1);
   CHECK(qword(SIGNALS)[4] > 0 && qword(SIGNALS)[4] < qword(SIGNALS)[5]);
-  TRIPS(RING(DISPATCH), IDLE, "aql_stale_timestamps");
+  TRIPS(RING(DISPATCH), IDLE, "aql-stale-timestamps");
   CLEAN(ON(kAqlCdna, RING(LAUNCH(0x11502, 64, 0, DESCRIPTOR, SIGNALS))));
   CHECK(qword(SIGNALS)[1] == 0 && qword(SIGNALS)[4] == 0 && qword(SIGNALS)[5] == 0);
   CHECK(ON(kAql, RING(1)) == MOCK_STEP_BLOCKED);
 
-  AQL_REFUSED("aql_unknown_packet", 4);
-  AQL_REFUSED("aql_reserved_bits", 3, 1);
-  AQL_REFUSED("aql_bad_field", 5);
-  AQL_REFUSED("aql_dispatch_geometry", LAUNCH(0x11502, 1025, 0, DESCRIPTOR, 0));
-  AQL_REFUSED("aql_misaligned", LAUNCH(0x11502, 64, 0, DESCRIPTOR + 8, 0));
-  AQL_REFUSED("aql_scratch", LAUNCH(0x11502, 64, 20, DESCRIPTOR, 0));
-  AQL_REFUSED("aql_kernel_unnamed", LAUNCH(0x11502, 64, 0, IMAGE + 0x1000, 0));
-  AQL_REFUSED("aql_signal_malformed", LAUNCH(0x11502, 64, 0, DESCRIPTOR, SIGNALS + 8));
-  AQL_AFTER(*qword(SIGNALS) = 0, BAD_PACKET, "aql_signal_malformed");
-  AQL_AFTER(*dword(DESCRIPTOR) = 4, BAD_PACKET, "aql_segment_size");
-  AQL_AFTER(*qword(DESCRIPTOR + 16) = 64, BAD_PACKET, "aql_descriptor");
-  AQL_AFTER(*(char*)at(IMAGE + 0x14e) = 'x', BAD_PACKET, "aql_kernel_without_stand_in");
-  AQL_AFTER(bench.kernel_result = MOCK_ENGINE_KERNEL_FAULTED, PAGE_FAULT, "aql_kernel_faulted");
-  TRIPS(ON(kAql, RING(LAUNCH(0x11102, 64, 0, DESCRIPTOR, 0))), IDLE, "aql_missing_acquire");
-  TRIPS(ON(kAql, RING(LAUNCH(0x10502, 64, 0, DESCRIPTOR, SIGNALS))), IDLE, "aql_missing_release");
+  AQL_REFUSED("aql-unknown-packet", 4);
+  AQL_REFUSED("aql-reserved-bits", 3, 1);
+  AQL_REFUSED("aql-bad-field", 5);
+  AQL_REFUSED("aql-dispatch-geometry", LAUNCH(0x11502, 1025, 0, DESCRIPTOR, 0));
+  AQL_REFUSED("aql-misaligned", LAUNCH(0x11502, 64, 0, DESCRIPTOR + 8, 0));
+  AQL_REFUSED("aql-scratch", LAUNCH(0x11502, 64, 20, DESCRIPTOR, 0));
+  AQL_REFUSED("aql-kernel-unnamed", LAUNCH(0x11502, 64, 0, IMAGE + 0x1000, 0));
+  AQL_REFUSED("aql-signal-malformed", LAUNCH(0x11502, 64, 0, DESCRIPTOR, SIGNALS + 8));
+  AQL_AFTER(*qword(SIGNALS) = 0, BAD_PACKET, "aql-signal-malformed");
+  AQL_AFTER(*dword(DESCRIPTOR) = 4, BAD_PACKET, "aql-segment-size");
+  AQL_AFTER(*qword(DESCRIPTOR + 16) = 64, BAD_PACKET, "aql-descriptor");
+  AQL_AFTER(*(char*)at(IMAGE + 0x14e) = 'x', BAD_PACKET, "aql-kernel-without-stand-in");
+  AQL_AFTER(bench.kernel_result = MOCK_ENGINE_KERNEL_FAULTED, PAGE_FAULT, "aql-kernel-faulted");
+  TRIPS(ON(kAql, RING(LAUNCH(0x11102, 64, 0, DESCRIPTOR, 0))), IDLE, "aql-missing-acquire");
+  TRIPS(ON(kAql, RING(LAUNCH(0x10502, 64, 0, DESCRIPTOR, SIGNALS))), IDLE, "aql-missing-release");
 }
 
 static void test_aql_barriers_and_carriers(void) {
@@ -240,15 +240,15 @@ static void test_aql_barriers_and_carriers(void) {
   CHECK(ON(kAqlCdna, RING(0x20000, 0, SIGNALS, 0, 1, 0, ~0u, ~0u, 2)) == MOCK_STEP_BLOCKED);
   qword(SIGNALS)[1] = (uint64_t)-1;
   CLEAN(bench_run_ring());
-  AQL_REFUSED("aql_missing_feature", 0x20000);
+  AQL_REFUSED("aql-missing-feature", 0x20000);
 
   CLEAN(ON(kAqlCdna, RING(CARRIER(ACQUIRE_GFX9, 0xc0002300, 1 << 24 | 5, WRITE(DATA, 4)))));
   CHECK(*dword(DATA) == 4 && bench.bytes_written == 4 + 8 && qword(SIGNALS)[1] == 0);
-  TRIPS(ON(kAqlCdna, RING(CARRIER(WRITE(DATA, 4)))), IDLE, "aql_carrier_repeats");
+  TRIPS(ON(kAqlCdna, RING(CARRIER(WRITE(DATA, 4)))), IDLE, "aql-carrier-repeats");
   CHECK(bench.bytes_written == 8 * 4 + 8);
   CLEAN(ON(kAql, RING(CARRIER(ACQUIRE(0xc3b1), WRITE(DATA, 4)))));
-  AQL_REFUSED("aql_carrier_dma", CARRIER(DMA_FILL(DATA, 4)));
-  AQL_REFUSED("pm4_predication", CARRIER(0xc0002300, 1 << 24 | 5, NOP4));
+  AQL_REFUSED("aql-carrier-dma", CARRIER(DMA_FILL(DATA, 4)));
+  AQL_REFUSED("pm4-predication", CARRIER(0xc0002300, 1 << 24 | 5, NOP4));
 }
 
 #define TXN(ops, ...) 0x06040100, 0x102, ops, 16 + sizeof((uint32_t[]){__VA_ARGS__}), __VA_ARGS__
@@ -263,15 +263,15 @@ static void test_xdna(void) {
   CHECK(ON(kNpu, BUFFER(TXN(1, MASKED(4, 0x1000, 1, 1)))) == MOCK_STEP_BLOCKED);
   CLEAN(ON(kNpu, BUFFER(TXN(2, REGISTER(0x232000, 1), MASKED(4, 0x1000, 1, 1)))));
 
-  REFUSED(kNpu, "xdna_header", TXN(2, TIMER(1)));
+  REFUSED(kNpu, "xdna-header", TXN(2, TIMER(1)));
   CHECK(bench.timer_count == 0);
-  REFUSED(kNpu, "xdna_header", TXN(1, 5), 5);
-  REFUSED(kNpu, "xdna_header", 0x06030100, 0x102, 0, 16);
-  REFUSED(kNpu, "xdna_unknown_op", TXN(1, 9));
-  REFUSED(kNpu, "xdna_op_size", TXN(1, 0x83, 16, 0));
-  REFUSED(kNpu, "xdna_ddr_patch", TXN(1, 0x81, 48, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0));
-  REFUSED(kNpu, "xdna_unsupported_op", TXN(1, 8, 0, 0, 0));
-  REFUSED(kNpu, "xdna_register_address", TXN(1, REGISTER(2 << 25, 0)));
+  REFUSED(kNpu, "xdna-header", TXN(1, 5), 5);
+  REFUSED(kNpu, "xdna-header", 0x06030100, 0x102, 0, 16);
+  REFUSED(kNpu, "xdna-unknown-op", TXN(1, 9));
+  REFUSED(kNpu, "xdna-op-size", TXN(1, 0x83, 16, 0));
+  REFUSED(kNpu, "xdna-ddr-patch", TXN(1, 0x81, 48, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0));
+  REFUSED(kNpu, "xdna-unsupported-op", TXN(1, 8, 0, 0, 0));
+  REFUSED(kNpu, "xdna-register-address", TXN(1, REGISTER(2 << 25, 0)));
 }
 
 int main(int argc, char** argv) {
