@@ -24,7 +24,7 @@ fn run() -> Result<()> {
     let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").ok_or("not run by Cargo")?);
     let foreign_headers = path_setting("AMDF_INCLUDE_DIR")?;
     let bindings = bindings(&package, foreign_headers.as_deref())?;
-    let include = foreign_headers.unwrap_or_else(|| package.join("include"));
+    let include = foreign_headers.unwrap_or_else(|| bundled_headers(&package));
 
     // The second shape of memory.h changed what cacheability values mean, under no known number.
     let second_shape = bindings.contains("pub type amdf_host_memory_properties_t");
@@ -43,11 +43,19 @@ fn run() -> Result<()> {
     Ok(())
 }
 
+/// In the repository `include` is a symbolic link, which Git on Windows may check out as a file.
+fn bundled_headers(package: &Path) -> PathBuf {
+    match package.join("include") {
+        folder if folder.is_dir() => folder,
+        _ => package.with_file_name("include"),
+    }
+}
+
 #[cfg(feature = "bindgen")]
 fn bindings(package: &Path, foreign_headers: Option<&Path>) -> Result<String> {
     let generated = match foreign_headers {
         Some(include) => generate::from_headers(include, generate::Origin::Foreign)?,
-        None => generate::from_headers(&package.join("include"), generate::Origin::Bundled)?,
+        None => generate::from_headers(&bundled_headers(package), generate::Origin::Bundled)?,
     };
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("not run by Cargo")?);
     fs::write(out.join("bindings.rs"), &generated.bindings)?;
