@@ -2,6 +2,9 @@
 
 mod commands;
 mod output;
+mod output_file;
+mod timer_file;
+mod timer_rows;
 
 use std::process::ExitCode;
 

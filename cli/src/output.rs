@@ -41,15 +41,25 @@ pub(crate) fn stdout() -> Stdout {
 
 /// Flushes the result, reports a failure, and picks the exit status.
 pub(crate) fn finish(mut stdout: Stdout, outcome: anyhow::Result<()>) -> ExitCode {
-    let stopped_by_reader = stdout.get_ref().closed;
     let flushed = stdout.flush();
-    let failure = match (outcome, flushed) {
-        (Err(error), _) if !stopped_by_reader => error,
-        (_, Err(error)) if !stdout.get_ref().closed => error.into(),
-        _ => return ExitCode::SUCCESS,
-    };
-    report("error", AnsiColor::Red, format_args!("{failure:#}"));
-    ExitCode::FAILURE
+    match outcome.and_then(|()| Ok(flushed?)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if stdout.get_ref().closed && is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            report("error", AnsiColor::Red, format_args!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    let direct = error.downcast_ref().map(io::Error::kind);
+    let in_json = || error.downcast_ref::<serde_json::Error>()?.io_error_kind();
+    direct.or_else(in_json) == Some(io::ErrorKind::BrokenPipe)
+}
+
+pub(crate) fn warn(message: impl Display) {
+    report("warning", AnsiColor::Yellow, message);
 }
 
 /// Prints `label: message` on standard error, in colour on a terminal unless `NO_COLOR` is set.

@@ -41,7 +41,7 @@ pub fn file_kind(start: &[u8]) -> Option<&'static str> {
         .iter()
         .find(|(signature, _)| sample.starts_with(signature))
         .map(|&(_, kind)| kind)
-        .or_else(|| is_utf8_text(sample).then_some("text"))
+        .or_else(|| is_narrow_text(sample).then_some("text"))
         .or_else(|| is_utf16_text(sample).then_some("UTF-16 text"))
 }
 
@@ -49,14 +49,14 @@ fn is_printable(character: char) -> bool {
     !character.is_control() || character.is_ascii_whitespace()
 }
 
-fn is_utf8_text(sample: &[u8]) -> bool {
-    // The sample may end inside a character.
-    sample.utf8_chunks().next().is_some_and(|chunk| {
-        let text = chunk.valid();
-        !text.is_empty()
-            && text.len() + chunk.invalid().len() == sample.len()
-            && text.chars().all(is_printable)
-    })
+/// UTF-8, or mostly ASCII as in a legacy code page.
+fn is_narrow_text(sample: &[u8]) -> bool {
+    let invalid: usize = sample
+        .utf8_chunks()
+        .map(|chunk| chunk.invalid().len())
+        .sum();
+    let printable = |chunk: std::str::Utf8Chunk<'_>| chunk.valid().chars().all(is_printable);
+    invalid * 8 < sample.len() && sample.utf8_chunks().all(printable)
 }
 
 fn is_utf16_text(sample: &[u8]) -> bool {

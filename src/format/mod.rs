@@ -5,6 +5,7 @@
 
 pub mod aql;
 mod bytes;
+pub mod chrome;
 mod error;
 mod file_kind;
 mod packet;

@@ -1,5 +1,6 @@
 //! The pure encoders and decoders, against golden vectors and bad input.
 
+mod chrome;
 mod gpu_packets;
 mod support;
 mod transaction;

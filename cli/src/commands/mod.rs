@@ -1,11 +1,13 @@
 //! One module per command, each with an `Args` and a `run`.
 
 mod completions;
+mod timers;
 
 use crate::output::Stdout;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
+    Timers(timers::Args),
     Completions(completions::Args),
 }
 
@@ -13,6 +15,7 @@ impl Command {
     /// Writes the result, and nothing else, to `out`.
     pub(crate) fn run(self, out: &mut Stdout) -> anyhow::Result<()> {
         match self {
+            Self::Timers(args) => timers::run(&args, out),
             Self::Completions(args) => completions::run(&args, out),
         }
     }

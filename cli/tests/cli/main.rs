@@ -3,3 +3,4 @@
 mod completions;
 mod conventions;
 mod support;
+mod timers;

@@ -1,0 +1,125 @@
+//! Reads saved timer records: a raw result-buffer dump, or XRT's `record_timer_ts.json`.
+//!
+//! The fuzz crate includes this module by path, so it uses nothing else of the program.
+
+mod dump;
+mod text;
+mod xrt;
+
+use std::io::{Chain, Cursor, Read};
+use std::num::NonZeroU64;
+use std::vec;
+
+use amdf::format::file_kind;
+use amdf::format::xdna::TimerRecord;
+use anyhow::{Result, bail, ensure};
+
+use dump::Dump;
+use text::Encoding;
+
+/// JSON is parsed in memory; a dump is streamed and has no limit.
+const MAX_JSON_MIB: u64 = 128;
+const SAMPLE_BYTES: u64 = 4096;
+const EXPECTED: &str = "a result-buffer dump or XRT's record_timer_ts.json";
+
+#[derive(Debug)]
+pub(crate) struct TimerFile<R> {
+    records: Records<Chain<Cursor<Vec<u8>>, R>>,
+    nominal_hz: Option<NonZeroU64>,
+}
+
+#[derive(Debug)]
+enum Records<R> {
+    Dump(Dump<R>),
+    Xrt(vec::IntoIter<TimerRecord>),
+}
+
+impl<R: Read> TimerFile<R> {
+    /// Tells the two kinds apart by content. With `count`, reads exactly that many records.
+    pub(crate) fn open(mut reader: R, count: Option<u64>) -> Result<Self> {
+        let mut sample = Vec::new();
+        (&mut reader).take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+        ensure!(!sample.is_empty(), "it is empty; expected {EXPECTED}");
+        let json_encoding = json_encoding(&sample)?;
+        let reader = Cursor::new(sample).chain(reader);
+        let Some(encoding) = json_encoding else {
+            return Ok(Self {
+                records: Records::Dump(Dump::open(reader, count)?),
+                nominal_hz: None,
+            });
+        };
+
+        let (mut bytes, limit) = (Vec::new(), MAX_JSON_MIB << 20);
+        reader.take(limit + 1).read_to_end(&mut bytes)?;
+        ensure!(
+            bytes.len() as u64 <= limit,
+            "the JSON is larger than the limit of {MAX_JSON_MIB} MiB; a raw dump has no limit"
+        );
+        let (mut records, nominal_hz) = xrt::parse(&encoding.decode(&bytes))?;
+        if let Some(count) = count {
+            check_count(count, records.len() as u64)?;
+            records.truncate(count as usize);
+        }
+        Ok(Self {
+            records: Records::Xrt(records.into_iter()),
+            nominal_hz,
+        })
+    }
+
+    /// The rate in XRT's header, which is a constant and not a measurement.
+    pub(crate) fn nominal_hz(&self) -> Option<NonZeroU64> {
+        self.nominal_hz
+    }
+
+    pub(crate) fn next_record(&mut self) -> Result<Option<TimerRecord>> {
+        match &mut self.records {
+            Records::Dump(dump) => dump.next_record(),
+            Records::Xrt(records) => Ok(records.next()),
+        }
+    }
+
+    /// How many all-zero slots were taken for records because real ones came after them.
+    pub(crate) fn inner_zero_slots(&self) -> u64 {
+        match &self.records {
+            Records::Dump(dump) => dump.inner_zero_slots(),
+            Records::Xrt(_) => 0,
+        }
+    }
+}
+
+/// `None` for a dump, and an error for a file that is neither kind.
+fn json_encoding(sample: &[u8]) -> Result<Option<Encoding>> {
+    let encoding = Encoding::guess(sample);
+    let text = encoding.decode(sample);
+    // A dump may start with a brace, as id 123 does, but its tick counts are full of zero bytes.
+    let is_binary = |character: char| character.is_control() && !character.is_whitespace();
+    let is_text = !text.chars().take(64).any(is_binary);
+    match (text.trim_start().chars().next(), file_kind(sample)) {
+        (Some('{' | '[') | None, _) if is_text => Ok(Some(encoding)),
+        (_, Some(kind)) => bail!("it looks like {kind}, not {EXPECTED}"),
+        _ if is_text && encoding.is_wide() => bail!("it looks like text, not {EXPECTED}"),
+        _ => Ok(None),
+    }
+}
+
+fn check_count(wanted: u64, found: u64) -> Result<()> {
+    ensure!(
+        wanted <= found,
+        "--count asks for {wanted} records and there are only {found}"
+    );
+    Ok(())
+}
+
+/// Reads decimal megahertz as an exact number of hertz.
+pub(crate) fn parse_mhz(text: &str) -> Result<NonZeroU64, &'static str> {
+    let text = text.trim();
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let fraction = fraction.trim_end_matches('0');
+    let hertz = format!("{whole}{fraction:0<6}").parse().ok();
+    hertz
+        .filter(|_| fraction.len() <= 6 && fraction.bytes().all(|byte| byte.is_ascii_digit()))
+        .ok_or("expected megahertz above 0 with at most 6 decimals, such as 1800 or 1267.5")
+}
+
+#[cfg(test)]
+mod tests;
