@@ -1,6 +1,8 @@
 //! The pure encoders and decoders, against golden vectors and bad input.
 
 mod chrome;
+#[cfg(feature = "kernels")]
+mod code_object;
 mod gpu_packets;
 mod support;
 mod transaction;

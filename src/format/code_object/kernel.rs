@@ -1,0 +1,288 @@
+use std::fmt;
+
+use super::argument::Signature;
+use super::image::Image;
+use super::metadata::KernelEntry;
+use super::target::Target;
+use super::{Argument, ArgumentKind, ArgumentValue, check_room, malformed};
+use crate::format::FormatError;
+use crate::format::aql::Grid;
+use crate::format::bytes::{u32_at, u64_at};
+use crate::format::error::Result;
+
+pub(super) const DESCRIPTOR_BYTES: usize = 64;
+const ENTRY_ALIGNMENT: u64 = 256;
+const MAX_KERNARG_BYTES: u32 = 64 << 10;
+const PROPERTY_WAVE32: u32 = 1 << 10;
+const PROPERTY_DYNAMIC_STACK: u32 = 1 << 11;
+
+/// One kernel of a [`CodeObject`](super::CodeObject).
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    name: String,
+    descriptor_offset: u64,
+    descriptor: Descriptor,
+    prefetch_end: usize,
+    signature: Signature,
+    kernarg_bytes: usize,
+    kernarg_alignment: u32,
+    max_workgroup_items: u32,
+    required_workgroup: Option<[u32; 3]>,
+    needs_whole_workgroups: bool,
+    uses_dynamic_stack: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Descriptor {
+    group_bytes: u32,
+    private_bytes: u32,
+    kernarg_bytes: u32,
+    entry_offset: u64,
+    rsrc3: u32,
+    properties: u32,
+}
+
+impl Descriptor {
+    fn read(image: &Image, offset: u64) -> Option<Self> {
+        let bytes = image.content_at(offset)?.1.get(..DESCRIPTOR_BYTES)?;
+        let descriptor = Self {
+            group_bytes: u32_at(bytes, 0),
+            private_bytes: u32_at(bytes, 4),
+            kernarg_bytes: u32_at(bytes, 8),
+            // The field is signed, and relative to the descriptor.
+            entry_offset: offset.wrapping_add(u64_at(bytes, 16)),
+            rsrc3: u32_at(bytes, 44),
+            properties: u32_at(bytes, 56),
+        };
+        offset.is_multiple_of(64).then_some(descriptor)
+    }
+}
+
+impl Kernel {
+    pub(super) fn new(
+        entry: KernelEntry<'_>,
+        descriptor_offset: u64,
+        image: &Image,
+        target: &Target,
+    ) -> Result<Self> {
+        let bad = |fault| malformed(format_args!("kernel {:?} has {fault}", entry.name));
+        let descriptor = Descriptor::read(image, descriptor_offset)
+            .ok_or_else(|| bad("a descriptor that is misaligned or outside the image"))?;
+        let code = image.content_at(descriptor.entry_offset);
+        if !code.is_some_and(|(segment, _)| segment.is_executable)
+            || !descriptor.entry_offset.is_multiple_of(ENTRY_ALIGNMENT)
+        {
+            return Err(bad("an entry point that is misaligned or outside the code"));
+        }
+        let kernarg_bytes = entry.kernarg_bytes.max(descriptor.kernarg_bytes);
+        if kernarg_bytes > MAX_KERNARG_BYTES {
+            return Err(bad("more than the limit of 64 KiB of arguments"));
+        }
+        if !entry.kernarg_alignment.is_power_of_two() || entry.kernarg_alignment > 4096 {
+            return Err(bad("an impossible argument alignment"));
+        }
+        Ok(Self {
+            name: entry.name.to_owned(),
+            descriptor_offset,
+            descriptor,
+            prefetch_end: descriptor.entry_offset as usize
+                + target.prefetch_bytes(descriptor.rsrc3),
+            signature: Signature::new(&entry.arguments, kernarg_bytes as usize)?,
+            kernarg_bytes: kernarg_bytes as usize,
+            kernarg_alignment: entry.kernarg_alignment.max(16),
+            max_workgroup_items: entry.max_workgroup_items,
+            required_workgroup: entry.required_workgroup,
+            needs_whole_workgroups: entry.needs_whole_workgroups,
+            uses_dynamic_stack: entry.uses_dynamic_stack
+                || descriptor.properties & PROPERTY_DYNAMIC_STACK != 0,
+        })
+    }
+
+    pub(super) fn prefetch_end(&self) -> usize {
+        self.prefetch_end
+    }
+
+    /// The name in the source, mangled for C++.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Where the descriptor lies in the image. A dispatch names the kernel by that address.
+    pub fn descriptor_offset(&self) -> u64 {
+        self.descriptor_offset
+    }
+
+    /// Where the first instruction lies in the image.
+    pub fn entry_offset(&self) -> u64 {
+        self.descriptor.entry_offset
+    }
+
+    /// The parameters that a launch supplies, in order. Hidden ones are not among them.
+    pub fn arguments(&self) -> &[Argument] {
+        &self.signature.explicit
+    }
+
+    /// The size of the kernarg block, hidden arguments included; at most 64 KiB.
+    pub fn kernarg_bytes(&self) -> usize {
+        self.kernarg_bytes
+    }
+
+    /// The alignment that the kernarg block's GPU address needs: from 16 to 4096.
+    pub fn kernarg_alignment(&self) -> u64 {
+        self.kernarg_alignment.into()
+    }
+
+    /// The shared memory (LDS) that each workgroup needs before a launch adds any.
+    pub fn group_bytes(&self) -> u32 {
+        self.descriptor.group_bytes
+    }
+
+    /// The scratch of each work-item. Above 0, the queue must have been created with scratch.
+    pub fn private_bytes(&self) -> u32 {
+        self.descriptor.private_bytes
+    }
+
+    /// 32 or 64 work-items.
+    pub fn wavefront_size(&self) -> u32 {
+        match self.descriptor.properties & PROPERTY_WAVE32 {
+            0 => 64,
+            _ => 32,
+        }
+    }
+
+    /// The most work-items that a workgroup may have.
+    pub fn max_workgroup_items(&self) -> u32 {
+        self.max_workgroup_items
+    }
+
+    /// The only workgroup size that the kernel accepts, if it names one.
+    pub fn required_workgroup(&self) -> Option<[u32; 3]> {
+        self.required_workgroup
+    }
+
+    /// Checks that the kernel needs nothing that libamdf lacks.
+    ///
+    /// An unoptimised build lists every runtime service whether it uses any or not. It passes, and
+    /// gets null pointers for them.
+    ///
+    /// # Errors
+    ///
+    /// If it has a stack of unknown size, takes an image, sampler or pipe, or uses a runtime
+    /// service such as `printf`, device `malloc` or device enqueue.
+    pub fn check_runnable(&self) -> Result<()> {
+        if self.uses_dynamic_stack {
+            return Err(self.refusal(format_args!(
+                "needs a dynamic stack (for recursion, an indirect call or alloca), and libamdf \
+                 never grows scratch"
+            )));
+        }
+        match &self.signature.unsupported {
+            Some(kind) => Err(self.refusal(format_args!(
+                "needs a {kind:?} argument, a runtime service that libamdf does not provide"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Checks a launch and fills the first [`kernarg_bytes`](Self::kernarg_bytes) of `kernargs`,
+    /// hidden arguments included. It does not allocate.
+    ///
+    /// `extra_group_bytes` sizes HIP's `extern __shared__` array. The result is the dispatch's
+    /// [group bytes](crate::format::aql::Dispatch::with_group_bytes), which the caller compares
+    /// with the GPU's limit.
+    ///
+    /// # Errors
+    ///
+    /// If the kernel [cannot run](Self::check_runnable), the workgroup does not suit it, `values`
+    /// differ from its parameters in number, kind or size, or `kernargs` is too short.
+    pub fn write_kernargs<'a>(
+        &self,
+        grid: Grid,
+        extra_group_bytes: u32,
+        values: impl IntoIterator<Item = ArgumentValue<'a>, IntoIter: ExactSizeIterator>,
+        kernargs: &mut [u8],
+    ) -> Result<u32> {
+        self.check_runnable()?;
+        self.check_grid(grid)?;
+        check_room("the kernarg block", self.kernarg_bytes, kernargs)?;
+        let (values, parameters) = (values.into_iter(), self.arguments());
+        if values.len() != parameters.len() {
+            let (wanted, given) = (parameters.len(), values.len());
+            return Err(self.refusal(format_args!("takes {wanted} arguments, not {given}")));
+        }
+
+        kernargs[..self.kernarg_bytes].fill(0);
+        let mut group_bytes = u64::from(self.group_bytes()) + u64::from(extra_group_bytes);
+        for (index, (parameter, value)) in parameters.iter().zip(values).enumerate() {
+            let field = &mut kernargs[parameter.place.clone()];
+            match (parameter.kind(), value) {
+                (ArgumentKind::Buffer, ArgumentValue::Buffer(address)) => {
+                    field.copy_from_slice(&address.to_le_bytes());
+                }
+                (ArgumentKind::Bytes, ArgumentValue::Bytes(bytes))
+                    if bytes.len() == field.len() =>
+                {
+                    field.copy_from_slice(bytes);
+                }
+                (ArgumentKind::Shared, ArgumentValue::Shared(bytes)) => {
+                    let start = group_bytes.next_multiple_of(parameter.pointee_alignment.into());
+                    field.copy_from_slice(&(start as u32).to_le_bytes());
+                    group_bytes = start + u64::from(bytes);
+                }
+                _ => return Err(self.mismatch(index, value)),
+            }
+        }
+        let group_bytes = u32::try_from(group_bytes).map_err(|_| {
+            self.refusal(format_args!(
+                "cannot have {group_bytes} bytes of shared memory"
+            ))
+        })?;
+        for &(hidden, offset) in &self.signature.hidden {
+            let value = hidden.value(grid, group_bytes - self.group_bytes());
+            let bytes = &value.to_le_bytes()[..hidden.bytes()];
+            kernargs[offset..][..bytes.len()].copy_from_slice(bytes);
+        }
+        Ok(group_bytes)
+    }
+
+    fn check_grid(&self, grid: Grid) -> Result<()> {
+        let (items, group) = (grid.work_items(), grid.workgroup().map(u32::from));
+        if let Some(required) = self.required_workgroup.filter(|&size| size != group) {
+            return Err(self.refusal(format_args!("needs workgroup {required:?}, not {group:?}")));
+        }
+        let (most, given) = (self.max_workgroup_items, grid.workgroup_items());
+        if given > most.into() {
+            return Err(self.refusal(format_args!(
+                "takes workgroups of at most {most} work-items, not {given}"
+            )));
+        }
+        if self.needs_whole_workgroups && (0..3).any(|axis| items[axis] % group[axis] != 0) {
+            return Err(self.refusal(format_args!(
+                "was built for whole workgroups, and grid {items:?} is no multiple of {group:?}"
+            )));
+        }
+        Ok(())
+    }
+
+    fn mismatch(&self, index: usize, value: ArgumentValue<'_>) -> FormatError {
+        let describe = |kind, bytes| match kind {
+            ArgumentKind::Buffer => "a buffer".to_owned(),
+            ArgumentKind::Bytes => format!("a value of {bytes} bytes"),
+            ArgumentKind::Shared => "a shared memory size".to_owned(),
+        };
+        let parameter = &self.arguments()[index];
+        let wanted = describe(parameter.kind(), parameter.bytes());
+        let given = match value {
+            ArgumentValue::Buffer(_) => describe(ArgumentKind::Buffer, 0),
+            ArgumentValue::Bytes(bytes) => describe(ArgumentKind::Bytes, bytes.len()),
+            ArgumentValue::Shared(_) => describe(ArgumentKind::Shared, 0),
+        };
+        self.refusal(format_args!(
+            "takes {wanted} as argument {index}, not {given}"
+        ))
+    }
+
+    fn refusal(&self, cause: fmt::Arguments<'_>) -> FormatError {
+        FormatError::new(format_args!("kernel {:?} {cause}", self.name))
+    }
+}
