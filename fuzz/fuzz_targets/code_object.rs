@@ -1,0 +1,28 @@
+#![no_main]
+
+use amdf::format::aql::Grid;
+use amdf::format::code_object::{ArgumentKind, ArgumentValue, CodeObject};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let Ok(code) = CodeObject::parse(bytes) else {
+        return;
+    };
+    assert!(code.image_bytes() < CodeObject::MAX_BYTES + (1 << 20));
+    if code.image_bytes() < 1 << 20 {
+        let _ = code.write_image(1 << 40, &mut vec![0; code.image_bytes()]);
+    }
+    let grid = Grid::new(&[8, 4, 2], &[8, 4, 2]).unwrap();
+    for kernel in code.kernels() {
+        assert!(kernel.descriptor_offset() + 64 <= code.image_bytes() as u64);
+        let zeros = vec![0; kernel.kernarg_bytes()];
+        let values = kernel
+            .arguments()
+            .iter()
+            .map(|argument| match argument.kind() {
+                ArgumentKind::Buffer => ArgumentValue::Buffer(1 << 40),
+                ArgumentKind::Shared => ArgumentValue::Shared(4),
+                _ => ArgumentValue::Bytes(&zeros[..argument.bytes()]),
+            });
+        let _ = kernel.write_kernargs(grid, 8, values, &mut zeros.clone());
+    }
+});
