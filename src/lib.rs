@@ -1,5 +1,17 @@
-//! Safe Rust for libamdf.
+//! Safe Rust for libamdf, AMD's C ABI for Radeon and Instinct GPUs and Ryzen AI (XDNA) NPUs.
 
+mod abi;
+mod error;
+mod fabric;
 pub mod format;
+pub mod info;
+mod macros;
+pub mod memory;
+mod queue;
+pub mod xdna;
 
 pub use amdf_sys as native;
+pub use error::{Error, ErrorKind, Rejected, Result, Status, StatusDomain};
+pub use fabric::{Device, Endpoint, Fabric, FabricBuilder, NativeApi};
+pub use memory::Buffer;
+pub use queue::{Event, Progress};

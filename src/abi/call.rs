@@ -1,0 +1,173 @@
+//! What all table calls share: null slots, statuses, struct headers, counts and names.
+
+use std::ffi::c_char;
+use std::ptr;
+
+use amdf_sys as sys;
+
+use crate::error::{Error, Result, Status};
+
+/// Calls a table entry, giving its status, or an error if the table lacks it. Unsafe.
+macro_rules! call_status {
+    ($api:expr, $table:ident.$slot:ident($($argument:expr),* $(,)?)) => {{
+        let table = &$api.$table;
+        match table.slots.$slot {
+            Some(entry) => Ok($crate::error::Status::from_raw(entry($($argument),*))),
+            None => Err(table.missing(operation!($table.$slot), &table.slots.$slot)),
+        }
+    }};
+}
+
+/// Calls a table entry, turning any status but OK into an error. Unsafe.
+macro_rules! call {
+    ($api:expr, $table:ident.$slot:ident($($argument:expr),* $(,)?)) => {
+        call_status!($api, $table.$slot($($argument),*))
+            .and_then(|status| status.check(operation!($table.$slot)))
+    };
+}
+
+/// Calls an entry whose last parameter is an output struct, and gives that struct. Unsafe.
+macro_rules! query {
+    ($api:expr, $table:ident.$slot:ident($($argument:expr),*) -> $output:ident) => {{
+        let mut output = $crate::abi::call::tagged::<amdf_sys::$output>();
+        call!($api, $table.$slot($($argument,)* &raw mut output)).map(|()| output)
+    }};
+}
+
+/// Calls an entry whose last parameter receives a new handle, and gives that handle. Unsafe.
+macro_rules! create {
+    ($instance:expr, $table:ident.$slot:ident($($argument:expr),*)) => {{
+        let mut handle = std::ptr::null_mut();
+        let _serial = $instance.serialize();
+        call!($instance.api, $table.$slot($($argument,)* &raw mut handle))
+            .and_then(|()| $crate::abi::call::non_null(operation!($table.$slot), handle))
+    }};
+}
+
+macro_rules! operation {
+    ($table:ident.$slot:ident) => {
+        concat!(stringify!($table), ".", stringify!($slot))
+    };
+}
+
+/// A struct that starts with a type tag and its own size.
+pub(super) trait Tagged {
+    fn tagged() -> Self;
+}
+
+/// An otherwise zeroed struct with its header filled in.
+#[inline]
+pub(super) fn tagged<T: Tagged>() -> T {
+    T::tagged()
+}
+
+macro_rules! tags {
+    ($($type:ident = $tag:ident,)*) => {$(
+        impl Tagged for sys::$type {
+            #[inline]
+            fn tagged() -> Self {
+                Self {
+                    type_: sys::$tag,
+                    structure_size: size_of::<Self>() as u32,
+                    ..Self::default()
+                }
+            }
+        }
+    )*};
+}
+
+tags! {
+    amdf_instance_create_info_t = AMDF_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+    amdf_endpoint_info_t = AMDF_STRUCTURE_TYPE_ENDPOINT_INFO,
+    amdf_queue_family_info_t = AMDF_STRUCTURE_TYPE_QUEUE_FAMILY_INFO,
+    amdf_memory_create_info_t = AMDF_STRUCTURE_TYPE_MEMORY_CREATE_INFO,
+    amdf_memory_info_t = AMDF_STRUCTURE_TYPE_MEMORY_INFO,
+    amdf_memory_map_info_t = AMDF_STRUCTURE_TYPE_MEMORY_MAP_INFO,
+    amdf_host_mapping_info_t = AMDF_STRUCTURE_TYPE_HOST_MAPPING_INFO,
+    amdf_kernel_queue_info_t = AMDF_STRUCTURE_TYPE_KERNEL_QUEUE_INFO,
+    amdf_kernel_queue_status_t = AMDF_STRUCTURE_TYPE_KERNEL_QUEUE_STATUS,
+    amdf_memory_profile_t = AMDF_STRUCTURE_TYPE_MEMORY_PROFILE,
+    amdf_memory_import_info_t = AMDF_STRUCTURE_TYPE_MEMORY_IMPORT_INFO,
+    amdf_memory_export_info_t = AMDF_STRUCTURE_TYPE_MEMORY_EXPORT_INFO,
+    amdf_memory_site_t = AMDF_STRUCTURE_TYPE_MEMORY_SITE,
+    amdf_memory_pair_info_t = AMDF_STRUCTURE_TYPE_MEMORY_PAIR_INFO,
+    amdf_user_queue_info_t = AMDF_STRUCTURE_TYPE_USER_QUEUE_INFO,
+    amdf_user_queue_mapping_info_t = AMDF_STRUCTURE_TYPE_USER_QUEUE_MAPPING_INFO,
+    amdf_user_queue_status_t = AMDF_STRUCTURE_TYPE_USER_QUEUE_STATUS,
+    amdf_memory_access_info_t = AMDF_STRUCTURE_TYPE_MEMORY_ACCESS_INFO,
+    amdf_memory_scope_info_t = AMDF_STRUCTURE_TYPE_MEMORY_SCOPE_INFO,
+    amdf_memory_access_capabilities_t = AMDF_STRUCTURE_TYPE_MEMORY_ACCESS_CAPABILITIES,
+    amdf_memory_profile_pair_query_t = AMDF_STRUCTURE_TYPE_MEMORY_PROFILE_PAIR_QUERY,
+    amdf_memory_reservation_capabilities_t = AMDF_STRUCTURE_TYPE_MEMORY_RESERVATION_CAPABILITIES,
+    amdf_memory_reservation_create_info_t = AMDF_STRUCTURE_TYPE_MEMORY_RESERVATION_CREATE_INFO,
+    amdf_memory_reservation_access_info_t = AMDF_STRUCTURE_TYPE_MEMORY_RESERVATION_ACCESS_INFO,
+    amdf_gpu_endpoint_info_t = AMDF_STRUCTURE_TYPE_GPU_ENDPOINT_INFO,
+    amdf_gpu_device_create_info_t = AMDF_STRUCTURE_TYPE_GPU_DEVICE_CREATE_INFO,
+    amdf_gpu_device_info_t = AMDF_STRUCTURE_TYPE_GPU_DEVICE_INFO,
+    amdf_gpu_kernel_queue_create_info_t = AMDF_STRUCTURE_TYPE_GPU_KERNEL_QUEUE_CREATE_INFO,
+    amdf_gpu_kernel_queue_submission_info_t = AMDF_STRUCTURE_TYPE_GPU_KERNEL_QUEUE_SUBMISSION_INFO,
+    amdf_gpu_user_queue_create_info_t = AMDF_STRUCTURE_TYPE_GPU_USER_QUEUE_CREATE_INFO,
+    amdf_xdna_result_buffer_info_t = AMDF_STRUCTURE_TYPE_XDNA_RESULT_BUFFER_INFO,
+    amdf_xdna_firmware_trace_info_t = AMDF_STRUCTURE_TYPE_XDNA_FIRMWARE_TRACE_INFO,
+    amdf_xdna_endpoint_info_t = AMDF_STRUCTURE_TYPE_XDNA_ENDPOINT_INFO,
+    amdf_xdna_device_create_info_t = AMDF_STRUCTURE_TYPE_XDNA_DEVICE_CREATE_INFO,
+    amdf_xdna_device_info_t = AMDF_STRUCTURE_TYPE_XDNA_DEVICE_INFO,
+    amdf_xdna_kernel_queue_create_info_t = AMDF_STRUCTURE_TYPE_XDNA_KERNEL_QUEUE_CREATE_INFO,
+    amdf_xdna_kernel_queue_submission_info_t = AMDF_STRUCTURE_TYPE_XDNA_KERNEL_QUEUE_SUBMISSION_INFO,
+    amdf_xdna_context_create_info_t = AMDF_STRUCTURE_TYPE_XDNA_CONTEXT_CREATE_INFO,
+    amdf_xdna_context_info_t = AMDF_STRUCTURE_TYPE_XDNA_CONTEXT_INFO,
+    amdf_xdna_context_placement_info_t = AMDF_STRUCTURE_TYPE_XDNA_CONTEXT_PLACEMENT_INFO,
+}
+
+pub(super) fn non_null<T>(operation: &'static str, handle: *mut T) -> Result<ptr::NonNull<T>> {
+    ptr::NonNull::new(handle)
+        .ok_or_else(|| Error::misbehaved(operation, "it reported success with a null pointer"))
+}
+
+/// The most endpoints, scopes, profiles, families or devices that we believe a provider has.
+pub(super) const MAX_COUNT: u32 = 4096;
+
+pub(super) fn checked_count(operation: &'static str, count: u32) -> Result<u32> {
+    if count > MAX_COUNT {
+        let answer = format_args!("a count of {count} is past the limit of {MAX_COUNT}");
+        return Err(Error::misbehaved(operation, answer));
+    }
+    Ok(count)
+}
+
+/// Runs the count-then-fill protocol of `list(capacity, items, out_count)`.
+///
+/// A query with no room answers OK for endpoints but `BUFFER_TOO_SMALL` for scopes, and a device
+/// can arrive between two calls, so only the count decides whether to go round again.
+pub(super) fn enumerate<T: Copy>(
+    operation: &'static str,
+    blank: T,
+    mut list: impl FnMut(u32, *mut T, *mut u32) -> Result<Status>,
+) -> Result<Vec<T>> {
+    const ATTEMPTS: usize = 8;
+    let mut items = Vec::new();
+    for _ in 0..ATTEMPTS {
+        let capacity = items.len() as u32;
+        let storage = match capacity {
+            0 => ptr::null_mut(),
+            _ => items.as_mut_ptr(),
+        };
+        let mut count = 0;
+        let status = list(capacity, storage, &raw mut count)?;
+        if status != Status::BUFFER_TOO_SMALL || count <= capacity {
+            status.check(operation)?;
+        }
+        items.resize(checked_count(operation, count)? as usize, blank);
+        if count <= capacity {
+            return Ok(items);
+        }
+    }
+    Err(Error::misbehaved(operation, "the count keeps growing"))
+}
+
+/// Reads a name within its array, terminated or not, replacing what is not UTF-8.
+pub(super) fn text(array: &[c_char]) -> String {
+    let bytes: &[u8] = bytemuck::cast_slice(array);
+    let end = bytes.iter().position(|&byte| byte == 0);
+    String::from_utf8_lossy(&bytes[..end.unwrap_or(bytes.len())]).into_owned()
+}

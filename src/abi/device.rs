@@ -1,0 +1,134 @@
+//! Activated devices.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::sync::Arc;
+
+use amdf_sys as sys;
+
+use super::call::tagged;
+use super::owned::{Object, Owned};
+use super::{Api, Endpoint, Instance};
+use crate::error::{Error, Result};
+use crate::info::*;
+
+type Handle = Owned<sys::amdf_device_t, Arc<Endpoint>>;
+
+pub(crate) struct Device {
+    pub(super) owned: Handle,
+    pub(crate) id: Id,
+    pub(crate) facts: DeviceFacts,
+}
+
+pub(crate) enum DeviceFacts {
+    Gpu(GpuDeviceInfo),
+    Xdna(XdnaDeviceInfo),
+}
+
+impl Object for sys::amdf_device_t {
+    const NAME: &'static str = "device";
+
+    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
+        // SAFETY: the caller's.
+        unsafe { call!(api, core.device_destroy(handle)) }
+    }
+
+    fn survives(_: &Error) -> bool {
+        true
+    }
+}
+
+impl Device {
+    pub(crate) fn open(endpoint: &Arc<Endpoint>) -> Result<Arc<Self>> {
+        let (instance, parent) = (endpoint.instance(), endpoint.raw());
+        let kind = endpoint.summary.kind;
+        // SAFETY: the create infos have no fields to get wrong, and a device borrows its endpoint.
+        let owned = unsafe {
+            let handle = match kind {
+                EngineKind::GPU => create!(instance, gpu.device_create(parent, &tagged())),
+                EngineKind::XDNA => create!(instance, xdna.device_create(parent, &tagged())),
+                _ => Err(Error::unsupported(format!(
+                    "an endpoint of kind {kind} cannot be opened"
+                ))),
+            }?;
+            Owned::new(handle, instance, Arc::clone(endpoint))
+        };
+        let (id, _, facts) = describe(&owned)?;
+        Ok(Arc::new(Self { owned, id, facts }))
+    }
+
+    pub(crate) fn raw(&self) -> *mut sys::amdf_device_t {
+        self.owned.raw()
+    }
+
+    pub(crate) fn endpoint(&self) -> &Arc<Endpoint> {
+        &self.owned.parents
+    }
+
+    pub(crate) fn instance(&self) -> &Arc<Instance> {
+        &self.owned.instance
+    }
+
+    pub(crate) fn is_gpu(&self) -> bool {
+        matches!(self.facts, DeviceFacts::Gpu(_))
+    }
+
+    pub(crate) fn reset_epoch(&self) -> Result<u64> {
+        describe(&self.owned).map(|(_, epoch, _)| epoch)
+    }
+
+    /// The live rate of an NPU's RECORD_TIMER counter.
+    pub(crate) fn timer_clock(&self) -> Result<ClockInfo> {
+        let (api, mut raw) = (self.owned.api(), Default::default());
+        // SAFETY: the call only writes `raw`, and refuses a GPU.
+        unsafe {
+            call!(
+                api,
+                xdna.device_query_timer_clock_info(self.raw(), &raw mut raw)
+            )
+        }?;
+        Ok(clock_info(&raw))
+    }
+
+    pub(crate) fn close(mut self) -> Result<()> {
+        // SAFETY: memory, queues and contexts hold their device, so none is left.
+        unsafe { self.owned.close() }
+    }
+}
+
+pub(super) fn clock_info(raw: &sys::amdf_observation_clock_info_t) -> ClockInfo {
+    ClockInfo {
+        frequency_hz: NonZeroU64::new(raw.frequency_hz),
+        counter_bits: NonZeroU32::new(raw.counter_bit_count),
+    }
+}
+
+/// A device's identity, current reset epoch and fixed facts.
+fn describe(device: &Handle) -> Result<(Id, u64, DeviceFacts)> {
+    let (api, handle) = (device.api(), device.raw());
+    if device.parents.summary.kind == EngineKind::GPU {
+        // SAFETY: a thread-safe query.
+        let raw = unsafe { query!(api, gpu.device_query_info(handle) -> amdf_gpu_device_info_t) }?;
+        let features = GpuFeatures::from_bits_retain(raw.features);
+        let facts = DeviceFacts::Gpu(GpuDeviceInfo { features });
+        return Ok((Id(raw.id.words), raw.reset_epoch, facts));
+    }
+    // SAFETY: a thread-safe query.
+    let raw = unsafe { query!(api, xdna.device_query_info(handle) -> amdf_xdna_device_info_t) }?;
+    let facts = DeviceFacts::Xdna(XdnaDeviceInfo {
+        placement_modes: PlacementModes::from_bits_retain(raw.placement_modes),
+        column_origin: raw.array.column_origin,
+        columns: raw.array.column_count,
+        rows: raw.array.row_count,
+        column_stride: raw.array.column_stride,
+        scheduling_modes: SchedulingModes::from_bits_retain(raw.context.scheduling_modes),
+        min_context_columns: raw.context.minimum_column_count,
+        max_context_columns: raw.context.maximum_column_count,
+        context_column_step: raw.context.column_count_granularity,
+        max_instruction_bytes: raw.instruction.maximum_byte_length,
+        instruction_alignment: raw.instruction.address_alignment,
+        instruction_granularity: raw.instruction.byte_length_granularity,
+        instruction_format: InstructionFormat::from_raw(raw.instruction.format.format),
+        instruction_format_version: raw.instruction.format.version,
+    });
+    Ok((Id(raw.id.words), raw.reset_epoch, facts))
+}

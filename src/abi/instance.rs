@@ -1,0 +1,150 @@
+//! The provider instance, root of every other object.
+
+use std::ptr::{self, NonNull};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use amdf_sys as sys;
+
+use super::call::{enumerate, non_null, tagged, text};
+use super::owned::{Object, destroy, lock};
+use super::{Api, Summary};
+use crate::error::{Error, Result};
+use crate::info::{EndpointFlags, EngineKind, Id, Lifetime, Provider};
+
+/// Teardown errors past this many are counted but not kept.
+const MAX_REPORTS: usize = 256;
+
+#[derive(Clone, Debug)]
+pub(crate) struct InstanceOptions {
+    pub(crate) lifetime: Lifetime,
+    pub(crate) drop_timeout: Duration,
+}
+
+pub(crate) struct Instance {
+    pub(crate) api: Api,
+    pub(crate) provider: Provider,
+    pub(crate) options: InstanceOptions,
+    handle: Option<NonNull<sys::amdf_instance_t>>,
+    serial: Mutex<()>,
+    reports: Mutex<Reports>,
+}
+
+#[derive(Default)]
+struct Reports {
+    kept: Vec<Error>,
+    omitted: u64,
+}
+
+// SAFETY: an instance is tied to no thread; creation and destruction beneath it go through
+// `serialize`, and its other calls are thread-safe by contract.
+unsafe impl Send for Instance {}
+// SAFETY: as above.
+unsafe impl Sync for Instance {}
+
+impl Object for sys::amdf_instance_t {
+    const NAME: &'static str = "instance";
+
+    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
+        // SAFETY: the caller's.
+        unsafe { call!(api, core.instance_destroy(handle)) }
+    }
+
+    fn survives(_: &Error) -> bool {
+        true
+    }
+}
+
+impl Instance {
+    pub(crate) fn new(api: Api, provider: Provider, options: InstanceOptions) -> Result<Arc<Self>> {
+        let info = sys::amdf_instance_create_info_t {
+            native_lifetime: options.lifetime.raw(),
+            ..tagged()
+        };
+        let mut handle = ptr::null_mut();
+        // SAFETY: `info` is complete, and a zeroed allocator selects the provider's own.
+        unsafe { call!(api, core.instance_create(&raw const info, &raw mut handle)) }?;
+        let instance = Arc::new(Self {
+            handle: Some(non_null(operation!(core.instance_create), handle)?),
+            api,
+            provider,
+            options,
+            serial: Mutex::default(),
+            reports: Mutex::default(),
+        });
+        super::version::check_memory_shape(&instance)?;
+        Ok(instance)
+    }
+
+    pub(crate) fn raw(&self) -> *mut sys::amdf_instance_t {
+        self.handle.map_or(ptr::null_mut(), NonNull::as_ptr)
+    }
+
+    /// Held around every create and destroy call: the contract does not say that two of them may
+    /// run at once.
+    pub(super) fn serialize(&self) -> MutexGuard<'_, ()> {
+        lock(&self.serial)
+    }
+
+    pub(crate) fn endpoints(&self) -> Result<Vec<Summary>> {
+        let blank = sys::amdf_endpoint_summary_t::default();
+        let _serial = self.serialize();
+        let list = |capacity, items, count| {
+            // SAFETY: `enumerate` passes room for `capacity` items.
+            unsafe {
+                call_status!(
+                    self.api,
+                    core.endpoint_enumerate(self.raw(), capacity, items, count)
+                )
+            }
+        };
+        let summaries = enumerate(operation!(core.endpoint_enumerate), blank, list)?;
+        let summaries = summaries.iter().map(|raw| Summary {
+            id: Id(raw.id.words),
+            kind: EngineKind::from_raw(raw.engine_kind),
+            flags: EndpointFlags::from_bits_retain(raw.type_flags),
+            name: text(&raw.name),
+        });
+        Ok(summaries.collect())
+    }
+
+    /// Keeps the error of a teardown that has no caller to return it to.
+    #[inline]
+    pub(crate) fn report(&self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            let mut reports = lock(&self.reports);
+            match reports.kept.len() {
+                ..MAX_REPORTS => reports.kept.push(error),
+                _ => reports.omitted += 1,
+            }
+        }
+    }
+
+    pub(crate) fn take_reports(&self) -> Vec<Error> {
+        let Reports { mut kept, omitted } = std::mem::take(&mut *lock(&self.reports));
+        if let Some(last) = kept.pop_if(|_| omitted > 0) {
+            kept.push(last.context(format_args!("{omitted} more teardown errors followed this")));
+        }
+        kept
+    }
+
+    pub(crate) fn close(mut self) -> Result<()> {
+        self.release()
+    }
+
+    fn release(&mut self) -> Result<()> {
+        let Some(handle) = self.handle.take() else {
+            return Ok(());
+        };
+        // SAFETY: every child holds this instance, so none is left, and `take` makes this the
+        // handle's last use.
+        unsafe { destroy(&self.api, handle.as_ptr()) }.map_err(|(error, _)| error)
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        // Nobody is left to tell; `Fabric::close` is the way to see this error.
+        let _ = self.release();
+    }
+}

@@ -1,0 +1,177 @@
+//! Queues that take their commands through the driver.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::time::Duration;
+
+use amdf_sys as sys;
+
+use super::owned::{Object, Owned};
+use super::{Api, Instance, Keep};
+use crate::error::{Error, ErrorKind, Result, Status, StatusDomain};
+use crate::info::{CommandType, KernelQueueCapabilities, KernelQueueInfo, NotificationTypes};
+
+/// One look at a queue.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Observation {
+    /// The last point whose work is over, for better or worse.
+    pub(crate) retired: u64,
+    pub(crate) health: Health,
+}
+
+/// A queue's state and terminal status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Health {
+    pub(super) state: u32,
+    pub(super) status: Status,
+}
+
+impl Health {
+    pub(crate) const GOOD: Self = Self {
+        state: sys::AMDF_QUEUE_STATE_ACTIVE,
+        status: Status::OK,
+    };
+
+    /// The failure that `operation` revealed, if any.
+    pub(crate) fn failure(self, operation: &'static str) -> Option<Error> {
+        if self == Self::GOOD {
+            return None;
+        }
+        let lost = self.state == sys::AMDF_QUEUE_STATE_DEVICE_LOST;
+        let Err(error) = self.status.check(operation) else {
+            let answer = format_args!("the queue is in state {} with no cause", self.state);
+            return Some(Error::misbehaved(operation, answer));
+        };
+        // An NPU calls itself lost when firmware fails one command; only the context is.
+        let kind = match self.status.domain() {
+            StatusDomain::FIRMWARE => ErrorKind::ExecutionFailed,
+            _ if lost || self.status == Status::DEVICE_LOST => ErrorKind::DeviceLost,
+            _ => ErrorKind::ExecutionFailed,
+        };
+        Some(
+            error
+                .with_kind(kind)
+                .context("the queue has failed for good"),
+        )
+    }
+}
+
+pub(crate) struct KernelQueue {
+    pub(super) owned: Owned<sys::amdf_kernel_queue_t, Keep>,
+    pub(crate) info: KernelQueueInfo,
+}
+
+impl Object for sys::amdf_kernel_queue_t {
+    const NAME: &'static str = "kernel queue";
+
+    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
+        // SAFETY: the caller's.
+        unsafe { call!(api, core.kernel_queue_destroy(handle)) }
+    }
+
+    fn survives(error: &Error) -> bool {
+        error.is(Status::BUSY)
+    }
+}
+
+impl KernelQueue {
+    /// # Safety
+    ///
+    /// `handle` is new, has no other owner, and borrows only `parent`.
+    pub(super) unsafe fn adopt(
+        handle: NonNull<sys::amdf_kernel_queue_t>,
+        instance: &Arc<Instance>,
+        parent: Keep,
+    ) -> Result<Self> {
+        // SAFETY: the caller's.
+        let owned = unsafe { Owned::new(handle, instance, parent) };
+        // SAFETY: a thread-safe query of cached facts.
+        let raw = unsafe {
+            query!(instance.api, core.kernel_queue_query_info(owned.raw()) -> amdf_kernel_queue_info_t)
+        }?;
+        let info = KernelQueueInfo {
+            family_ordinal: raw.queue_family_ordinal,
+            command_type: CommandType::from_raw(raw.command_type),
+            max_pending: raw.maximum_pending_submission_count,
+            max_commands: raw.maximum_command_count,
+            notification_types: NotificationTypes::from_bits_retain(raw.notification_types),
+            capabilities: KernelQueueCapabilities::from_bits_retain(raw.capabilities),
+        };
+        Ok(Self { owned, info })
+    }
+
+    #[inline]
+    pub(crate) fn raw(&self) -> *mut sys::amdf_kernel_queue_t {
+        self.owned.raw()
+    }
+
+    /// Asks the driver how far the queue has come. Nothing else but waiting moves it on.
+    #[inline]
+    pub(crate) fn refresh(&self) -> Result<Observation> {
+        let api = self.owned.api();
+        // SAFETY: thread-safe with submission and waits.
+        unsafe {
+            query!(api, core.kernel_queue_refresh_status(self.raw()) -> amdf_kernel_queue_status_t)
+        }
+        .map(observation)
+    }
+
+    /// Sleeps until `point`, which this queue returned, has retired; `None` if time ran out.
+    #[inline]
+    pub(crate) fn wait(
+        &self,
+        point: u64,
+        timeout: Option<Duration>,
+    ) -> Result<Option<Observation>> {
+        let timeout = timeout.map_or(sys::AMDF_TIMEOUT_INFINITE, nanoseconds);
+        let api = self.owned.api();
+        // SAFETY: thread-safe with submission and other waits.
+        match unsafe { call_status!(api, core.kernel_queue_wait(self.raw(), point, timeout, 0)) }? {
+            Status::OK => Ok(Some(Observation {
+                retired: point,
+                health: Health::GOOD,
+            })),
+            Status::DEADLINE_EXCEEDED => Ok(None),
+            status => self.after_failed_wait(status).map(Some),
+        }
+    }
+
+    /// A failed wait says nothing of the queue itself: only its cached status does.
+    #[cold]
+    fn after_failed_wait(&self, status: Status) -> Result<Observation> {
+        let api = self.owned.api();
+        // SAFETY: a thread-safe snapshot.
+        let cached = unsafe {
+            query!(api, core.kernel_queue_query_status(self.raw()) -> amdf_kernel_queue_status_t)
+        };
+        match cached.map(observation) {
+            Ok(seen) if seen.health != Health::GOOD => Ok(seen),
+            _ => Err(Error::native(operation!(core.kernel_queue_wait), status)),
+        }
+    }
+
+    /// Destroys the queue. The provider refuses, and it is leaked, while work is unretired.
+    pub(crate) fn close(mut self) -> Result<()> {
+        // SAFETY: a kernel queue has no children, and the provider checks for work itself.
+        unsafe { self.owned.close() }
+    }
+}
+
+/// A finite timeout as the ABI takes it.
+#[inline]
+pub(super) fn nanoseconds(timeout: Duration) -> u64 {
+    timeout
+        .as_nanos()
+        .min(u128::from(sys::AMDF_TIMEOUT_INFINITE - 1)) as u64
+}
+
+#[inline]
+fn observation(raw: sys::amdf_kernel_queue_status_t) -> Observation {
+    Observation {
+        retired: raw.retired_submission,
+        health: Health {
+            state: raw.state,
+            status: Status::from_raw(raw.terminal_status),
+        },
+    }
+}

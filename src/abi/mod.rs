@@ -1,0 +1,34 @@
+//! The only code that calls a libamdf table.
+//!
+//! Each native object has an owner here that keeps its parents alive and destroys it once. Raw
+//! struct layouts do not leave this module, the provider's answers are checked before they become
+//! a pointer, a length or a loop bound, and all that differs between core ABIs is in `version`.
+//!
+//! Two facts stand behind every call, so `SAFETY` comments do not repeat them: the tables came from
+//! a libamdf of our ABI that is never unloaded, and an owner's handle is live while it is borrowed.
+
+#[macro_use]
+mod call;
+
+mod api;
+mod device;
+mod endpoint;
+mod instance;
+mod kernel_queue;
+mod mapping;
+mod memory;
+mod owned;
+mod scope;
+mod version;
+mod xdna;
+
+pub(crate) use api::Api;
+pub(crate) use device::{Device, DeviceFacts};
+pub(crate) use endpoint::{Endpoint, Summary};
+pub(crate) use instance::{Instance, InstanceOptions};
+pub(crate) use kernel_queue::{Health, KernelQueue, Observation};
+pub(crate) use mapping::{CacheOperation, HostView};
+pub(crate) use memory::{Memory, MemoryRequest};
+pub(crate) use owned::{Keep, leak, lock};
+pub(crate) use scope::{AccessRequest, Scope};
+pub(crate) use xdna::{Context, ContextOptions, ResultControl, XdnaCommand};

@@ -1,0 +1,130 @@
+//! Destroying native objects once, child before parent, and leaking when that fails.
+
+use std::any::Any;
+use std::ptr::NonNull;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::{Api, Instance};
+use crate::error::{Error, Result};
+
+/// Something held only so that it stays alive.
+pub(crate) type Keep = Arc<dyn Any + Send + Sync>;
+
+/// Locks a mutex whose data no panic leaves half changed.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps `value` until the process ends, because a device or the driver may still reach it.
+///
+/// It stays reachable, so that leak checkers report accidents only.
+#[cold]
+pub(crate) fn leak(value: impl Any + Send) {
+    static LEAKED: Mutex<Vec<Box<dyn Any + Send>>> = Mutex::new(Vec::new());
+    lock(&LEAKED).push(Box::new(value));
+}
+
+/// A kind of native object and the contract of its destroy call.
+pub(super) trait Object {
+    const NAME: &'static str;
+
+    /// # Safety
+    ///
+    /// `handle` is live, has no children or users left, and is not used again unless it survives.
+    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()>;
+
+    /// Whether the handle is still live after `destroy` returned this status.
+    fn survives(error: &Error) -> bool;
+}
+
+/// Destroys `handle`, trying once more if it survives. Gives the first error, and whether the
+/// object is still there.
+///
+/// # Safety
+///
+/// As for [`Object::destroy`].
+pub(super) unsafe fn destroy<T: Object>(api: &Api, handle: *mut T) -> Result<(), (Error, bool)> {
+    // An error with no status means that the table lacks the entry, so nothing was consumed.
+    let survives = |error: &Error| error.status().is_none() || T::survives(error);
+    // SAFETY: the caller's.
+    unsafe { T::destroy(api, handle) }.map_err(|error| {
+        // SAFETY: the handle survived, and the contract allows another attempt.
+        let remains = survives(&error)
+            && unsafe { T::destroy(api, handle) }.is_err_and(|again| survives(&again));
+        (error, remains)
+    })
+}
+
+/// The owner of one native handle and of the parents `P` that it borrows.
+pub(super) struct Owned<T: Object, P: Clone + Send + 'static> {
+    handle: NonNull<T>,
+    live: bool,
+    pub(super) parents: P,
+    pub(super) instance: Arc<Instance>,
+}
+
+// SAFETY: libamdf ties no handle to a thread. What is called through `&self` is thread-safe by
+// contract or is serialized here, and destruction takes `&mut self`.
+unsafe impl<T: Object, P: Clone + Send> Send for Owned<T, P> {}
+// SAFETY: as above.
+unsafe impl<T: Object, P: Clone + Send + Sync> Sync for Owned<T, P> {}
+
+impl<T: Object, P: Clone + Send> Owned<T, P> {
+    /// # Safety
+    ///
+    /// `handle` is new, has no other owner, and needs no more than `instance` and `parents` alive.
+    pub(super) unsafe fn new(handle: NonNull<T>, instance: &Arc<Instance>, parents: P) -> Self {
+        Self {
+            handle,
+            live: true,
+            parents,
+            instance: Arc::clone(instance),
+        }
+    }
+
+    #[inline]
+    pub(super) fn raw(&self) -> *mut T {
+        self.handle.as_ptr()
+    }
+
+    #[inline]
+    pub(super) fn api(&self) -> &Api {
+        &self.instance.api
+    }
+
+    /// Destroys the object; if it will not go, its parents are leaked with it.
+    ///
+    /// # Safety
+    ///
+    /// Nothing but dropping follows, and no child, host view or device still uses the object.
+    pub(super) unsafe fn close(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.live) {
+            return Ok(());
+        }
+        let serial = self.instance.serialize();
+        // SAFETY: the caller's, and `live` lets this happen once.
+        let outcome = unsafe { destroy(self.api(), self.raw()) };
+        drop(serial);
+        outcome.map_err(|(error, remains)| {
+            if !remains {
+                return error.context(format_args!("releasing the {}", T::NAME));
+            }
+            self.abandon();
+            error.context(format_args!("the {} was leaked with its parents", T::NAME))
+        })
+    }
+
+    /// Gives up on destroying the object, and with it on its parents.
+    pub(super) fn abandon(&mut self) {
+        self.live = false;
+        leak((self.parents.clone(), Arc::clone(&self.instance)));
+    }
+}
+
+impl<T: Object, P: Clone + Send> Drop for Owned<T, P> {
+    fn drop(&mut self) {
+        // SAFETY: children and unretired work hold this owner, so none is left.
+        let outcome = unsafe { self.close() };
+        self.instance.report(outcome);
+    }
+}

@@ -1,0 +1,292 @@
+//! Memory scopes and their profiles.
+
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use amdf_sys as sys;
+
+use super::call::{checked_count, enumerate, non_null, tagged};
+use super::{Device, Instance, Keep, version};
+use crate::error::{Error, Result, Status};
+use crate::info::*;
+
+/// A scope handle, which is borrowed from an instance, an endpoint or a context.
+#[derive(Clone)]
+pub(crate) struct Scope {
+    handle: NonNull<sys::amdf_memory_scope_t>,
+    pub(crate) kind: ScopeKind,
+    pub(crate) profile_count: u32,
+    pub(crate) endpoint_id: Option<Id>,
+    /// What the handle is borrowed from, if that is not the instance.
+    pub(super) owner: Option<Keep>,
+    pub(crate) instance: Arc<Instance>,
+}
+
+// SAFETY: a scope is immutable, and its queries are thread-safe by contract.
+unsafe impl Send for Scope {}
+// SAFETY: as above.
+unsafe impl Sync for Scope {}
+
+/// What one device needs of an allocation.
+#[derive(Clone)]
+pub(crate) struct AccessRequest {
+    pub(crate) device: Arc<Device>,
+    pub(crate) permissions: Permissions,
+    pub(crate) flags: MemoryFlags,
+    pub(crate) address_kind: AddressKind,
+}
+
+impl Scope {
+    pub(crate) fn of_instance(instance: &Arc<Instance>) -> Result<Vec<Self>> {
+        let (api, handle) = (&instance.api, instance.raw());
+        // SAFETY: `enumerate` passes room for `capacity` items, which last as long as the instance.
+        unsafe {
+            let operation = operation!(core.instance_enumerate_memory_scopes);
+            Self::list(operation, instance, None, |capacity, items, count| {
+                call_status!(
+                    api,
+                    core.instance_enumerate_memory_scopes(handle, capacity, items, count)
+                )
+            })
+        }
+    }
+
+    pub(crate) fn of_device(device: &Device) -> Result<Vec<Self>> {
+        let (api, handle) = (device.owned.api(), device.raw());
+        let endpoint = Arc::clone(device.endpoint());
+        // SAFETY: `enumerate` passes room for `capacity` items, which last as long as the endpoint.
+        unsafe {
+            let operation = operation!(core.device_enumerate_memory_scopes);
+            Self::list(
+                operation,
+                device.instance(),
+                Some(endpoint),
+                |capacity, items, count| {
+                    call_status!(
+                        api,
+                        core.device_enumerate_memory_scopes(handle, capacity, items, count)
+                    )
+                },
+            )
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `list` yields scopes of `instance` that last as long as `owner`.
+    pub(super) unsafe fn list(
+        operation: &'static str,
+        instance: &Arc<Instance>,
+        owner: Option<Keep>,
+        list: impl FnMut(u32, *mut *mut sys::amdf_memory_scope_t, *mut u32) -> Result<Status>,
+    ) -> Result<Vec<Self>> {
+        enumerate(operation, ptr::null_mut(), list)?
+            .into_iter()
+            // SAFETY: the caller's.
+            .map(|handle| unsafe {
+                Self::new(non_null(operation, handle)?, instance, owner.clone())
+            })
+            .collect()
+    }
+
+    /// # Safety
+    ///
+    /// `handle` is a scope of `instance` that lasts as long as `owner`.
+    pub(super) unsafe fn new(
+        handle: NonNull<sys::amdf_memory_scope_t>,
+        instance: &Arc<Instance>,
+        owner: Option<Keep>,
+    ) -> Result<Self> {
+        // SAFETY: a thread-safe query.
+        let raw = unsafe {
+            query!(instance.api, core.memory_scope_query_info(handle.as_ptr()) -> amdf_memory_scope_info_t)
+        }?;
+        let operation = operation!(core.memory_scope_query_info);
+        Ok(Self {
+            handle,
+            kind: ScopeKind::from_raw(raw.kind),
+            profile_count: checked_count(operation, raw.memory_profile_count)?,
+            endpoint_id: Id::nonzero(raw.physical_endpoint_id.words),
+            owner,
+            instance: Arc::clone(instance),
+        })
+    }
+
+    pub(crate) fn raw(&self) -> *mut sys::amdf_memory_scope_t {
+        self.handle.as_ptr()
+    }
+
+    /// The access list of a native call. It is valid while `requests` is borrowed.
+    pub(super) fn accesses(&self, requests: &[AccessRequest]) -> Result<Accesses> {
+        let mut accesses = Vec::with_capacity(requests.len());
+        for (index, request) in requests.iter().enumerate() {
+            let device = &request.device;
+            let named = || format!("device {index} ({:?})", device.endpoint().summary.name);
+            // Another fabric may be another library, which could not even tell.
+            if !Arc::ptr_eq(device.instance(), &self.instance) {
+                return Err(Error::invalid(format!(
+                    "{} belongs to another fabric",
+                    named()
+                )));
+            }
+            if requests[..index]
+                .iter()
+                .any(|earlier| Arc::ptr_eq(&earlier.device, device))
+            {
+                return Err(Error::invalid(format!("{} is named twice", named())));
+            }
+            accesses.push(sys::amdf_memory_device_access_t {
+                device: device.raw(),
+                requirements: sys::amdf_memory_access_requirements_t {
+                    access: request.permissions.bits(),
+                    flags: request.flags.bits(),
+                    address_kinds: AddressKinds::only(request.address_kind).0,
+                    ..Default::default()
+                },
+            });
+        }
+        Ok(Accesses(accesses))
+    }
+
+    /// The profile `ordinal` as it is for these devices, or `None` if it cannot serve them.
+    pub(crate) fn profile(
+        &self,
+        ordinal: u32,
+        requests: &[AccessRequest],
+    ) -> Result<Option<MemoryProfile>> {
+        let accesses = self.accesses(requests)?;
+        let mut raw = tagged::<sys::amdf_memory_profile_t>();
+        let mut capabilities = vec![tagged(); requests.len()];
+        let out_capabilities = match requests {
+            [] => ptr::null_mut(),
+            _ => capabilities.as_mut_ptr(),
+        };
+        // SAFETY: the devices are live and of this instance, with one tagged record for each.
+        let status = unsafe {
+            call_status!(
+                self.instance.api,
+                core.memory_scope_query_device_profile(
+                    self.raw(),
+                    ordinal,
+                    accesses.count(),
+                    accesses.as_ptr(),
+                    &raw mut raw,
+                    out_capabilities,
+                )
+            )
+        }?;
+        if status == Status::UNSUPPORTED {
+            return Ok(None);
+        }
+        status.check(operation!(core.memory_scope_query_device_profile))?;
+        if !version::is_available(&raw) {
+            return Ok(None);
+        }
+        profile(ordinal, &raw, &capabilities).map(Some)
+    }
+}
+
+pub(super) struct Accesses(Vec<sys::amdf_memory_device_access_t>);
+
+impl Accesses {
+    pub(super) fn count(&self) -> u32 {
+        self.0.len() as u32
+    }
+
+    /// Null when empty, as the contract has it.
+    pub(super) fn as_ptr(&self) -> *const sys::amdf_memory_device_access_t {
+        match self.0.as_slice() {
+            [] => ptr::null(),
+            accesses => accesses.as_ptr(),
+        }
+    }
+}
+
+pub(super) fn address_domain(ordinal: u32) -> Option<u32> {
+    (ordinal != sys::AMDF_ADDRESS_DOMAIN_ORDINAL_NONE).then_some(ordinal)
+}
+
+/// The map flags have the values of the permissions of the same names.
+pub(super) fn host_permissions(map_flags: u32) -> Permissions {
+    const _: () = assert!(sys::AMDF_MEMORY_MAP_FLAG_READ == sys::AMDF_MEMORY_ACCESS_READ);
+    const _: () = assert!(sys::AMDF_MEMORY_MAP_FLAG_WRITE == sys::AMDF_MEMORY_ACCESS_WRITE);
+    Permissions::from_bits_retain(map_flags) & Permissions::READ_WRITE
+}
+
+fn profile(
+    ordinal: u32,
+    raw: &sys::amdf_memory_profile_t,
+    capabilities: &[sys::amdf_memory_access_capabilities_t],
+) -> Result<MemoryProfile> {
+    let count = raw.external_memory_support_count;
+    let Some(external) = raw.external_memory_support.get(..count as usize) else {
+        let answer = format_args!("{count} external memory types do not fit its array");
+        return Err(Error::misbehaved(
+            operation!(core.memory_scope_query_device_profile),
+            answer,
+        ));
+    };
+    let roles = ProfileRoles::from_bits_retain(raw.roles);
+    let limits_of = |role, raw| roles.contains(role).then(|| limits(raw));
+    Ok(MemoryProfile {
+        ordinal,
+        class: MemoryClass::from_raw(raw.memory_class),
+        roles,
+        guaranteed_flags: MemoryFlags::from_bits_retain(raw.guaranteed_flags),
+        supported_flags: MemoryFlags::from_bits_retain(raw.supported_flags),
+        allocation: limits_of(ProfileRoles::CREATE, &raw.allocation),
+        registration: limits_of(ProfileRoles::REGISTER, &raw.registration),
+        import: limits_of(ProfileRoles::IMPORT, &raw.import),
+        host_view: roles
+            .contains(ProfileRoles::HOST_MAP)
+            .then(|| HostViewLimits {
+                max_bytes: raw.host_mapping.maximum_byte_length,
+                offset_granularity: raw.host_mapping.byte_offset_granularity,
+                granularity: raw.host_mapping.byte_length_granularity,
+                permissions: host_permissions(raw.host_mapping.supported_access),
+            }),
+        external: external.iter().map(external_support).collect(),
+        accesses: capabilities.iter().map(access_capabilities).collect(),
+    })
+}
+
+fn limits(raw: &sys::amdf_memory_construction_capabilities_t) -> MemoryLimits {
+    MemoryLimits {
+        max_bytes: raw.maximum_byte_length,
+        granularity: raw.byte_length_granularity,
+        min_alignment: raw.minimum_alignment,
+        max_alignment: raw.maximum_alignment,
+        native_granularity: raw.native_byte_length_granularity,
+        native_prefix: raw.native_byte_length_prefix,
+        host_pointer_alignment: raw.registered_host_pointer_alignment,
+        host_cacheability: Cacheability::from_raw(raw.registered_host_cacheability),
+        supports_numa: raw.placement_kinds & (1 << sys::AMDF_MEMORY_PLACEMENT_KIND_HOST_NUMA) != 0,
+    }
+}
+
+fn external_support(raw: &sys::amdf_external_memory_support_t) -> ExternalMemorySupport {
+    ExternalMemorySupport {
+        memory_type: ExternalMemoryType::from_raw(raw.type_),
+        flags: ExternalMemoryFlags::from_bits_retain(raw.flags),
+        provenance: Id::nonzero(raw.provenance.words),
+        offset_alignment: raw.source_offset_alignment,
+        granularity: raw.byte_length_alignment,
+        max_bytes: (raw.maximum_byte_length != 0).then_some(raw.maximum_byte_length),
+    }
+}
+
+fn access_capabilities(raw: &sys::amdf_memory_access_capabilities_t) -> AccessCapabilities {
+    AccessCapabilities {
+        guaranteed_permissions: Permissions::from_bits_retain(raw.guaranteed_access),
+        supported_permissions: Permissions::from_bits_retain(raw.supported_access),
+        guaranteed_flags: MemoryFlags::from_bits_retain(raw.guaranteed_flags),
+        supported_flags: MemoryFlags::from_bits_retain(raw.supported_flags),
+        atomics_32: AtomicOperations::from_bits_retain(raw.atomic_operations_32),
+        atomics_64: AtomicOperations::from_bits_retain(raw.atomic_operations_64),
+        address_kinds: AddressKinds(raw.address_kinds),
+        address_domain: address_domain(raw.device_address.address_domain_ordinal),
+        address_bits: raw.device_address.address_bit_count,
+        min_address: raw.device_address.minimum_address,
+        max_address: raw.device_address.maximum_address,
+    }
+}

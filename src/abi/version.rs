@@ -1,0 +1,94 @@
+//! Everything that differs between the core ABIs that the safe layer supports.
+//!
+//! `amdf_abi_N` is set when the bindings are of ABI N or later.
+
+use std::ops::RangeInclusive;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use amdf_sys as sys;
+
+use super::call::non_null;
+use super::{Api, Instance, Scope};
+use crate::error::{Error, ErrorKind, Result, Status};
+
+pub(super) const SUPPORTED: RangeInclusive<u32> = 10..=14;
+
+/// From ABI 11 a query also succeeds for a profile that cannot be used.
+pub(super) fn is_available(_profile: &sys::amdf_memory_profile_t) -> bool {
+    #[cfg(amdf_abi_11)]
+    return _profile.availability == sys::AMDF_STATUS_OK;
+    #[cfg(not(amdf_abi_11))]
+    return true;
+}
+
+/// Calls an entry that from ABI 12 also reports how its clean-up went, and gives both outcomes.
+/// Before that a failed clean-up replaces the call's own status. Unsafe.
+macro_rules! call_releasing {
+    ($api:expr, core.$slot:ident($($argument:expr),*)) => {{
+        #[cfg(amdf_abi_12)]
+        let outcomes = {
+            let mut release = sys::amdf_memory_release_info_t::default();
+            let result = call!($api, core.$slot($($argument,)* &raw mut release));
+            (result, Status::from_raw(release.status))
+        };
+        #[cfg(not(amdf_abi_12))]
+        let outcomes = (call!($api, core.$slot($($argument),*)), Status::OK);
+        outcomes
+    }};
+}
+
+/// # Safety
+///
+/// `info` is valid for `memory_create`.
+pub(super) unsafe fn memory_create(
+    scope: &Scope,
+    info: &sys::amdf_memory_create_info_t,
+) -> Result<NonNull<sys::amdf_memory_t>> {
+    const OPERATION: &str = operation!(core.memory_create);
+    let (instance, mut handle) = (&scope.instance, ptr::null_mut());
+    let _serial = instance.serialize();
+    // SAFETY: the caller's.
+    let (created, rollback) = unsafe {
+        call_releasing!(
+            instance.api,
+            core.memory_create(scope.raw(), info, &raw mut handle)
+        )
+    };
+    let rolled_back = rollback.check(OPERATION);
+    instance.report(rolled_back.map_err(|error| error.context("undoing a failed allocation")));
+    created.and_then(|()| non_null(OPERATION, handle))
+}
+
+/// # Safety
+///
+/// As for `Object::destroy`.
+pub(super) unsafe fn memory_destroy(api: &Api, handle: *mut sys::amdf_memory_t) -> Result<()> {
+    // SAFETY: the caller's.
+    let (destroyed, release) = unsafe { call_releasing!(api, core.memory_destroy(handle)) };
+    destroyed.and_then(|()| release.check(operation!(core.memory_destroy)))
+}
+
+/// Refuses a library with the second shape of `memory.h`, seen from ABI 12 under no number of its
+/// own, in which the cacheability values mean other things.
+///
+/// Its profile struct is longer than ours, so it has to reject our query as malformed.
+pub(super) fn check_memory_shape(instance: &Arc<Instance>) -> Result<()> {
+    if !cfg!(amdf_abi_12) {
+        return Ok(());
+    }
+    // Any other failure will come back from the call that needs scopes and profiles.
+    let scopes = Scope::of_instance(instance).unwrap_or_default();
+    match scopes.first().map(|scope| scope.profile(0, &[])) {
+        Some(Err(error)) if error.is(Status::INVALID_ARGUMENT) => {
+            let abi = sys::AMDF_ABI_VERSION_LATEST;
+            let message = format!(
+                "the library says it serves ABI {abi}, but its memory.h has another shape than the \
+                 headers this program was built with"
+            );
+            Err(Error::new(ErrorKind::VersionMismatch, message)
+                .with_hint("only amdf-sys can be built for that shape; see docs/abi.md"))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,124 @@
+//! Options for a fabric of one's own.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::Fabric;
+use super::choice::{self, Source};
+use crate::abi::{Api, Instance, InstanceOptions};
+use crate::error::Result;
+use crate::info::{Lifetime, Provider, ProviderKind};
+use crate::native::QueryApi;
+
+/// Opens a [`Fabric`] that shares its instance with no other.
+///
+/// ```
+/// use amdf::{Fabric, info::Lifetime};
+///
+/// let fabric = Fabric::builder()
+///     .lifetime(Lifetime::INSTANCE)
+///     .mock_fallback(true)
+///     .open()?;
+/// println!("running on the {}", fabric.provider().kind());
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct FabricBuilder {
+    source: Option<Source>,
+    mock_fallback: Option<bool>,
+    options: InstanceOptions,
+}
+
+impl Default for FabricBuilder {
+    fn default() -> Self {
+        Self {
+            source: None,
+            mock_fallback: None,
+            options: InstanceOptions {
+                lifetime: Lifetime::PROCESS,
+                drop_timeout: Duration::from_secs(5),
+            },
+        }
+    }
+}
+
+impl FabricBuilder {
+    /// Uses the library at `path` and no other, whatever the environment says.
+    ///
+    /// # Safety
+    ///
+    /// Opening runs the file's code. It must be a libamdf that keeps its contract, or a library
+    /// that is harmless to load and does not export `amdf_query_api`.
+    pub unsafe fn library(mut self, path: impl AsRef<Path>) -> Self {
+        self.source = Some(Source::File(path.as_ref().to_owned()));
+        self
+    }
+
+    /// Uses a library that the program has loaded or linked by itself.
+    ///
+    /// # Safety
+    ///
+    /// `entry` must be the `amdf_query_api` of a libamdf that is never unloaded.
+    #[doc(alias = "amdf_query_api")]
+    pub unsafe fn entry(mut self, entry: QueryApi) -> Self {
+        self.source = Some(Source::Entry(entry));
+        self
+    }
+
+    /// Says whether the mock stands in when no library is found and `AMDF_PROVIDER` is unset. By
+    /// default it does only when `CI` is true. It never does without the `mock` feature.
+    pub fn mock_fallback(mut self, allowed: bool) -> Self {
+        self.mock_fallback = Some(allowed);
+        self
+    }
+
+    /// Sets how long driver state may last. The default is [`Lifetime::PROCESS`], under which a
+    /// second fabric can get `EBUSY` when it opens a GPU.
+    pub fn lifetime(mut self, lifetime: Lifetime) -> Self {
+        self.options.lifetime = lifetime;
+        self
+    }
+
+    /// Sets how long dropping or closing a queue waits for its work before it leaks the queue and
+    /// all that the work uses. The default is five seconds.
+    pub fn drop_timeout(mut self, timeout: Duration) -> Self {
+        self.options.drop_timeout = timeout;
+        self
+    }
+
+    /// Opens the fabric. Without a library or entry, the provider is chosen as by [`Fabric::open`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Fabric::open`].
+    pub fn open(self) -> Result<Fabric> {
+        let (api, provider) = self.negotiate()?;
+        self.create(api, provider)
+    }
+
+    pub(super) fn negotiate(&self) -> Result<(Api, Provider)> {
+        let found = choice::choose(self.source.clone(), self.mock_fallback)?;
+        // SAFETY: `choose` yields libamdf entry points only, and nothing unloads them.
+        let api = unsafe { Api::negotiate(found.entry) }.map_err(|error| match &found.path {
+            Some(path) => error.context(format_args!("{path:?}")),
+            None => error,
+        })?;
+        let provider = Provider {
+            kind: match api.is_mock {
+                true => ProviderKind::Mock,
+                false => ProviderKind::Vendor,
+            },
+            path: found.path,
+            fallback: found.fallback,
+            gpu_version: api.gpu.version(),
+            xdna_version: api.xdna.version(),
+            observation_version: api.observation.version(),
+        };
+        Ok((api, provider))
+    }
+
+    pub(super) fn create(self, api: Api, provider: Provider) -> Result<Fabric> {
+        Instance::new(api, provider, self.options).map(Fabric)
+    }
+}

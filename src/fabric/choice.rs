@@ -1,0 +1,142 @@
+//! Deciding which library serves a fabric.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::native::{self, LoadError, LoadErrorKind, QueryApi};
+
+/// A provider that the program named, in an `unsafe` call that vouched for it.
+#[derive(Clone, Debug)]
+pub(super) enum Source {
+    File(PathBuf),
+    Entry(QueryApi),
+}
+
+pub(super) struct Found {
+    pub(super) entry: QueryApi,
+    pub(super) path: Option<PathBuf>,
+    pub(super) fallback: bool,
+}
+
+impl From<QueryApi> for Found {
+    fn from(entry: QueryApi) -> Self {
+        Self {
+            entry,
+            path: None,
+            fallback: false,
+        }
+    }
+}
+
+pub(super) fn choose(source: Option<Source>, mock_fallback: Option<bool>) -> Result<Found> {
+    match source {
+        Some(Source::Entry(entry)) => return Ok(entry.into()),
+        Some(Source::File(path)) => return load(&path).map_err(load_error),
+        None => {}
+    }
+    if let Some(path) = variable("AMDF_LIBRARY") {
+        return load(path.as_ref()).map_err(|error| load_error(error).context("AMDF_LIBRARY"));
+    }
+    let may_fall_back = match variable("AMDF_PROVIDER") {
+        None => mock_fallback.unwrap_or_else(in_ci),
+        Some(name) if name.eq_ignore_ascii_case("auto") => true,
+        Some(name) if name.eq_ignore_ascii_case("vendor") => false,
+        Some(name) if name.eq_ignore_ascii_case("mock") => {
+            return built_in_mock().map(Found::from).ok_or_else(|| {
+                Error::unsupported("AMDF_PROVIDER is mock, but this program has no mock in it")
+                    .with_hint("build it with the `mock` feature of amdf")
+            });
+        }
+        Some(name) => {
+            let message = format!("AMDF_PROVIDER is {name:?}; it must be vendor, mock or auto");
+            return Err(Error::invalid(message));
+        }
+    };
+    installed().or_else(|error| match built_in_mock() {
+        Some(entry) if may_fall_back && error.kind() == ErrorKind::LibraryNotFound => Ok(Found {
+            fallback: true,
+            ..entry.into()
+        }),
+        _ => Err(error),
+    })
+}
+
+/// The linked library, else the system's.
+fn installed() -> Result<Found> {
+    if let Some(entry) = native::linked() {
+        return Ok(entry.into());
+    }
+    let mut attempts = Vec::new();
+    for name in native::LIBRARY_NAMES {
+        match load(name.as_ref()) {
+            Err(error) if error.kind() == LoadErrorKind::NotFound => {
+                attempts.push(error.to_string())
+            }
+            outcome => return outcome.map_err(load_error),
+        }
+    }
+    if let Some(path) = other_abi() {
+        return load(&path).map_err(load_error);
+    }
+    attempts.extend(native::link_failure().map(str::to_owned));
+    Err(not_found(format!(
+        "no libamdf is installed: {}",
+        attempts.join("; ")
+    )))
+}
+
+/// A runtime package of another ABI has only its own versioned name. Finding it turns "not
+/// installed", and a fallback to the mock, into the version mismatch that it is.
+fn other_abi() -> Option<PathBuf> {
+    const HIGHEST_TRIED: u32 = 32;
+    let versions = (1..=HIGHEST_TRIED)
+        .rev()
+        .filter(|_| cfg!(target_os = "linux"));
+    versions
+        .map(|abi| PathBuf::from(format!("libamdf.so.{abi}")))
+        .find(|name| !load(name).is_err_and(|error| error.kind() == LoadErrorKind::NotFound))
+}
+
+fn load(path: &Path) -> Result<Found, LoadError> {
+    // SAFETY: the program vouched for `path`, or it is libamdf's installed name, or it comes from
+    // `AMDF_LIBRARY`, which is trusted as the loader's own variables are.
+    let entry = unsafe { native::load(path) }?;
+    Ok(Found {
+        path: Some(path.to_owned()),
+        ..entry.into()
+    })
+}
+
+fn load_error(error: LoadError) -> Error {
+    match error.kind() {
+        LoadErrorKind::NotFound => not_found(error.to_string()),
+        _ => Error::new(ErrorKind::LibraryUnusable, error.to_string()),
+    }
+}
+
+fn not_found(message: String) -> Error {
+    Error::new(ErrorKind::LibraryNotFound, message).with_hint(
+        "install AMD's libamdf or set AMDF_LIBRARY to its path; to run without a device, build \
+         with the `mock` feature and set AMDF_PROVIDER=mock",
+    )
+}
+
+fn built_in_mock() -> Option<QueryApi> {
+    None
+}
+
+/// Shells and CI systems often leave a variable empty to mean unset.
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn in_ci() -> bool {
+    let is_false = |value: &OsString| {
+        ["0", "false", "no", "off"]
+            .iter()
+            .any(|word| value.eq_ignore_ascii_case(word))
+    };
+    variable("CI").is_some_and(|value| !is_false(&value))
+}

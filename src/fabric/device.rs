@@ -1,0 +1,105 @@
+//! An activated GPU or NPU.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Endpoint, Fabric, sole_owner};
+use crate::abi::{self, DeviceFacts};
+use crate::error::{Error, Result};
+use crate::info::{EngineKind, GpuDeviceInfo, Id, XdnaDeviceInfo};
+use crate::native::amdf_device_t;
+
+/// An activated GPU or NPU, for which buffers and queues can be made.
+///
+/// Clones are the same device, and compare equal. It lives until they and all that was made for
+/// it are gone, in whatever order and on whatever thread they are dropped.
+///
+/// ```
+/// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?;
+/// let npu = fabric.open_npu()?;
+/// assert_eq!(npu.xdna_info()?.columns(), 8);
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[derive(Clone)]
+#[doc(alias = "amdf_device_t")]
+pub struct Device(pub(crate) Arc<abi::Device>);
+
+impl Device {
+    /// Its identity among live devices.
+    pub fn id(&self) -> Id {
+        self.0.id
+    }
+
+    /// Whether it is a GPU or an NPU.
+    pub fn kind(&self) -> EngineKind {
+        self.0.endpoint().summary.kind
+    }
+
+    /// The endpoint that it was opened from.
+    pub fn endpoint(&self) -> Endpoint {
+        Endpoint::of(Arc::clone(self.0.endpoint()))
+    }
+
+    /// The fabric that it belongs to.
+    pub fn fabric(&self) -> Fabric {
+        Fabric(Arc::clone(self.0.instance()))
+    }
+
+    /// What it offers, or an error if it is no GPU.
+    #[doc(alias = "device_query_info")]
+    pub fn gpu_info(&self) -> Result<&GpuDeviceInfo> {
+        match &self.0.facts {
+            DeviceFacts::Gpu(info) => Ok(info),
+            DeviceFacts::Xdna(_) => Err(Error::unsupported(
+                "this needs a GPU, but the device is an NPU",
+            )),
+        }
+    }
+
+    /// Its tile array and limits, or an error if it is no NPU.
+    pub fn xdna_info(&self) -> Result<&XdnaDeviceInfo> {
+        match &self.0.facts {
+            DeviceFacts::Xdna(info) => Ok(info),
+            DeviceFacts::Gpu(_) => Err(Error::unsupported(
+                "this needs an NPU, but the device is a GPU",
+            )),
+        }
+    }
+
+    /// A number that rises when the device is reset. It need not rise when the device is lost.
+    pub fn reset_epoch(&self) -> Result<u64> {
+        self.0.reset_epoch()
+    }
+
+    /// The raw device. It stays owned by this crate: do not destroy it.
+    pub fn native_handle(&self) -> *mut amdf_device_t {
+        self.0.raw()
+    }
+
+    /// Destroys the device now and returns the outcome, which dropping cannot.
+    ///
+    /// # Errors
+    ///
+    /// [`Busy`](crate::ErrorKind::Busy) if clones or children remain; it then closes after them.
+    #[doc(alias = "device_destroy")]
+    pub fn close(self) -> Result<()> {
+        sole_owner(self.0, "device")?.close()
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Device")
+            .field("kind", &self.kind())
+            .field("name", &self.0.endpoint().summary.name)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,203 @@
+//! Finding a provider, its endpoints and their devices.
+
+mod builder;
+mod choice;
+mod device;
+mod endpoint;
+mod native_api;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+pub use builder::FabricBuilder;
+pub use device::Device;
+pub use endpoint::Endpoint;
+pub use native_api::NativeApi;
+
+use crate::abi::{self, lock};
+use crate::error::{Error, ErrorKind, Result};
+use crate::info::{EngineKind, Lifetime, Provider, ProviderKind};
+use crate::native::amdf_instance_t;
+
+/// A connection to libamdf, and the place to start: it lists the machine's GPUs and NPUs.
+///
+/// Clones share one native instance, which lives until they and all that was made from them are
+/// gone.
+///
+/// ```
+/// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?;
+/// # #[cfg(any())]
+/// let fabric = amdf::Fabric::open()?;
+/// for endpoint in fabric.endpoints()? {
+///     println!("{:?} is a {}", endpoint.name(), endpoint.target()?);
+/// }
+/// let gpu = fabric.open_gpu()?;
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[derive(Clone)]
+#[doc(alias = "amdf_instance_t")]
+pub struct Fabric(pub(crate) Arc<abi::Instance>);
+
+impl Fabric {
+    /// Opens the provider that the environment selects. No device is activated.
+    ///
+    /// The first of these that applies is used:
+    ///
+    /// 1. the file that `AMDF_LIBRARY` names;
+    /// 2. the mock, if `AMDF_PROVIDER` is `mock`;
+    /// 3. the library linked into the program, else the system's, versioned name first;
+    /// 4. if no library was found, the `mock` feature is on, and `AMDF_PROVIDER` is `auto` or is
+    ///    unset while `CI` is true: the mock.
+    ///
+    /// On a vendor library every call returns the same instance, which lasts as long as the
+    /// process, because a second one can get `EBUSY` from the GPU driver. [`Fabric::builder`] makes
+    /// separate ones.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::LibraryNotFound`] lists every name that was tried. A library that is there but
+    /// [unusable](ErrorKind::LibraryUnusable) or [of another ABI](ErrorKind::VersionMismatch) is an
+    /// error and never leads to the mock. A later call can still succeed.
+    #[doc(alias = "instance_create")]
+    pub fn open() -> Result<Self> {
+        static SHARED: Mutex<Vec<Fabric>> = Mutex::new(Vec::new());
+
+        let builder = Self::builder();
+        let (api, provider) = builder.negotiate()?;
+        if provider.kind == ProviderKind::Mock {
+            return builder.create(api, provider);
+        }
+        let mut shared = lock(&SHARED);
+        let same_library = |fabric: &&Self| std::ptr::fn_addr_eq(fabric.0.api.entry, api.entry);
+        if let Some(fabric) = shared.iter().find(same_library) {
+            return Ok(fabric.clone());
+        }
+        let fabric = builder.create(api, provider)?;
+        shared.push(fabric.clone());
+        Ok(fabric)
+    }
+
+    /// Opens a separate fabric on the library at `path`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Fabric::open`]; no other library is tried.
+    ///
+    /// # Safety
+    ///
+    /// As for [`FabricBuilder::library`].
+    pub unsafe fn load(path: impl AsRef<Path>) -> Result<Self> {
+        // SAFETY: the caller's.
+        unsafe { Self::builder().library(path) }.open()
+    }
+
+    /// Starts a separate fabric with a chosen provider or lifetime.
+    pub fn builder() -> FabricBuilder {
+        FabricBuilder::default()
+    }
+
+    /// The library behind this fabric, and whether it is the mock.
+    pub fn provider(&self) -> &Provider {
+        &self.0.provider
+    }
+
+    /// How long this fabric's driver state may last.
+    pub fn lifetime(&self) -> Lifetime {
+        self.0.options.lifetime
+    }
+
+    /// Lists the GPUs and NPUs without activating any.
+    ///
+    /// An endpoint that cannot be queried is listed too, and its own methods give the error.
+    #[doc(alias = "endpoint_enumerate", alias = "endpoint_open")]
+    pub fn endpoints(&self) -> Result<Vec<Endpoint>> {
+        let summaries = self.0.endpoints()?.into_iter();
+        Ok(summaries
+            .map(|summary| Endpoint::new(&self.0, summary))
+            .collect())
+    }
+
+    /// Activates the first GPU that opens.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::NotFound`] if there is no GPU; else the first one's error if none opens.
+    pub fn open_gpu(&self) -> Result<Device> {
+        self.open_first(EngineKind::GPU, "GPU")
+    }
+
+    /// Activates the first NPU that opens.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::NotFound`] if there is no NPU; else the first one's error if none opens.
+    pub fn open_npu(&self) -> Result<Device> {
+        self.open_first(EngineKind::XDNA, "NPU")
+    }
+
+    fn open_first(&self, kind: EngineKind, name: &str) -> Result<Device> {
+        let mut first_error = None;
+        for summary in self
+            .0
+            .endpoints()?
+            .into_iter()
+            .filter(|found| found.kind == kind)
+        {
+            match Endpoint::new(&self.0, summary).open() {
+                Ok(device) => return Ok(device),
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+        Err(first_error.unwrap_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("the provider lists no {name}")).with_hint(
+                "some versions of libamdf hide devices that this account may not open; `amdf \
+                 doctor` checks",
+            )
+        }))
+    }
+
+    /// Takes the errors of drops since the last call: failed releases, and things leaked because a
+    /// device might still reach them. They never surface from another call.
+    pub fn take_teardown_errors(&self) -> Vec<Error> {
+        self.0.take_reports()
+    }
+
+    /// The raw function tables.
+    pub fn native_api(&self) -> NativeApi<'_> {
+        NativeApi(&self.0.api)
+    }
+
+    /// The raw instance. It stays owned by this crate: do not destroy it.
+    pub fn native_handle(&self) -> *mut amdf_instance_t {
+        self.0.raw()
+    }
+
+    /// Destroys the instance now and returns the outcome, which dropping cannot.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Busy`] if clones or children remain, or if it is the process's shared vendor
+    /// instance; this handle is then simply dropped.
+    #[doc(alias = "instance_destroy")]
+    pub fn close(self) -> Result<()> {
+        sole_owner(self.0, "fabric")?.close()
+    }
+}
+
+impl fmt::Debug for Fabric {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fabric")
+            .field("provider", self.provider())
+            .field("lifetime", &self.lifetime())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Takes an object out of shared ownership so that it can be closed.
+pub(crate) fn sole_owner<T>(shared: Arc<T>, name: &str) -> Result<T> {
+    Arc::into_inner(shared).ok_or_else(|| {
+        let message = format!("the {name} is still in use, and will be closed with its last user");
+        Error::new(ErrorKind::Busy, message)
+    })
+}

@@ -1,0 +1,358 @@
+//! Facts about memory scopes, profiles and allocations.
+
+use super::{AtomicOperations, Id};
+use crate::macros::{facts, open_enum, open_flags};
+
+open_enum! {
+    /// Where a scope's memory lies and what owns the scope.
+    #[doc(alias = "amdf_memory_scope_kind_t")]
+    ScopeKind {
+        /// Host memory, for any devices of the fabric.
+        SYSTEM = AMDF_MEMORY_SCOPE_KIND_SYSTEM,
+        /// One GPU's own memory.
+        LOCAL = AMDF_MEMORY_SCOPE_KIND_LOCAL,
+        /// One NPU context's memory, for its commands and results.
+        PRIVATE = AMDF_MEMORY_SCOPE_KIND_PRIVATE,
+    }
+
+    /// Where an allocation lies.
+    #[doc(alias = "amdf_memory_class_t")]
+    MemoryClass {
+        /// Not stated.
+        UNKNOWN = AMDF_MEMORY_CLASS_UNKNOWN,
+        /// In host memory.
+        SYSTEM = AMDF_MEMORY_CLASS_SYSTEM,
+        /// In a GPU's own memory.
+        LOCAL = AMDF_MEMORY_CLASS_LOCAL,
+        /// In an NPU context's memory.
+        PRIVATE = AMDF_MEMORY_CLASS_PRIVATE,
+    }
+
+    /// The consumer that a device address is meant for.
+    #[doc(alias = "amdf_memory_address_kind_t")]
+    AddressKind {
+        /// GPU packets and kernels.
+        GPU = AMDF_MEMORY_ADDRESS_GPU,
+        /// An NPU's DMA descriptors.
+        XDNA_DMA = AMDF_MEMORY_ADDRESS_XDNA_DMA,
+        /// An NPU's firmware. A DMA descriptor needs the other kind.
+        XDNA_FIRMWARE = AMDF_MEMORY_ADDRESS_XDNA_FIRMWARE,
+        /// This process; only reservations have it.
+        HOST = AMDF_MEMORY_ADDRESS_HOST,
+    }
+
+    /// How the CPU caches a host view.
+    #[doc(alias = "amdf_host_cacheability_t")]
+    Cacheability {
+        /// The provider cannot say.
+        UNKNOWN = AMDF_HOST_CACHEABILITY_UNKNOWN,
+        /// Like ordinary memory.
+        WRITE_BACK = AMDF_HOST_CACHEABILITY_WRITE_BACK,
+        /// Quick to write in order, very slow to read.
+        WRITE_COMBINED = AMDF_HOST_CACHEABILITY_WRITE_COMBINED,
+        /// Not at all.
+        UNCACHED = AMDF_HOST_CACHEABILITY_UNCACHED,
+    }
+
+    /// The operating system's object that carries memory to another process or API.
+    #[doc(alias = "amdf_external_memory_type_t")]
+    ExternalMemoryType {
+        /// A Linux DMA-BUF descriptor.
+        DMA_BUF_FD = AMDF_EXTERNAL_MEMORY_TYPE_DMA_BUF_FD,
+        /// A descriptor that only a like provider understands.
+        OPAQUE_FD = AMDF_EXTERNAL_MEMORY_TYPE_OPAQUE_FD,
+        /// A Windows handle of a Direct3D 12 buffer.
+        D3D12_RESOURCE = AMDF_EXTERNAL_MEMORY_TYPE_D3D12_RESOURCE,
+        /// A bare host address.
+        HOST_POINTER = AMDF_EXTERNAL_MEMORY_TYPE_HOST_POINTER,
+        /// A bare device address.
+        DEVICE_ADDRESS = AMDF_EXTERNAL_MEMORY_TYPE_DEVICE_ADDRESS,
+    }
+}
+
+open_flags! {
+    /// What a device may do with memory.
+    #[doc(alias = "amdf_memory_access_t")]
+    Permissions: u32 {
+        /// Load.
+        READ = AMDF_MEMORY_ACCESS_READ,
+        /// Store.
+        WRITE = AMDF_MEMORY_ACCESS_WRITE,
+        /// Fetch commands or code.
+        EXECUTE = AMDF_MEMORY_ACCESS_EXECUTE,
+    }
+
+    /// Properties of an allocation, or of one device's access to it.
+    #[doc(alias = "amdf_memory_flags_t")]
+    MemoryFlags: u64 {
+        /// The host can map it.
+        HOST_VISIBLE = AMDF_MEMORY_FLAG_HOST_VISIBLE,
+        /// It lies in a GPU's own memory.
+        DEVICE_LOCAL = AMDF_MEMORY_FLAG_DEVICE_LOCAL,
+        /// It can be exported.
+        SHAREABLE = AMDF_MEMORY_FLAG_SHAREABLE,
+        /// The device can keep queue state in it.
+        QUEUE_STORAGE = AMDF_MEMORY_FLAG_QUEUE_STORAGE,
+        /// The device and the host agree on it with no host cache work.
+        HOST_COHERENT = AMDF_MEMORY_FLAG_HOST_COHERENT,
+        /// The device has a fixed address for it.
+        DEVICE_ADDRESS = AMDF_MEMORY_FLAG_DEVICE_ADDRESS,
+        /// It can back the device's reservations.
+        MAPPING_SOURCE = AMDF_MEMORY_FLAG_MAPPING_SOURCE,
+        /// It can back the host's reservations.
+        HOST_MAPPING_SOURCE = AMDF_MEMORY_FLAG_HOST_MAPPING_SOURCE,
+    }
+
+    /// What can be done through a memory profile.
+    #[doc(alias = "amdf_memory_profile_roles_t")]
+    ProfileRoles: u64 {
+        /// Allocate.
+        CREATE = AMDF_MEMORY_PROFILE_ROLE_CREATE,
+        /// Lend the program's own pages to devices.
+        REGISTER = AMDF_MEMORY_PROFILE_ROLE_REGISTER,
+        /// Take in exported memory.
+        IMPORT = AMDF_MEMORY_PROFILE_ROLE_IMPORT,
+        /// Export.
+        EXPORT = AMDF_MEMORY_PROFILE_ROLE_EXPORT,
+        /// Map into the host.
+        HOST_MAP = AMDF_MEMORY_PROFILE_ROLE_HOST_MAP,
+        /// Back a reservation.
+        MAPPING_SOURCE = AMDF_MEMORY_PROFILE_ROLE_MAPPING_SOURCE,
+        /// Own a reservation.
+        MAPPING_TARGET = AMDF_MEMORY_PROFILE_ROLE_MAPPING_TARGET,
+    }
+
+    /// What a profile can do with one type of external memory.
+    #[doc(alias = "amdf_external_memory_support_flags_t")]
+    ExternalMemoryFlags: u32 {
+        /// Import it.
+        IMPORT = AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_IMPORT,
+        /// Export it.
+        EXPORT = AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_EXPORT,
+        /// Start past its first byte.
+        SOURCE_OFFSET = AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_SOURCE_OFFSET,
+        /// Pass it between processes.
+        CROSS_PROCESS = AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_CROSS_PROCESS,
+        /// Import it from another API.
+        FOREIGN_API = AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_FOREIGN_API,
+    }
+}
+
+impl Permissions {
+    /// Load and store.
+    pub const READ_WRITE: Self = Self::READ.union(Self::WRITE);
+}
+
+/// A set of [`AddressKind`]s.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[doc(alias = "amdf_memory_address_kinds_t")]
+pub struct AddressKinds(pub(crate) u64);
+
+impl AddressKinds {
+    /// Whether `kind` is in the set.
+    pub fn contains(self, kind: AddressKind) -> bool {
+        self.0 & Self::only(kind).0 != 0
+    }
+
+    pub(crate) fn only(kind: AddressKind) -> Self {
+        Self(1u64.checked_shl(kind.raw()).unwrap_or(0))
+    }
+}
+
+facts! {
+    /// The limits of allocating, registering or importing through one profile.
+    #[derive(Copy)]
+    #[doc(alias = "amdf_memory_construction_capabilities_t")]
+    MemoryLimits {
+        /// The longest request, in bytes. It bounds addresses and says nothing of capacity.
+        max_bytes: u64,
+        /// What a request's length is a multiple of.
+        granularity: u64,
+        /// The alignment that every result has.
+        min_alignment: u64,
+        /// The largest alignment that can be asked for.
+        max_alignment: u64,
+        /// The unit in which the driver takes memory.
+        native_granularity: u64,
+        /// Bytes that the driver puts ahead of an allocation.
+        native_prefix: u64,
+        /// The alignment that registered pages need; 0 elsewhere.
+        host_pointer_alignment: u64,
+        /// The caching that registered pages need.
+        host_cacheability: Cacheability,
+        /// Whether a NUMA node can be asked for.
+        supports_numa: bool,
+    }
+
+    /// The limits of host views through one profile.
+    #[derive(Copy)]
+    #[doc(alias = "amdf_host_mapping_capabilities_t")]
+    HostViewLimits {
+        /// The longest view, in bytes.
+        max_bytes: u64,
+        /// What a view's offset is a multiple of.
+        offset_granularity: u64,
+        /// What a view's length is a multiple of.
+        granularity: u64,
+        /// What the host may do.
+        permissions: Permissions,
+    }
+
+    /// What one profile can do with one type of external memory.
+    #[doc(alias = "amdf_external_memory_support_t")]
+    ExternalMemorySupport {
+        /// The type.
+        memory_type: ExternalMemoryType,
+        /// What can be done with it.
+        flags: ExternalMemoryFlags,
+        /// The exporter that an opaque type must come from.
+        provenance: Option<Id>,
+        /// The alignment of an offset into it; 0 if offsets must be 0.
+        offset_alignment: u64,
+        /// What a length is a multiple of.
+        granularity: u64,
+        /// The longest length, if the type has a limit of its own.
+        max_bytes: Option<u64>,
+    }
+
+    /// What one profile offers one device.
+    #[doc(alias = "amdf_memory_access_capabilities_t")]
+    AccessCapabilities {
+        /// Permissions that a request must include.
+        guaranteed_permissions: Permissions,
+        /// Permissions that a request may include.
+        supported_permissions: Permissions,
+        /// Properties that the access always has.
+        guaranteed_flags: MemoryFlags,
+        /// Properties that can be asked for.
+        supported_flags: MemoryFlags,
+        /// Atomics on 32-bit words.
+        atomics_32: AtomicOperations,
+        /// Atomics on 64-bit words.
+        atomics_64: AtomicOperations,
+        /// The kinds of address the device gets.
+        address_kinds: AddressKinds,
+        /// The device's address space that they lie in.
+        address_domain: Option<u32>,
+        /// Significant bits in those addresses.
+        address_bits: u32,
+        /// The lowest of them.
+        min_address: u64,
+        /// The highest of them.
+        max_address: u64,
+    }
+
+    /// What an allocation turned out to be.
+    #[doc(alias = "amdf_memory_info_t")]
+    MemoryInfo {
+        /// The ordinal of its profile, if it has one.
+        profile_ordinal: Option<u32>,
+        /// Where it lies.
+        class: MemoryClass,
+        /// Its properties.
+        flags: MemoryFlags,
+        /// Where it starts in its physical backing.
+        source_offset: u64,
+        /// Its length in bytes.
+        bytes: u64,
+        /// The alignment of its start in every address space.
+        alignment: u64,
+        /// The bytes that the driver holds for it.
+        native_bytes: u64,
+        /// The identity of its physical backing, if the provider knows it.
+        physical_id: Option<Id>,
+        /// The NUMA node that it was made to lie on.
+        numa_node: Option<u32>,
+    }
+
+    /// One device's access to an allocation.
+    #[doc(alias = "amdf_memory_access_info_t")]
+    AccessInfo {
+        /// What the device may do.
+        permissions: Permissions,
+        /// The access's properties.
+        flags: MemoryFlags,
+        /// Atomics on 32-bit words.
+        atomics_32: AtomicOperations,
+        /// Atomics on 64-bit words.
+        atomics_64: AtomicOperations,
+        /// The kinds of address the device has for it.
+        address_kinds: AddressKinds,
+        /// The device's address space that they lie in.
+        address_domain: Option<u32>,
+    }
+}
+
+/// One way of getting memory from a scope, as it is for one set of devices.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "amdf_memory_profile_t")]
+pub struct MemoryProfile {
+    pub(crate) ordinal: u32,
+    pub(crate) class: MemoryClass,
+    pub(crate) roles: ProfileRoles,
+    pub(crate) guaranteed_flags: MemoryFlags,
+    pub(crate) supported_flags: MemoryFlags,
+    pub(crate) allocation: Option<MemoryLimits>,
+    pub(crate) registration: Option<MemoryLimits>,
+    pub(crate) import: Option<MemoryLimits>,
+    pub(crate) host_view: Option<HostViewLimits>,
+    pub(crate) external: Vec<ExternalMemorySupport>,
+    pub(crate) accesses: Vec<AccessCapabilities>,
+}
+
+impl MemoryProfile {
+    /// Its index within the scope.
+    pub fn ordinal(&self) -> u32 {
+        self.ordinal
+    }
+
+    /// Where its memory lies.
+    pub fn class(&self) -> MemoryClass {
+        self.class
+    }
+
+    /// What can be done through it.
+    pub fn roles(&self) -> ProfileRoles {
+        self.roles
+    }
+
+    /// Properties that its memory always has.
+    pub fn guaranteed_flags(&self) -> MemoryFlags {
+        self.guaranteed_flags
+    }
+
+    /// Properties that can be asked for.
+    pub fn supported_flags(&self) -> MemoryFlags {
+        self.supported_flags
+    }
+
+    /// The limits of allocating, if it can.
+    pub fn allocation(&self) -> Option<MemoryLimits> {
+        self.allocation
+    }
+
+    /// The limits of registering, if it can.
+    pub fn registration(&self) -> Option<MemoryLimits> {
+        self.registration
+    }
+
+    /// The limits of importing, if it can.
+    pub fn import(&self) -> Option<MemoryLimits> {
+        self.import
+    }
+
+    /// The limits of host views, if it has them.
+    pub fn host_view(&self) -> Option<HostViewLimits> {
+        self.host_view
+    }
+
+    /// The types of external memory that it imports or exports.
+    pub fn external_memory(&self) -> &[ExternalMemorySupport] {
+        &self.external
+    }
+
+    /// What it offers each device, in the order they were named.
+    pub fn accesses(&self) -> &[AccessCapabilities] {
+        &self.accesses
+    }
+}

@@ -1,0 +1,20 @@
+//! Plain facts that a provider reports about endpoints, devices, queues and memory.
+//!
+//! A newer library may report values and flag bits that this crate has no name for. They are kept
+//! and print as numbers, which is why enumerations here are structs with constants.
+
+mod clock;
+mod endpoint;
+mod gpu;
+mod memory;
+mod provider;
+mod queue;
+mod xdna;
+
+pub use clock::*;
+pub use endpoint::*;
+pub use gpu::*;
+pub use memory::*;
+pub use provider::*;
+pub use queue::*;
+pub use xdna::*;

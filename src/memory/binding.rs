@@ -1,0 +1,130 @@
+//! Declaring what a submission does with a buffer.
+
+use std::cell::Cell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use bytemuck::Pod;
+
+use super::{Slice, SliceMut, Storage};
+use crate::abi::Device;
+use crate::error::Result;
+use crate::queue::{Event, Resource, Site};
+
+/// A buffer that hand-made commands or a kernel will read or write.
+///
+/// It borrows the buffer for the submitting call only. From then on the buffer itself refuses
+/// conflicting access, and its memory outlives the work.
+///
+/// ```
+/// # let gpu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_gpu()?;
+/// use amdf::{Buffer, memory::Binding};
+///
+/// let input = Buffer::from_slice(&gpu, &[1.0f32; 64])?;
+/// let mut output = Buffer::<f32>::zeroed(&gpu, 64)?;
+/// let bindings = [Binding::read(&input), Binding::write(output.slice_mut(..32)?)];
+/// # Ok::<(), amdf::Error>(())
+/// ```
+pub struct Binding<'a> {
+    pub(crate) inner: Use<'a>,
+    /// Not `Sync`: two threads must not submit one exclusive borrow at once.
+    _one_submitter: PhantomData<Cell<()>>,
+}
+
+impl<'a> Binding<'a> {
+    /// The work only reads `source`, a buffer or a slice of one.
+    #[inline]
+    pub fn read<T: Pod>(source: impl Into<Slice<'a, T>>) -> Self {
+        source.into().inner.into()
+    }
+
+    /// The work may read and write `target`, a buffer or a slice of one.
+    #[inline]
+    pub fn write<T: Pod>(target: impl Into<SliceMut<'a, T>>) -> Self {
+        target.into().inner.into()
+    }
+}
+
+impl<'a> From<Use<'a>> for Binding<'a> {
+    #[inline]
+    fn from(inner: Use<'a>) -> Self {
+        Self {
+            inner,
+            _one_submitter: PhantomData,
+        }
+    }
+}
+
+impl fmt::Debug for Binding<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Binding")
+            .field("bytes", &self.inner.range())
+            .field("write", &self.inner.write)
+            .finish()
+    }
+}
+
+/// One submission's use of a range of bytes. One that writes stems from an exclusive borrow.
+#[derive(Clone, Copy)]
+pub(crate) struct Use<'a> {
+    pub(crate) storage: &'a Storage,
+    pub(crate) start: usize,
+    pub(crate) len: usize,
+    pub(crate) write: bool,
+}
+
+impl<'a> Use<'a> {
+    #[inline]
+    pub(crate) fn reading(storage: &'a Storage) -> Self {
+        Self {
+            storage,
+            start: 0,
+            len: storage.len(),
+            write: false,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn writing(storage: &'a mut Storage) -> Self {
+        Self {
+            write: true,
+            ..Self::reading(storage)
+        }
+    }
+
+    /// `range` is relative to this use and within it.
+    #[inline]
+    pub(crate) fn part(self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.len);
+        Self {
+            start: self.start + range.start,
+            len: range.len(),
+            ..self
+        }
+    }
+
+    #[inline]
+    pub(crate) fn range(&self) -> Range<usize> {
+        self.start..self.start + self.len
+    }
+
+    #[inline]
+    pub(crate) fn address(&self, device: &Device) -> Result<u64> {
+        Ok(self.storage.address(device)? + self.start as u64)
+    }
+}
+
+impl Resource for Use<'_> {
+    #[inline]
+    fn admit(&self, site: &Site<'_>) -> Result<()> {
+        self.storage.admit(site, self.write)
+    }
+
+    #[inline]
+    fn stamp(&self, event: Event) {
+        // An empty range promises that no byte changes, so readers need not wait for it.
+        let written = (self.write && self.len > 0).then(|| self.range());
+        self.storage.stamp(event, written);
+    }
+}

@@ -1,0 +1,295 @@
+//! The typed, owned buffer.
+
+use std::marker::PhantomData;
+use std::ops::RangeBounds;
+use std::{fmt, ptr};
+
+use bytemuck::Pod;
+
+use super::slice::{byte_offset, byte_range, check_cast};
+use super::{BufferBuilder, Slice, SliceMut, Storage, Use};
+use crate::abi::CacheOperation;
+use crate::error::{Rejected, Result};
+use crate::fabric::{Device, Fabric};
+use crate::info::{AccessInfo, AddressKind, Cacheability, MemoryInfo};
+use crate::native::{amdf_host_mapping_t, amdf_memory_t};
+use crate::queue::Event;
+
+/// Elements of `T` in memory that the host and a chosen set of devices share.
+///
+/// A buffer knows which work uses it. While a device may write it, host access fails with
+/// [`Busy`](crate::ErrorKind::Busy); while a device may read it, host writes do. Dropping it then
+/// is fine: the memory is freed once that work is over. Cache work for memory that is not coherent
+/// happens by itself.
+///
+/// Offsets, ranges and lengths count elements. Empty ranges that are in bounds succeed and touch
+/// nothing, and an empty buffer is like any other, with a handle and addresses.
+///
+/// ```
+/// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?;
+/// let gpu = fabric.open_gpu()?;
+/// let mut buffer = amdf::Buffer::from_slice(&gpu, &[1u32, 2, 3, 4])?;
+/// buffer.view_mut(2..)?.reverse();
+/// assert_eq!(buffer.view(..)?, [1, 2, 4, 3]);
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[doc(alias = "amdf_memory_t")]
+pub struct Buffer<T: Pod = u8> {
+    pub(crate) storage: Storage,
+    _elements: PhantomData<fn() -> T>,
+}
+
+impl Buffer {
+    /// Starts a buffer for several devices, for none, or with special needs.
+    pub fn builder(fabric: &Fabric) -> BufferBuilder {
+        BufferBuilder::new(fabric)
+    }
+}
+
+impl<T: Pod> Buffer<T> {
+    /// `storage` has the alignment of `T`, which is not zero-sized, and whole elements of it.
+    #[inline]
+    pub(crate) fn new(storage: Storage) -> Self {
+        Self {
+            storage,
+            _elements: PhantomData,
+        }
+    }
+
+    /// Allocates `len` zeros in system memory that `device` can read and write.
+    #[doc(alias = "memory_create")]
+    pub fn zeroed(device: &Device, len: usize) -> Result<Self> {
+        Buffer::builder(&device.fabric()).device(device).zeroed(len)
+    }
+
+    /// Allocates a copy of `data` in system memory that `device` can read and write.
+    pub fn from_slice(device: &Device, data: &[T]) -> Result<Self> {
+        Buffer::builder(&device.fabric())
+            .device(device)
+            .copied(data)
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.storage.len() / size_of::<T>()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.storage.len() == 0
+    }
+
+    /// Borrows the elements in `range`.
+    ///
+    /// # Errors
+    ///
+    /// [`Busy`](crate::ErrorKind::Busy) while a device may write the buffer, and the work's own
+    /// error if its last writer failed. [`Unsupported`](crate::ErrorKind::Unsupported) for memory
+    /// that has no host view, that the CPU does not cache, or that is exported or imported.
+    #[inline]
+    #[doc(alias = "memory_map")]
+    pub fn view(&self, range: impl RangeBounds<usize>) -> Result<&[T]> {
+        match byte_range::<T>(range, self.storage.len())? {
+            range if range.is_empty() => Ok(&[]),
+            range => self.storage.bytes(range).map(bytemuck::cast_slice),
+        }
+    }
+
+    /// Borrows the elements in `range` to change them. The next submission flushes them.
+    ///
+    /// # Errors
+    ///
+    /// [`Busy`](crate::ErrorKind::Busy) while any work uses the buffer, and
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) as for [`view`](Self::view).
+    #[inline]
+    pub fn view_mut(&mut self, range: impl RangeBounds<usize>) -> Result<&mut [T]> {
+        match byte_range::<T>(range, self.storage.len())? {
+            range if range.is_empty() => Ok(&mut []),
+            range => self.storage.bytes_mut(range).map(bytemuck::cast_slice_mut),
+        }
+    }
+
+    /// Copies elements out, starting at `offset`, until `into` is full.
+    ///
+    /// # Errors
+    ///
+    /// As for [`view`](Self::view), except that exported and imported memory can be read.
+    #[inline]
+    pub fn read(&self, offset: usize, into: &mut [T]) -> Result<()> {
+        match byte_offset::<T>(offset, into.len(), self.storage.len())? {
+            _ if into.is_empty() => Ok(()),
+            offset => self.storage.read(offset, bytemuck::cast_slice_mut(into)),
+        }
+    }
+
+    /// Copies `data` in at `offset` and flushes it. It works on all memory with a host view.
+    ///
+    /// # Errors
+    ///
+    /// [`Busy`](crate::ErrorKind::Busy) while any work uses the buffer.
+    #[inline]
+    pub fn write(&mut self, offset: usize, data: &[T]) -> Result<()> {
+        match byte_offset::<T>(offset, data.len(), self.storage.len())? {
+            _ if data.is_empty() => Ok(()),
+            offset => self.storage.write(offset, bytemuck::cast_slice(data)),
+        }
+    }
+
+    /// Copies all elements out, as by [`read`](Self::read).
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        if self.storage.is_lendable() {
+            return self.view(..).map(<[T]>::to_vec);
+        }
+        // Finds out whether reading works at all before a large vector is made for it.
+        self.read(0, &mut vec![T::zeroed(); self.len().min(1)])?;
+        let mut elements = vec![T::zeroed(); self.len()];
+        self.read(0, &mut elements).map(|()| elements)
+    }
+
+    /// Names the elements in `range` for a device to read.
+    #[inline]
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Slice<'_, T>> {
+        Slice::from(self).slice(range)
+    }
+
+    /// Names the elements in `range` for a device to write.
+    #[inline]
+    pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<SliceMut<'_, T>> {
+        SliceMut::from(self).slice(range)
+    }
+
+    /// Sees the same bytes as elements of another type.
+    ///
+    /// # Errors
+    ///
+    /// If their length or alignment does not suit `U`. The error holds the buffer.
+    pub fn cast<U: Pod>(self) -> Result<Buffer<U>, Rejected<Self>> {
+        match check_cast::<U>(Use::reading(&self.storage)) {
+            Ok(()) => Ok(Buffer::new(self.storage)),
+            Err(error) => Err(Rejected::new(error, self)),
+        }
+    }
+
+    /// Sleeps until all work that uses the buffer has finished, on whatever queue.
+    ///
+    /// # Errors
+    ///
+    /// The failure of that work.
+    pub fn wait(&self) -> Result<()> {
+        let uses = self.storage.usage().conflicts(true);
+        uses.filter(|event| !event.has_retired())
+            .try_for_each(Event::wait)?;
+        self.storage
+            .usage()
+            .conflicts(false)
+            .try_for_each(Event::wait)
+    }
+
+    /// The address that `device`'s kernels, packets or DMA descriptors use for the first element.
+    ///
+    /// For an NPU context's private memory it is the firmware's address. 0 is a valid address.
+    ///
+    /// # Errors
+    ///
+    /// If the buffer was not made for `device`.
+    #[inline]
+    pub fn device_address(&self, device: &Device) -> Result<u64> {
+        self.storage.address(&device.0)
+    }
+
+    /// The first element's address of one particular kind, if `device` has that kind for it.
+    #[doc(alias = "memory_query_address")]
+    pub fn device_address_as(&self, device: &Device, kind: AddressKind) -> Result<u64> {
+        let memory = self.storage.memory();
+        Ok(memory.address(memory.access(&device.0)?, kind)? + self.storage.offset() as u64)
+    }
+
+    /// The devices that it was made for, in the order of their access ordinals.
+    pub fn devices(&self) -> impl ExactSizeIterator<Item = Device> {
+        let accesses = self.storage.memory().accesses().iter();
+        accesses.map(|access| Device(access.device.clone()))
+    }
+
+    /// Facts about the allocation that it lies in, which for a pooled buffer is a whole slab.
+    #[doc(alias = "memory_query_info")]
+    pub fn info(&self) -> &MemoryInfo {
+        &self.storage.memory().info
+    }
+
+    /// What `device` may do with it, or an error if it was not made for `device`.
+    #[doc(alias = "memory_query_access_info")]
+    pub fn access(&self, device: &Device) -> Result<&AccessInfo> {
+        Ok(&self.storage.memory().access(&device.0)?.info)
+    }
+
+    /// How the CPU caches it; `None` without a host view.
+    #[doc(alias = "host_mapping_query_info")]
+    pub fn cacheability(&self) -> Option<Cacheability> {
+        Some(self.storage.memory().view.as_ref()?.cacheability)
+    }
+
+    /// Publishes the host's writes to `range` for work that this crate does not see, such as raw
+    /// submissions.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write`](Self::write).
+    #[doc(alias = "host_mapping_cache_control")]
+    pub fn flush(&mut self, range: impl RangeBounds<usize>) -> Result<()> {
+        let range = byte_range::<T>(range, self.storage.len())?;
+        self.storage.force(CacheOperation::Flush, range)
+    }
+
+    /// Brings in what such work wrote to `range`, once it is over.
+    ///
+    /// # Errors
+    ///
+    /// As for [`write`](Self::write).
+    pub fn invalidate(&mut self, range: impl RangeBounds<usize>) -> Result<()> {
+        let range = byte_range::<T>(range, self.storage.len())?;
+        self.storage.force(CacheOperation::Invalidate, range)
+    }
+
+    /// The first element's host address; `None` without a host view. Access through it gets none
+    /// of the buffer's checks or cache work.
+    pub fn host_pointer(&self) -> Option<ptr::NonNull<T>> {
+        self.storage.host_pointer().map(ptr::NonNull::cast)
+    }
+
+    /// The raw memory. It stays owned by this crate: do not destroy it.
+    pub fn native_handle(&self) -> *mut amdf_memory_t {
+        self.storage.memory().raw()
+    }
+
+    /// The raw host view of all of that memory, or null if there is none.
+    pub fn native_mapping(&self) -> *mut amdf_host_mapping_t {
+        let view = self.storage.memory().view.as_ref();
+        view.map_or(ptr::null_mut(), |view| view.raw())
+    }
+
+    /// Where the buffer starts in that memory, in bytes.
+    pub fn native_offset(&self) -> u64 {
+        self.storage.offset() as u64
+    }
+
+    /// Frees the buffer now and returns the outcome, which dropping cannot.
+    ///
+    /// # Errors
+    ///
+    /// [`Busy`](crate::ErrorKind::Busy) while work uses it; it is then freed after that work.
+    #[doc(alias = "memory_destroy", alias = "host_mapping_destroy")]
+    pub fn close(self) -> Result<()> {
+        self.storage.close()
+    }
+}
+
+impl<T: Pod> fmt::Debug for Buffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Buffer")
+            .field("element", &std::any::type_name::<T>())
+            .field("len", &self.len())
+            .field("class", &self.info().class)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,22 @@
+//! Memory that the host, GPUs and NPUs share.
+//!
+//! [`Buffer`] is the main type. This module has the ways to build one, to name part of one for a
+//! device, and to see what a provider offers.
+
+mod binding;
+mod buffer;
+mod builder;
+mod host;
+mod scope;
+mod select;
+mod slice;
+mod storage;
+
+pub use binding::Binding;
+pub(crate) use binding::Use;
+pub use buffer::Buffer;
+pub use builder::BufferBuilder;
+pub use scope::Scope;
+pub(crate) use select::{Needs, Route};
+pub use slice::{Slice, SliceMut};
+pub(crate) use storage::Storage;

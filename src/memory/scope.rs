@@ -1,0 +1,89 @@
+//! Seeing where memory can come from.
+
+use std::fmt;
+
+use super::Needs;
+use crate::abi;
+use crate::error::Result;
+use crate::fabric::{Device, Fabric};
+use crate::info::{Id, MemoryProfile, ScopeKind};
+use crate::native::amdf_memory_scope_t;
+
+/// A place that memory comes from: the system, one GPU, or one NPU context.
+///
+/// [`BufferBuilder`](super::BufferBuilder) picks a scope and a profile by itself. Look at them to
+/// learn what a machine offers.
+///
+/// ```
+/// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?;
+/// let gpu = fabric.open_gpu()?;
+/// for scope in fabric.memory_scopes()? {
+///     for profile in scope.profiles(&[&gpu])? {
+///         println!("{} {}: {}", scope.kind(), profile.ordinal(), profile.roles());
+///     }
+/// }
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[derive(Clone)]
+#[doc(alias = "amdf_memory_scope_t")]
+pub struct Scope(pub(crate) abi::Scope);
+
+impl Scope {
+    /// Where its memory lies.
+    #[doc(alias = "memory_scope_query_info")]
+    pub fn kind(&self) -> ScopeKind {
+        self.0.kind
+    }
+
+    /// The endpoint that holds the memory of a local scope.
+    pub fn endpoint_id(&self) -> Option<Id> {
+        self.0.endpoint_id
+    }
+
+    /// The profiles that can give all of `devices` read and write access. With no devices, those
+    /// for the host alone.
+    #[doc(alias = "memory_scope_query_device_profile")]
+    pub fn profiles(&self, devices: &[&Device]) -> Result<Vec<MemoryProfile>> {
+        let mut needs = Needs::default();
+        needs
+            .devices
+            .extend(devices.iter().map(|device| (device.0.clone(), None)));
+        (0..self.0.profile_count)
+            .filter_map(|ordinal| needs.query(&self.0, ordinal).transpose())
+            .map(|found| found.map(|(profile, _)| profile))
+            .collect()
+    }
+
+    /// The raw scope, which is valid while this is.
+    pub fn native_handle(&self) -> *mut amdf_memory_scope_t {
+        self.0.raw()
+    }
+
+    pub(crate) fn wrap(scopes: Vec<abi::Scope>) -> Vec<Self> {
+        scopes.into_iter().map(Self).collect()
+    }
+}
+
+impl fmt::Debug for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope")
+            .field("kind", &self.kind())
+            .finish_non_exhaustive()
+    }
+}
+
+impl Fabric {
+    /// The scopes of system memory.
+    #[doc(alias = "instance_enumerate_memory_scopes")]
+    pub fn memory_scopes(&self) -> Result<Vec<Scope>> {
+        abi::Scope::of_instance(&self.0).map(Scope::wrap)
+    }
+}
+
+impl Device {
+    /// The scopes of this device's own memory; none for an integrated GPU on Linux or an NPU.
+    #[doc(alias = "device_enumerate_memory_scopes")]
+    pub fn memory_scopes(&self) -> Result<Vec<Scope>> {
+        abi::Scope::of_device(&self.0).map(Scope::wrap)
+    }
+}

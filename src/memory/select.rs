@@ -1,0 +1,234 @@
+//! Finding the profile that meets a request, or the requirement that none meets.
+
+use std::sync::Arc;
+
+use crate::abi::{AccessRequest, Device, MemoryRequest, Scope};
+use crate::error::{Error, Result};
+use crate::info::*;
+
+/// All that a caller requires of some memory, but for its length.
+#[derive(Clone, Default)]
+pub(crate) struct Needs {
+    /// With no permissions stated, a device gets read and write, and whatever cannot be had apart
+    /// from those.
+    pub(crate) devices: Vec<(Arc<Device>, Option<Permissions>)>,
+    /// Properties of the allocation.
+    pub(crate) flags: MemoryFlags,
+    /// Properties of every device's access.
+    pub(crate) access_flags: MemoryFlags,
+    pub(crate) alignment: u64,
+    pub(crate) numa_node: Option<u32>,
+}
+
+/// The way in which memory comes to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Route {
+    Allocate,
+    Register,
+    Import,
+}
+
+impl Route {
+    fn limits(self, profile: &MemoryProfile) -> Option<MemoryLimits> {
+        match self {
+            Self::Allocate => profile.allocation,
+            Self::Register => profile.registration,
+            Self::Import => profile.import,
+        }
+    }
+
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Allocate => "allocate",
+            Self::Register => "register",
+            Self::Import => "import",
+        }
+    }
+}
+
+/// A profile that meets some [`Needs`].
+pub(crate) struct Plan {
+    pub(crate) scope: Scope,
+    pub(crate) profile: MemoryProfile,
+    pub(crate) limits: MemoryLimits,
+    accesses: Vec<AccessRequest>,
+    flags: MemoryFlags,
+    alignment: u64,
+    numa_node: Option<u32>,
+}
+
+impl Plan {
+    /// The request for at least `bytes`, and for one unit at the least.
+    pub(crate) fn request(&self, bytes: usize) -> Result<MemoryRequest<'_>> {
+        let view = self
+            .profile
+            .host_view
+            .filter(|_| self.flags.contains(MemoryFlags::HOST_VISIBLE));
+        let (view_unit, view_limit) =
+            view.map_or((1, u64::MAX), |view| (view.granularity, view.max_bytes));
+        let unit = self.limits.granularity.max(view_unit).max(1);
+        let limit = self.limits.max_bytes.min(view_limit);
+        let rounded = (bytes as u64).max(1).checked_next_multiple_of(unit);
+        let Some(bytes) = rounded.filter(|&rounded| rounded <= limit) else {
+            let kind = self.scope.kind;
+            let message = format!("{bytes} bytes are past the limit of {limit} for {kind} memory");
+            return Err(Error::out_of_range(message));
+        };
+        Ok(MemoryRequest {
+            profile: self.profile.ordinal,
+            accesses: &self.accesses,
+            flags: self.flags,
+            bytes,
+            alignment: self.alignment,
+            numa_node: self.numa_node,
+        })
+    }
+}
+
+impl Needs {
+    fn accesses(&self, scope: &Scope, with_execute: bool) -> Vec<AccessRequest> {
+        let private = scope.kind == ScopeKind::PRIVATE;
+        let access = |(device, stated): &(Arc<Device>, Option<Permissions>)| {
+            let mut default = Permissions::READ_WRITE;
+            default.set(
+                Permissions::EXECUTE,
+                with_execute && (private || device.is_gpu()),
+            );
+            AccessRequest {
+                device: Arc::clone(device),
+                permissions: stated.unwrap_or(default),
+                flags: self.access_flags | MemoryFlags::DEVICE_ADDRESS,
+                address_kind: match (device.is_gpu(), private) {
+                    (true, _) => AddressKind::GPU,
+                    (false, true) => AddressKind::XDNA_FIRMWARE,
+                    (false, false) => AddressKind::XDNA_DMA,
+                },
+            }
+        };
+        self.devices.iter().map(access).collect()
+    }
+
+    /// The profile `ordinal` if it serves these devices, and the accesses that it agreed to.
+    pub(crate) fn query(
+        &self,
+        scope: &Scope,
+        ordinal: u32,
+    ) -> Result<Option<(MemoryProfile, Vec<AccessRequest>)>> {
+        // Permissions match exactly, and private memory and some Windows GPUs always execute.
+        let any_unstated = self.devices.iter().any(|(_, stated)| stated.is_none());
+        for with_execute in [false, true]
+            .into_iter()
+            .take(1 + usize::from(any_unstated))
+        {
+            let accesses = self.accesses(scope, with_execute);
+            if let Some(profile) = scope.profile(ordinal, &accesses)? {
+                return Ok(Some((profile, accesses)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first profile of `scope` that meets these needs by `route` and passes `suits`, which
+    /// otherwise names what it lacks.
+    pub(crate) fn select(
+        &self,
+        scope: &Scope,
+        route: Route,
+        suits: impl Fn(&MemoryProfile) -> Result<(), String>,
+    ) -> Result<Plan> {
+        if self.alignment != 0 && !self.alignment.is_power_of_two() {
+            let alignment = self.alignment;
+            return Err(Error::invalid(format!(
+                "the alignment {alignment} is no power of two"
+            )));
+        }
+        let mut first_lack = None;
+        for ordinal in 0..scope.profile_count {
+            let Some((profile, accesses)) = self.query(scope, ordinal)? else {
+                continue;
+            };
+            let Some(limits) = route.limits(&profile) else {
+                continue;
+            };
+            if let Err(lack) = self.check(&profile, &limits).and_then(|()| suits(&profile)) {
+                first_lack.get_or_insert(lack);
+                continue;
+            }
+            return Ok(Plan {
+                scope: scope.clone(),
+                profile,
+                limits,
+                accesses,
+                flags: self.flags,
+                alignment: self.alignment,
+                numa_node: self.numa_node,
+            });
+        }
+        let lack = first_lack.map_or_else(|| self.diagnose(scope, route), Ok)?;
+        let (verb, kind) = (route.verb(), scope.kind);
+        Err(Error::unsupported(format!(
+            "cannot {verb} {kind} memory {lack}"
+        )))
+    }
+
+    fn check(&self, profile: &MemoryProfile, limits: &MemoryLimits) -> Result<(), String> {
+        let mut offered = profile.supported_flags | profile.guaranteed_flags;
+        let view = profile.host_view;
+        if !view.is_some_and(|view| view.permissions.contains(Permissions::READ_WRITE)) {
+            offered.remove(MemoryFlags::HOST_VISIBLE);
+        }
+        let mut lacking = self.flags - offered;
+        for access in &profile.accesses {
+            lacking |= self.access_flags - access.supported_flags - access.guaranteed_flags;
+        }
+        if !lacking.is_empty() {
+            return Err(format!("that is {lacking} for these devices"));
+        }
+        if self.alignment > limits.max_alignment {
+            let (wanted, most) = (self.alignment, limits.max_alignment);
+            return Err(format!(
+                "with an alignment of {wanted}: the most for these devices is {most}"
+            ));
+        }
+        match self.numa_node {
+            Some(node) if !limits.supports_numa => Err(format!(
+                "on NUMA node {node}: placement is not offered for these devices"
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// A provider only says that a profile cannot serve an access list. Asking again with less
+    /// shows which part of the list is the reason.
+    fn diagnose(&self, scope: &Scope, route: Route) -> Result<String> {
+        let served = |needs: &Self| -> Result<bool> {
+            for ordinal in 0..scope.profile_count {
+                let found = needs.query(scope, ordinal)?;
+                if found.is_some_and(|(profile, _)| route.limits(&profile).is_some()) {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        };
+        let mut relaxed = self.clone();
+        for flag in self.access_flags.iter() {
+            relaxed.access_flags.remove(flag);
+            if served(&relaxed)? {
+                return Ok(format!("that is {flag} for these devices"));
+            }
+        }
+        let names: Vec<_> = self
+            .devices
+            .iter()
+            .map(|(device, _)| &device.endpoint().summary.name)
+            .collect();
+        for (index, name) in names.iter().enumerate() {
+            if let Some(permissions) = relaxed.devices[index].1.take()
+                && served(&relaxed)?
+            {
+                return Ok(format!("with the permissions {permissions} for {name:?}"));
+            }
+        }
+        Ok(format!("for the set of devices {names:?}"))
+    }
+}

@@ -1,0 +1,175 @@
+//! Parts of a buffer, as devices see them.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Bound, Range, RangeBounds};
+
+use bytemuck::Pod;
+
+use super::{Buffer, Use};
+use crate::error::{Error, Result};
+use crate::fabric::Device;
+
+/// Part of a [`Buffer`] for a device to read. `&Buffer` converts to one that covers it all.
+#[derive(Clone, Copy)]
+pub struct Slice<'a, T: Pod> {
+    pub(crate) inner: Use<'a>,
+    _elements: PhantomData<&'a [T]>,
+}
+
+/// Part of a [`Buffer`] for a device to write. `&mut Buffer` converts to one that covers it all.
+///
+/// The work has the whole buffer to itself, so the host cannot touch a neighbouring byte of a
+/// cache line that the device writes.
+pub struct SliceMut<'a, T: Pod> {
+    pub(crate) inner: Use<'a>,
+    _elements: PhantomData<&'a mut [T]>,
+}
+
+macro_rules! slice_methods {
+    ($name:ident) => {
+        impl<'a, T: Pod> $name<'a, T> {
+            #[inline]
+            pub(crate) fn new(inner: Use<'a>) -> Self {
+                Self {
+                    inner,
+                    _elements: PhantomData,
+                }
+            }
+
+            /// The number of elements.
+            pub fn len(&self) -> usize {
+                self.inner.len / size_of::<T>()
+            }
+
+            /// Whether there are no elements.
+            pub fn is_empty(&self) -> bool {
+                self.inner.len == 0
+            }
+
+            /// Narrows it to the elements in `range`, or fails if that is out of bounds.
+            #[inline]
+            pub fn slice(self, range: impl RangeBounds<usize>) -> Result<Self> {
+                Ok(Self::new(
+                    self.inner.part(byte_range::<T>(range, self.inner.len)?),
+                ))
+            }
+
+            /// Sees the same bytes as elements of another type, or fails if their length or
+            /// alignment does not suit it.
+            pub fn cast<U: Pod>(self) -> Result<$name<'a, U>> {
+                check_cast::<U>(self.inner).map(|()| $name::new(self.inner))
+            }
+
+            /// The address of the first element, as by [`Buffer::device_address`].
+            #[inline]
+            pub fn device_address(&self, device: &Device) -> Result<u64> {
+                self.inner.address(&device.0)
+            }
+        }
+
+        impl<T: Pod> fmt::Debug for $name<'_, T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name))
+                    .field("bytes", &self.inner.range())
+                    .finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+slice_methods!(Slice);
+slice_methods!(SliceMut);
+
+impl<'a, T: Pod> From<&'a Buffer<T>> for Slice<'a, T> {
+    #[inline]
+    fn from(buffer: &'a Buffer<T>) -> Self {
+        Self::new(Use::reading(&buffer.storage))
+    }
+}
+
+impl<'a, T: Pod> From<&'a mut Buffer<T>> for SliceMut<'a, T> {
+    #[inline]
+    fn from(buffer: &'a mut Buffer<T>) -> Self {
+        Self::new(Use::writing(&mut buffer.storage))
+    }
+}
+
+/// The bytes of the elements in `range`, among `bytes` of them.
+#[inline]
+pub(crate) fn byte_range<T>(range: impl RangeBounds<usize>, bytes: usize) -> Result<Range<usize>> {
+    let len = bytes / size_of::<T>();
+    let start = match range.start_bound() {
+        Bound::Included(&start) => start as u128,
+        Bound::Excluded(&start) => start as u128 + 1,
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&end) => end as u128 + 1,
+        Bound::Excluded(&end) => end as u128,
+        Bound::Unbounded => len as u128,
+    };
+    match start <= end && end <= len as u128 {
+        true => Ok(start as usize * size_of::<T>()..end as usize * size_of::<T>()),
+        false => Err(out_of_bounds(start, end, len)),
+    }
+}
+
+/// The byte offset of `count` elements at `index`, among `bytes` of them.
+#[inline]
+pub(crate) fn byte_offset<T>(index: usize, count: usize, bytes: usize) -> Result<usize> {
+    let len = bytes / size_of::<T>();
+    match index <= len && count <= len - index {
+        true => Ok(index * size_of::<T>()),
+        false => Err(out_of_bounds(
+            index as u128,
+            index as u128 + count as u128,
+            len,
+        )),
+    }
+}
+
+#[cold]
+fn out_of_bounds(start: u128, end: u128, len: usize) -> Error {
+    Error::out_of_range(format!(
+        "elements {start}..{end} are not within the {len} that there are"
+    ))
+}
+
+/// The bytes that `len` elements take.
+pub(crate) fn byte_len<T>(len: usize) -> Result<usize> {
+    let name = std::any::type_name::<T>();
+    if size_of::<T>() == 0 {
+        return Err(Error::invalid(format!(
+            "a buffer cannot hold the zero-sized type {name}"
+        )));
+    }
+    len.checked_mul(size_of::<T>())
+        .filter(|&bytes| bytes <= isize::MAX as usize)
+        .ok_or_else(|| Error::out_of_range(format!("{len} elements of {name} overflow an address")))
+}
+
+pub(super) fn check_cast<U>(bytes: Use<'_>) -> Result<()> {
+    byte_len::<U>(0)?;
+    let (name, size, align) = (std::any::type_name::<U>(), size_of::<U>(), align_of::<U>());
+    if !bytes.len.is_multiple_of(size) {
+        let len = bytes.len;
+        return Err(Error::invalid(format!(
+            "{len} bytes are no whole number of {name} ({size} each)"
+        )));
+    }
+    let storage = bytes.storage;
+    let on_host = storage
+        .host_pointer()
+        .map(|pointer| pointer.addr().get() as u64);
+    let accesses = storage.memory().accesses().iter();
+    let on_devices = accesses.map(|access| access.address + storage.offset() as u64);
+    let mut starts = on_host.into_iter().chain(on_devices);
+    match starts.all(|base| (base + bytes.start as u64).is_multiple_of(align as u64)) {
+        true => Ok(()),
+        false => Err(Error::invalid(format!(
+            "byte {} of the buffer lacks the alignment of {name} ({align})",
+            bytes.start
+        ))),
+    }
+}

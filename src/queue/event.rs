@@ -1,0 +1,195 @@
+//! A place in a queue's order of work.
+
+use std::time::{Duration, Instant};
+use std::{fmt, ptr};
+
+use super::live_queues;
+use super::registry::Slot;
+use crate::abi::Keep;
+use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::Device;
+
+/// Two of the three states of submitted work. The third, failed, is an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[must_use = "the work may still be running"]
+pub enum Progress {
+    /// It has finished, and its queue was healthy.
+    Done,
+    /// It has not finished. Nothing was cancelled or freed.
+    Running,
+}
+
+impl Progress {
+    /// Whether this is [`Progress::Done`].
+    pub fn is_done(self) -> bool {
+        self == Self::Done
+    }
+}
+
+/// The end of one submission, and of all before it on the same queue.
+///
+/// An event owns nothing: the buffers themselves know what uses them. It can be copied, sent to
+/// another thread, dropped or forgotten, and it stays true after its queue is gone.
+///
+/// ```
+/// # use amdf::{format::xdna::*, xdna::Context};
+/// # let mock = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?;
+/// # let context = Context::new(&mock.open()?.open_npu()?)?;
+/// # let program = context.load(&Transaction::builder(context.geometry()?).noop().build()?)?;
+/// # let mut queue = context.queue()?;
+/// use amdf::Progress;
+///
+/// let gate = mock.hold();
+/// let event = queue.submit(&[&program])?;
+/// assert_eq!(event.poll()?, Progress::Running);
+/// drop(gate);
+/// event.wait()?;
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct Event {
+    pub(super) slot: &'static Slot,
+    pub(super) point: u64,
+}
+
+impl Event {
+    #[inline]
+    pub(super) fn new(slot: &'static Slot, point: u64) -> Self {
+        Self { slot, point }
+    }
+
+    /// Checks on the work without blocking.
+    ///
+    /// # Errors
+    ///
+    /// The queue's failure if it failed before this work was seen to finish; that error is final.
+    /// An error from looking, such as a driver call's, leaves the work as it was.
+    #[doc(alias = "query", alias = "kernel_queue_refresh_status")]
+    pub fn poll(self) -> Result<Progress> {
+        if !self.known_progress()?.is_done() {
+            self.refresh()?;
+        }
+        self.known_progress()
+    }
+
+    /// Sleeps until the work has finished.
+    ///
+    /// # Errors
+    ///
+    /// As for [`poll`](Self::poll).
+    #[doc(alias = "kernel_queue_wait")]
+    pub fn wait(self) -> Result<()> {
+        while !self.wait_for(None)?.is_done() {}
+        Ok(())
+    }
+
+    /// Sleeps until the work has finished or `timeout` has passed. It can be called again.
+    ///
+    /// # Errors
+    ///
+    /// As for [`poll`](Self::poll). A timeout is not an error.
+    pub fn wait_timeout(self, timeout: Duration) -> Result<Progress> {
+        self.wait_for(Some(timeout))
+    }
+
+    /// Polls without sleeping for at most `limit`, for callers who trade a core for latency.
+    ///
+    /// # Errors
+    ///
+    /// As for [`poll`](Self::poll).
+    pub fn spin(self, limit: Duration) -> Result<Progress> {
+        let start = Instant::now();
+        loop {
+            let progress = self.poll()?;
+            if progress.is_done() || start.elapsed() >= limit {
+                return Ok(progress);
+            }
+            std::hint::spin_loop();
+        }
+    }
+
+    fn wait_for(self, timeout: Option<Duration>) -> Result<Progress> {
+        if !self.known_progress()?.is_done()
+            && let Some(source) = self.slot.source()
+        {
+            source.wait(self.point, timeout)?;
+        }
+        self.known_progress()
+    }
+
+    fn refresh(self) -> Result<()> {
+        self.slot.source().map_or(Ok(()), |source| source.refresh())
+    }
+
+    /// What is known without asking the provider.
+    #[inline]
+    pub(crate) fn known_progress(self) -> Result<Progress> {
+        self.slot.progress(self.point)
+    }
+
+    /// Whether the work is known to be over, for better or worse.
+    #[inline]
+    pub(crate) fn has_retired(self) -> bool {
+        self.slot.has_retired(self.point)
+    }
+
+    /// Whether `self` being over means that `other` is.
+    #[inline]
+    pub(crate) fn covers(self, other: Self) -> bool {
+        ptr::eq(self.slot, other.slot) && self.point >= other.point
+    }
+
+    /// Fails unless the work is over, so that its memory can be touched.
+    pub(crate) fn require_retired(self) -> Result<()> {
+        if !self.has_retired() {
+            self.refresh()?;
+        }
+        if self.has_retired() {
+            return Ok(());
+        }
+        self.slot.check_health().map_err(|failure| {
+            failure.context("work that used the memory was never proven to have stopped")
+        })?;
+        Err(Error::new(
+            ErrorKind::Busy,
+            "unfinished work on a device uses the memory",
+        )
+        .with_hint("wait for it first, through the buffer, the work's event or its queue"))
+    }
+
+    /// Holds `keep` until the work is over.
+    pub(crate) fn park(self, keep: Keep) {
+        self.slot.park(self.point, keep);
+    }
+
+    /// Frees what is parked on this queue behind work that has finished since the last look.
+    pub(crate) fn free_parked(self) {
+        if self.slot.has_parked() {
+            // A failure frees nothing, and belongs to those who wait for the work.
+            let _ = self.refresh();
+            self.slot.free_retired();
+        }
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Event")
+            .field("point", &self.point)
+            .field("progress", &self.known_progress())
+            .finish()
+    }
+}
+
+impl Device {
+    /// Sleeps until all work submitted so far to this device's open queues and streams is done.
+    ///
+    /// # Errors
+    ///
+    /// The first failure among them, after the others have finished.
+    pub fn synchronize(&self) -> Result<()> {
+        let queues = live_queues(|device| std::sync::Arc::ptr_eq(device, &self.0));
+        let outcomes: Vec<_> = queues.into_iter().map(Event::wait).collect();
+        outcomes.into_iter().collect()
+    }
+}

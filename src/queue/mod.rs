@@ -1,0 +1,17 @@
+//! Knowing when work is over, and keeping what it uses until then.
+//!
+//! Every queue counts its submissions on a [`Timeline`]. Submitting stamps each buffer's [`Usage`]
+//! with the new point, so safety lives in the buffer and an [`Event`] can be copied or forgotten.
+
+mod event;
+mod registry;
+mod sync;
+mod timeline;
+mod tracker;
+mod usage;
+
+pub use event::{Event, Progress};
+pub(crate) use registry::{Source, live_queues};
+pub(crate) use timeline::Timeline;
+pub(crate) use tracker::{Engine, Resource, Site, Tracker};
+pub(crate) use usage::Usage;

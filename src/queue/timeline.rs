@@ -1,0 +1,161 @@
+//! How far a queue has come, and what waits to be freed behind it.
+
+use std::collections::BTreeMap;
+
+use super::Progress;
+use super::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use super::sync::atomic::{AtomicBool, AtomicU64};
+use super::sync::{Mutex, lock};
+use crate::abi::Keep;
+use crate::error::{Error, Result};
+
+/// The point of work whose end can never be proven.
+pub(super) const NEVER: u64 = u64::MAX;
+
+/// The points of one queue: rising, not dense, and above 0.
+///
+/// A point has *retired* once its work is proven over, which alone frees memory. It has
+/// *succeeded* if the queue was also seen healthy at that time.
+pub(crate) struct Timeline {
+    submitted: AtomicU64,
+    /// Set while the provider may know a point that `submitted` does not hold yet.
+    publishing: AtomicBool,
+    succeeded: AtomicU64,
+    /// Runs ahead of `succeeded` only after a failure.
+    retired_in_failure: AtomicU64,
+    failed: AtomicBool,
+    failure: Mutex<Option<Error>>,
+    /// The lowest key of `parked`, so that retiring need not lock it.
+    first_parked: AtomicU64,
+    parked: Mutex<BTreeMap<u64, Vec<Keep>>>,
+}
+
+impl Timeline {
+    pub(super) fn new() -> Self {
+        Self {
+            submitted: AtomicU64::new(0),
+            publishing: AtomicBool::new(false),
+            succeeded: AtomicU64::new(0),
+            retired_in_failure: AtomicU64::new(0),
+            failed: AtomicBool::new(false),
+            failure: Mutex::new(None),
+            first_parked: AtomicU64::new(NEVER),
+            parked: Mutex::new(BTreeMap::new()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn submitted(&self) -> u64 {
+        self.submitted.load(Acquire)
+    }
+
+    #[inline]
+    pub(super) fn succeeded(&self) -> u64 {
+        self.succeeded.load(Acquire)
+    }
+
+    #[inline]
+    pub(super) fn has_retired(&self, point: u64) -> bool {
+        point <= self.succeeded() || point <= self.retired_in_failure.load(Acquire)
+    }
+
+    #[inline]
+    pub(super) fn has_failed(&self) -> bool {
+        self.failed.load(Acquire)
+    }
+
+    #[inline]
+    pub(super) fn check_health(&self) -> Result<()> {
+        match self.has_failed() {
+            true => self.failure(),
+            false => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn failure(&self) -> Result<()> {
+        lock(&self.failure).clone().map_or(Ok(()), Err)
+    }
+
+    /// What is known of `point` without asking the provider.
+    #[inline]
+    pub(super) fn progress(&self, point: u64) -> Result<Progress> {
+        if point <= self.succeeded() {
+            return Ok(Progress::Done);
+        }
+        self.check_health().map(|()| Progress::Running)
+    }
+
+    /// Only the queue's one submitter calls this and `end_publishing`.
+    #[inline]
+    pub(super) fn begin_publishing(&self) {
+        self.publishing.store(true, Release);
+    }
+
+    #[inline]
+    pub(super) fn end_publishing(&self, last_point: u64) {
+        self.submitted.store(last_point, Release);
+        self.publishing.store(false, Release);
+    }
+
+    /// Limits a reported point to those handed out, so that it cannot cover later work. `None` if
+    /// no submission under way explains the excess.
+    #[inline]
+    pub(super) fn bound(&self, reported: u64) -> Option<u64> {
+        let publishing = self.publishing.load(Acquire);
+        let submitted = self.submitted();
+        (reported <= submitted || publishing).then(|| reported.min(submitted))
+    }
+
+    /// Records proof that all work up to `point` is over.
+    #[inline]
+    pub(super) fn retire(&self, point: u64) {
+        let frontier = match self.has_failed() {
+            true => &self.retired_in_failure,
+            false => &self.succeeded,
+        };
+        frontier.fetch_max(point, Release);
+        // This can miss something that is being parked right now. The next retirement frees it,
+        // or the queue's closing, which always takes the lock.
+        if self.first_parked.load(Relaxed) <= point {
+            self.free_retired();
+        }
+    }
+
+    /// Fails the queue for good. The first cause is the one that stays.
+    #[cold]
+    pub(super) fn fail(&self, cause: Error) {
+        lock(&self.failure).get_or_insert(cause);
+        self.failed.store(true, Release);
+    }
+
+    /// Holds `keep` until `point` retires, which is for ever if it never does.
+    pub(super) fn park(&self, point: u64, keep: Keep) {
+        let mut parked = lock(&self.parked);
+        if !self.has_retired(point) {
+            parked.entry(point).or_default().push(keep);
+            self.first_parked.fetch_min(point, Relaxed);
+        }
+    }
+
+    pub(super) fn has_parked(&self) -> bool {
+        self.first_parked.load(Relaxed) != NEVER
+    }
+
+    #[cold]
+    pub(super) fn free_retired(&self) {
+        let mut parked = lock(&self.parked);
+        let mut freed = Vec::new();
+        while let Some(entry) = parked
+            .first_entry()
+            .filter(|entry| self.has_retired(*entry.key()))
+        {
+            freed.push(entry.remove());
+        }
+        let first = parked.keys().next().copied();
+        self.first_parked.store(first.unwrap_or(NEVER), Relaxed);
+        // Freeing calls the provider and may park again.
+        drop(parked);
+        drop(freed);
+    }
+}

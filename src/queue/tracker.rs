@@ -1,0 +1,343 @@
+//! Submitting to, watching and closing any kind of queue.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
+
+use super::registry::{Claim, Slot};
+use super::timeline::NEVER;
+use super::{Event, Progress, Source};
+use crate::abi::{self, Device, Health, KernelQueue, Observation};
+use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::sole_owner;
+
+/// How long a failed queue gets to retire the rest of its work, which a lost device never does.
+const FAILURE_GRACE: Duration = Duration::from_millis(100);
+const RETRY_PAUSE: Duration = Duration::from_micros(200);
+
+/// A native queue, in its own numbering of points.
+pub(crate) trait Engine: Send + Sync + Sized + 'static {
+    /// The entry that reports its progress, for errors.
+    const OPERATION: &'static str;
+
+    fn refresh(&self) -> Result<Observation>;
+
+    /// Sleeps until `point` retires or the queue fails; `None` if time ran out first.
+    fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<Option<Observation>>;
+
+    /// Called once all its work has retired.
+    fn close(self) -> Result<()>;
+}
+
+impl Engine for KernelQueue {
+    const OPERATION: &'static str = "core.kernel_queue_refresh_status";
+
+    #[inline]
+    fn refresh(&self) -> Result<Observation> {
+        self.refresh()
+    }
+
+    #[inline]
+    fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<Option<Observation>> {
+        self.wait(point, timeout)
+    }
+
+    fn close(self) -> Result<()> {
+        self.close()
+    }
+}
+
+/// The queue that work is about to go to.
+pub(crate) struct Site<'a> {
+    pub(crate) device: &'a Device,
+    pub(super) slot: &'static Slot,
+    base: u64,
+    after: &'a [Event],
+}
+
+impl Site<'_> {
+    /// Whether the queue itself runs new work only after `event`.
+    pub(crate) fn follows(&self, event: Event) -> bool {
+        (ptr::eq(event.slot, self.slot) && event.point > self.base)
+            || self.after.iter().any(|waited| waited.covers(event))
+    }
+}
+
+/// Something that a submission uses and that has to know it.
+pub(crate) trait Resource {
+    /// Makes it ready for work on `site`, or refuses. The submission may yet fail.
+    fn admit(&self, site: &Site<'_>) -> Result<()>;
+
+    /// Records accepted work. It must not fail or panic.
+    fn stamp(&self, event: Event);
+}
+
+/// What the queue's owner shares with those who hold only an event.
+struct Shared<E> {
+    engine: E,
+    device: Arc<Device>,
+    claim: Claim,
+}
+
+impl<E: Engine> Shared<E> {
+    /// `known` is what had succeeded before the provider was asked.
+    #[inline]
+    fn record(&self, seen: Observation, known: u64) {
+        let slot = self.claim.slot;
+        let reported = seen.retired.saturating_add(self.claim.base);
+        if seen.health != Health::GOOD {
+            self.record_failure(seen.health);
+        } else if reported == known {
+            return;
+        }
+        match slot.bound(reported) {
+            Some(point) if (known..NEVER).contains(&point) => slot.retire(point),
+            _ => self.record_nonsense(seen.retired, known),
+        }
+    }
+
+    #[cold]
+    fn record_failure(&self, health: Health) {
+        if let Some(failure) = health.failure(E::OPERATION) {
+            self.claim.slot.fail(failure);
+        }
+    }
+
+    #[cold]
+    fn record_nonsense(&self, reported: u64, known: u64) {
+        let Claim { slot, base } = self.claim;
+        let (known, last) = (known - base, slot.submitted() - base);
+        let answer = format_args!("progress is at {reported}, outside {known} to {last}");
+        slot.fail(Error::misbehaved(E::OPERATION, answer));
+    }
+}
+
+impl<E: Engine> Source for Shared<E> {
+    fn device(&self) -> &Arc<Device> {
+        &self.device
+    }
+
+    #[inline]
+    fn refresh(&self) -> Result<()> {
+        let known = self.claim.slot.succeeded();
+        self.record(self.engine.refresh()?, known);
+        Ok(())
+    }
+
+    #[inline]
+    fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<()> {
+        // An earlier queue's point is below `known`, so it never reaches this engine.
+        let known = self.claim.slot.succeeded();
+        if point > known
+            && let Some(seen) = self.engine.wait(point - self.claim.base, timeout)?
+        {
+            self.record(seen, known);
+        }
+        Ok(())
+    }
+}
+
+/// The one submitter of a queue. Dropping it waits a bounded time for the work, then leaks.
+pub(crate) struct Tracker<E: Engine> {
+    shared: Arc<Shared<E>>,
+    /// Other queues' work that this one has been told to wait for.
+    after: Vec<Event>,
+    drained: Option<Result<()>>,
+    /// Set once `close` has taken over from `drop`.
+    closing: bool,
+}
+
+impl<E: Engine> Tracker<E> {
+    pub(crate) fn new(engine: E, device: &Arc<Device>) -> Self {
+        let shared = Arc::new(Shared {
+            engine,
+            device: Arc::clone(device),
+            claim: Claim::new(),
+        });
+        let source = Arc::downgrade(&shared);
+        shared.claim.slot.set_source(Some(source));
+        Self {
+            shared,
+            after: Vec::new(),
+            drained: None,
+            closing: false,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn engine(&self) -> &E {
+        &self.shared.engine
+    }
+
+    #[inline]
+    pub(crate) fn device(&self) -> &Arc<Device> {
+        &self.shared.device
+    }
+
+    #[inline]
+    pub(crate) fn site(&self) -> Site<'_> {
+        Site {
+            device: &self.shared.device,
+            slot: self.shared.claim.slot,
+            base: self.shared.claim.base,
+            after: &self.after,
+        }
+    }
+
+    /// The end of everything submitted so far.
+    #[inline]
+    pub(crate) fn last(&self) -> Event {
+        let slot = self.shared.claim.slot;
+        Event::new(slot, slot.submitted())
+    }
+
+    /// Admits `resources`, lets `publish` hand the work to the device, and stamps them with the
+    /// point that it returns. If `publish` fails, it must have published nothing.
+    #[inline]
+    pub(crate) fn submit(
+        &mut self,
+        resources: impl Iterator<Item: Resource> + Clone,
+        publish: impl FnOnce(&E) -> Result<u64>,
+    ) -> Result<Event> {
+        let site = self.site();
+        let slot = site.slot;
+        slot.check_health()?;
+        resources
+            .clone()
+            .try_for_each(|resource| resource.admit(&site))?;
+
+        let previous = slot.submitted();
+        slot.begin_publishing();
+        let native = publish(self.engine()).inspect_err(|_| slot.end_publishing(previous))?;
+        let point = native.saturating_add(site.base);
+        if point <= previous || point == NEVER {
+            return Err(self.lose_track(resources, native));
+        }
+        slot.end_publishing(point);
+        let event = Event::new(slot, point);
+        resources.for_each(|resource| resource.stamp(event));
+        Ok(event)
+    }
+
+    /// Work was accepted under a point that says nothing, so its end can never be proven.
+    #[cold]
+    fn lose_track(&self, resources: impl Iterator<Item: Resource>, native: u64) -> Error {
+        let slot = self.shared.claim.slot;
+        let answer =
+            format_args!("new work got the point {native}, which is not past the last one");
+        let error = Error::misbehaved(E::OPERATION, answer);
+        slot.fail(error.clone());
+        resources.for_each(|resource| resource.stamp(Event::new(slot, NEVER)));
+        slot.end_publishing(NEVER);
+        error
+    }
+
+    /// [`Event::poll`], with no lock for an event of this queue.
+    #[inline]
+    pub(crate) fn poll(&self, event: Event) -> Result<Progress> {
+        if !ptr::eq(event.slot, self.shared.claim.slot) {
+            return event.poll();
+        }
+        if event.known_progress()?.is_done() {
+            return Ok(Progress::Done);
+        }
+        self.shared.refresh()?;
+        event.known_progress()
+    }
+
+    /// [`Event::wait`], with no lock for an event of this queue.
+    #[inline]
+    pub(crate) fn wait(&self, event: Event) -> Result<()> {
+        if !ptr::eq(event.slot, self.shared.claim.slot) {
+            return event.wait();
+        }
+        while !event.known_progress()?.is_done() {
+            self.shared.wait(event.point, None)?;
+        }
+        Ok(())
+    }
+
+    /// Waits a bounded time for all work to retire. If it does not, the queue is leaked, and so in
+    /// turn is all that is stamped with that work. Only the first call waits.
+    pub(crate) fn drain(&mut self) -> Result<()> {
+        if let Some(outcome) = &self.drained {
+            return outcome.clone();
+        }
+        let outcome = self.await_retirement();
+        if outcome.is_err() {
+            abi::leak(Arc::clone(&self.shared));
+        }
+        self.drained.insert(outcome).clone()
+    }
+
+    fn await_retirement(&self) -> Result<()> {
+        let (last, start) = (self.last(), Instant::now());
+        let mut limit = self.device().instance().options.drop_timeout;
+        loop {
+            let remaining = limit.saturating_sub(start.elapsed());
+            // A wait can fail where a refresh works, and on a failed queue it always does.
+            let waited =
+                !last.slot.has_failed() && self.shared.wait(last.point, Some(remaining)).is_ok();
+            let looked = if waited {
+                Ok(())
+            } else {
+                self.shared.refresh()
+            };
+            if last.has_retired() {
+                return Ok(());
+            }
+            if last.slot.has_failed() {
+                limit = limit.min(start.elapsed() + FAILURE_GRACE);
+            }
+            if start.elapsed() >= limit {
+                let cause = last
+                    .slot
+                    .check_health()
+                    .and(looked)
+                    .err()
+                    .unwrap_or_else(|| {
+                        Error::new(
+                            ErrorKind::TimedOut,
+                            format!("it did not finish within {limit:?}"),
+                        )
+                    });
+                return Err(cause.context("a queue was leaked with the memory that its work uses"));
+            }
+            thread::sleep(RETRY_PAUSE);
+        }
+    }
+
+    /// Drains and destroys the queue, and gives the failure of its work too.
+    pub(crate) fn close(mut self) -> Result<()> {
+        self.closing = true;
+        self.drain()?;
+        let outcome = self.last().known_progress().map(drop);
+        let shared = Arc::clone(&self.shared);
+        self.await_sole_use(2);
+        drop(self);
+        sole_owner(shared, "queue")?.engine.close().and(outcome)
+    }
+
+    /// Lets threads that are looking at the idle queue through an event finish, so that it is this
+    /// thread that destroys it. If they are too slow, the last of them does.
+    fn await_sole_use(&self, own_references: usize) {
+        const LIMIT: Duration = Duration::from_secs(1);
+        self.shared.claim.slot.set_source(None);
+        let start = Instant::now();
+        while Arc::strong_count(&self.shared) > own_references && start.elapsed() < LIMIT {
+            thread::sleep(RETRY_PAUSE);
+        }
+    }
+}
+
+impl<E: Engine> Drop for Tracker<E> {
+    fn drop(&mut self) {
+        if self.closing {
+            return;
+        }
+        match self.drain() {
+            Ok(()) => self.await_sole_use(1),
+            leaked => self.device().instance().report(leaked),
+        }
+    }
+}

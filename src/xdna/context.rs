@@ -1,0 +1,214 @@
+//! A share of an NPU's tile array.
+
+use std::fmt;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use super::{Program, Queue};
+use crate::abi::{self, ContextOptions};
+use crate::error::{Error, Result};
+use crate::fabric::{Device, sole_owner};
+use crate::format::xdna::{Geometry, Transaction};
+use crate::info::{
+    ClockInfo, ContextInfo, ContextPlacement, ResultBufferInfo, SchedulingModes, XdnaArchitecture,
+};
+use crate::memory::Scope;
+use crate::native::amdf_xdna_context_t;
+
+/// Columns of an NPU that programs run on, with private memory for those programs.
+///
+/// An NPU has a few dozen contexts at most, for all processes together. None is cached: one's slot
+/// is free as soon as its clones, its queue and its programs are gone. See [the module](super) for
+/// an example.
+#[derive(Clone)]
+#[doc(alias = "amdf_xdna_context_t")]
+pub struct Context(pub(crate) Arc<abi::Context>);
+
+/// Chooses the size, place and scheduling of a [`Context`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ContextBuilder {
+    device: Device,
+    columns: Option<u32>,
+    column_origin: Option<u32>,
+    scheduling: Option<SchedulingModes>,
+    max_pending: Option<NonZeroU32>,
+}
+
+impl ContextBuilder {
+    /// Asks for this many columns. The default is the fewest that the NPU allows.
+    pub fn columns(mut self, columns: u32) -> Self {
+        self.columns = Some(columns);
+        self
+    }
+
+    /// Demands that the context starts at this physical column. By default the driver chooses.
+    pub fn column_origin(mut self, column: u32) -> Self {
+        self.column_origin = Some(column);
+        self
+    }
+
+    /// Accepts only these ways of sharing the array. The default is any that the NPU has.
+    pub fn scheduling(mut self, modes: SchedulingModes) -> Self {
+        self.scheduling = Some(modes);
+        self
+    }
+
+    /// Sets how many submissions the context's queue can have unfinished. The provider's default
+    /// is 128, and each costs a page of driver memory.
+    pub fn max_pending(mut self, submissions: NonZeroU32) -> Self {
+        self.max_pending = Some(submissions);
+        self
+    }
+
+    /// Makes the context.
+    ///
+    /// # Errors
+    ///
+    /// If the device is no NPU or cannot meet the request, or with the driver's own code when the
+    /// NPU has no context left.
+    #[doc(alias = "context_create")]
+    pub fn build(&self) -> Result<Context> {
+        let info = self.device.xdna_info()?;
+        let columns = self.columns.unwrap_or(info.min_context_columns);
+        let (fewest, most) = (info.min_context_columns, info.max_context_columns);
+        if !(fewest..=most).contains(&columns) {
+            let message = format!("a context has {fewest} to {most} columns, not {columns}");
+            return Err(Error::out_of_range(message));
+        }
+        let options = ContextOptions {
+            columns,
+            column_origin: self.column_origin,
+            scheduling: self.scheduling.unwrap_or(info.scheduling_modes),
+            max_pending: self.max_pending,
+        };
+        abi::Context::new(&self.device.0, options).map(Context)
+    }
+}
+
+impl Context {
+    /// Makes the smallest context on `npu`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`ContextBuilder::build`].
+    pub fn new(npu: &Device) -> Result<Self> {
+        Self::builder(npu).build()
+    }
+
+    /// Starts a context with a chosen size, place or scheduling.
+    pub fn builder(npu: &Device) -> ContextBuilder {
+        ContextBuilder {
+            device: npu.clone(),
+            columns: None,
+            column_origin: None,
+            scheduling: None,
+            max_pending: None,
+        }
+    }
+
+    /// The NPU that it is on.
+    pub fn device(&self) -> Device {
+        Device(Arc::clone(self.0.device()))
+    }
+
+    /// What it was granted.
+    #[doc(alias = "context_query_info")]
+    pub fn info(&self) -> &ContextInfo {
+        &self.0.info
+    }
+
+    /// The physical columns behind it, or an error where the driver promises none.
+    #[doc(alias = "context_query_placement_info")]
+    pub fn placement(&self) -> Result<ContextPlacement> {
+        self.0.placement()
+    }
+
+    /// The header values of a transaction for this context.
+    ///
+    /// # Errors
+    ///
+    /// On an architecture whose transaction header is not known; only AIE2P's is.
+    pub fn geometry(&self) -> Result<Geometry> {
+        let architecture = self.0.device().endpoint().xdna.clone()?.architecture;
+        let ContextInfo { columns, rows, .. } = self.0.info;
+        u8::try_from(columns)
+            .ok()
+            .map(Geometry::aie2p)
+            .filter(|known| {
+                architecture == XdnaArchitecture::AIE2P && u32::from(known.rows()) == rows
+            })
+            .ok_or_else(|| {
+                Error::unsupported(format!(
+                    "no transaction header is known for {columns} columns and {rows} rows of \
+                     {architecture}"
+                ))
+            })
+    }
+
+    /// Its private memory, for [`BufferBuilder::scope`](crate::memory::BufferBuilder::scope).
+    #[doc(alias = "context_enumerate_memory_scopes")]
+    pub fn memory_scopes(&self) -> Result<Vec<Scope>> {
+        self.0.scopes().map(Scope::wrap)
+    }
+
+    /// Copies `transaction` into private memory, ready to be submitted any number of times.
+    ///
+    /// # Errors
+    ///
+    /// If it has an op that cannot run under libamdf, which the error names; if it was made for
+    /// another generation or for more columns; or if it is too long.
+    pub fn load(&self, transaction: &Transaction) -> Result<Program> {
+        Program::load(self, transaction)
+    }
+
+    /// Makes the context's queue.
+    ///
+    /// # Errors
+    ///
+    /// [`Busy`](crate::ErrorKind::Busy) while it has one already.
+    #[doc(alias = "kernel_queue_create")]
+    pub fn queue(&self) -> Result<Queue> {
+        Queue::new(self)
+    }
+
+    /// The limits of [`Queue::attach_results`].
+    #[doc(alias = "context_query_result_buffer_info")]
+    pub fn result_buffer_info(&self) -> Result<ResultBufferInfo> {
+        self.0.result_buffer().map(|(info, ..)| info)
+    }
+
+    /// The rate of the RECORD_TIMER counter at this moment.
+    ///
+    /// The rate follows the NPU's power state, so ticks are the measurement and a time derived
+    /// from them is an estimate.
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) where the driver does not tell.
+    #[doc(alias = "device_query_timer_clock_info")]
+    pub fn timer_clock(&self) -> Result<ClockInfo> {
+        self.0.device().timer_clock()
+    }
+
+    /// The raw context. It stays owned by this crate: do not destroy it.
+    pub fn native_handle(&self) -> *mut amdf_xdna_context_t {
+        self.0.raw()
+    }
+
+    /// Destroys the context now and returns the outcome, which dropping cannot.
+    ///
+    /// # Errors
+    ///
+    /// [`Busy`](crate::ErrorKind::Busy) if clones or children remain; it then closes after them.
+    #[doc(alias = "context_destroy")]
+    pub fn close(self) -> Result<()> {
+        sole_owner(self.0, "context")?.close()
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Context").field(self.info()).finish()
+    }
+}

@@ -1,0 +1,337 @@
+//! Submitting programs to a context.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::{fmt, slice};
+
+use super::results::Results;
+use super::{Context, Program};
+use crate::abi::{self, KernelQueue, XdnaCommand};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::xdna::TimerRecords;
+use crate::info::{CommandType, KernelQueueInfo, PublicationModes};
+use crate::memory::{Binding, Use};
+use crate::native::{AMDF_XDNA_QUEUE_FORMAT_VERSION_1, amdf_kernel_queue_t};
+use crate::queue::{Event, Progress, Tracker};
+
+/// The queue of one [`Context`]: it runs programs in order and collects their timer records.
+///
+/// A command that firmware fails ends the context for good; make a new one. Dropping the queue
+/// waits for its work [for a bounded time](crate::FabricBuilder::drop_timeout). See
+/// [the module](super) for an example.
+#[doc(alias = "amdf_kernel_queue_t")]
+pub struct Queue {
+    tracker: Tracker<KernelQueue>,
+    attachment: Attachment,
+    /// Reused, so that submitting an array does not allocate.
+    commands: Vec<XdnaCommand>,
+}
+
+/// The right to the context's one result attachment. Firmware keeps a buffer that is not detached.
+struct Attachment {
+    context: Arc<abi::Context>,
+    results: Option<Results>,
+    /// The last submission that writes records.
+    last_writer: Event,
+}
+
+impl Attachment {
+    /// Fails unless the queue, which the caller holds exclusively, is done writing records.
+    fn require_idle(&self) -> Result<()> {
+        self.last_writer.require_retired()
+    }
+
+    fn release(&mut self) -> Result<()> {
+        match self.results.take() {
+            None => Ok(()),
+            Some(results) if self.last_writer.has_retired() => {
+                // SAFETY: every writer has retired, and `&mut self` rules out a submission.
+                unsafe { results.detach(&self.context) }?.close()
+            }
+            // The queue has been leaked, and has said so.
+            Some(results) => {
+                results.abandon(&self.context);
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        let outcome = self.release();
+        self.context.device().instance().report(outcome);
+        self.context.has_queue.store(false, Release);
+    }
+}
+
+impl Queue {
+    pub(super) fn new(context: &Context) -> Result<Self> {
+        let context = &context.0;
+        let mut families = context.device().endpoint().families.iter();
+        let family = families
+            .find(|family| {
+                family.command_type == CommandType::XDNA
+                    && family.format_version == AMDF_XDNA_QUEUE_FORMAT_VERSION_1
+                    && family.publication_modes.contains(PublicationModes::KERNEL)
+            })
+            .ok_or_else(|| Error::unsupported("the NPU has no queue family of a known format"))?;
+        if context.has_queue.swap(true, Acquire) {
+            return Err(Error::new(
+                ErrorKind::Busy,
+                "the context has a queue already",
+            ));
+        }
+        let native = context
+            .create_queue(family.ordinal)
+            .inspect_err(|_| context.has_queue.store(false, Release))?;
+        let tracker = Tracker::new(native, context.device());
+        Ok(Self {
+            attachment: Attachment {
+                context: Arc::clone(context),
+                results: None,
+                last_writer: tracker.last(),
+            },
+            tracker,
+            commands: Vec::new(),
+        })
+    }
+
+    /// The context that it belongs to.
+    pub fn context(&self) -> Context {
+        Context(Arc::clone(&self.attachment.context))
+    }
+
+    /// Its limits.
+    #[doc(alias = "kernel_queue_query_info")]
+    pub fn info(&self) -> &KernelQueueInfo {
+        &self.tracker.engine().info
+    }
+
+    /// Runs `programs` in order, as one submission. They may hold only NOOP and timer ops, which
+    /// can reach no memory but the result buffer.
+    ///
+    /// # Errors
+    ///
+    /// Nothing is submitted on an error. It is [`Busy`](ErrorKind::Busy) while too many
+    /// submissions are unfinished, and [`ResourceExhausted`](ErrorKind::ResourceExhausted) if the
+    /// timer records would not fit the result buffer. Timers with no result buffer are refused too.
+    #[inline]
+    #[doc(alias = "kernel_queue_submit")]
+    pub fn submit(&mut self, programs: &[&Program]) -> Result<Event> {
+        if let Some(index) = programs.iter().position(|program| !program.inert) {
+            return Err(not_inert(index));
+        }
+        // SAFETY: NOOP and RECORD_TIMER touch no memory but the results, whose room is checked.
+        unsafe { self.submit_unchecked(programs, &[]) }
+    }
+
+    /// Runs any `programs` in order, as one submission, and protects the buffers that they use.
+    ///
+    /// # Errors
+    ///
+    /// As for [`submit`](Self::submit). It is also [`Busy`](ErrorKind::Busy) while unfinished work
+    /// on another queue conflicts with a binding.
+    ///
+    /// # Safety
+    ///
+    /// Register writes can point the NPU's DMA engines anywhere. The programs must read and write
+    /// host memory only as `bindings` declare, must write no results but their timer records, and
+    /// must leave the tiles and their transfers stopped when they end.
+    #[inline]
+    pub unsafe fn submit_unchecked(
+        &mut self,
+        programs: &[&Program],
+        bindings: &[Binding<'_>],
+    ) -> Result<Event> {
+        let timers = self.check(programs)?;
+        let commands = match programs {
+            [program] => slice::from_ref(&program.command),
+            _ => {
+                self.commands.clear();
+                self.commands
+                    .extend(programs.iter().map(|program| program.command));
+                &self.commands
+            }
+        };
+        let code = programs
+            .iter()
+            .map(|program| Use::reading(&program.storage));
+        let uses = code.chain(bindings.iter().map(|binding| binding.inner));
+        // SAFETY: the programs were flushed and never change, their stamps keep them and the
+        // bindings alive, the caller vouches for the rest, and `&mut self` rules out a control.
+        let submitted = self
+            .tracker
+            .submit(uses, |queue| unsafe { queue.submit_xdna(commands) });
+        if timers > 0 {
+            // Also after an error, since a provider that broke its contract may be running them.
+            self.attachment.last_writer = self.tracker.last();
+            if let (Some(results), Ok(_)) = (&mut self.attachment.results, &submitted) {
+                results.count += timers;
+            }
+        }
+        submitted
+    }
+
+    /// Gives the number of records that `programs` write.
+    #[inline]
+    fn check(&self, programs: &[&Program]) -> Result<usize> {
+        let most = self.info().max_commands;
+        if programs.is_empty() || programs.len() > most as usize {
+            return Err(wrong_count(programs.len(), most));
+        }
+        let mut timers = 0;
+        for program in programs {
+            if !Arc::ptr_eq(&program.context, &self.attachment.context) {
+                return Err(Error::invalid("the program was loaded by another context"));
+            }
+            timers += program.timers;
+        }
+        match &self.attachment.results {
+            _ if timers == 0 => Ok(0),
+            Some(results) if results.has_room(timers) => Ok(timers),
+            results => Err(no_room(results.as_ref(), timers)),
+        }
+    }
+
+    /// [`Event::poll`], without the lock that keeps a queue from closing under a lone event.
+    #[inline]
+    pub fn poll(&self, event: Event) -> Result<Progress> {
+        self.tracker.poll(event)
+    }
+
+    /// Sleeps until all that was submitted has finished.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Event::wait`].
+    #[inline]
+    pub fn synchronize(&self) -> Result<()> {
+        self.tracker.wait(self.tracker.last())
+    }
+
+    /// Gives firmware an empty buffer with room for at least `records` timer records, in place of
+    /// any earlier one and its records.
+    ///
+    /// # Errors
+    ///
+    /// [`Busy`](ErrorKind::Busy) while submitted timers have yet to run. If the driver fails to
+    /// attach or detach, the buffer is leaked and the context can record no more timers.
+    #[doc(alias = "context_attach_result_buffer")]
+    pub fn attach_results(&mut self, records: usize) -> Result<()> {
+        let attachment = &mut self.attachment;
+        attachment.require_idle()?;
+        let storage = match attachment.results.take_if(|old| old.capacity() >= records) {
+            // SAFETY: every writer has retired, and `&mut self` rules out a submission.
+            Some(old) => unsafe { old.detach(&attachment.context) }?,
+            None => {
+                // Before the old one goes, so that a refused size loses no records.
+                let storage = Results::allocate(&attachment.context, records)?;
+                attachment.release()?;
+                storage
+            }
+        };
+        // SAFETY: as above, and nothing is attached now.
+        attachment.results = Some(unsafe { Results::attach(&attachment.context, storage) }?);
+        Ok(())
+    }
+
+    /// How many more timer records can be submitted; 0 with no result buffer.
+    pub fn results_room(&self) -> usize {
+        let results = self.attachment.results.as_ref();
+        results.map_or(0, |results| results.capacity() - results.count)
+    }
+
+    /// All timer records since [`attach_results`](Self::attach_results), in the order they ran.
+    ///
+    /// Ticks compare only within one command: configuring the array can restart the timer.
+    ///
+    /// # Errors
+    ///
+    /// [`Busy`](ErrorKind::Busy) while submitted timers have yet to run, and their failure if they
+    /// failed.
+    #[doc(alias = "context_collect_result_buffer")]
+    pub fn collect_results(&mut self) -> Result<TimerRecords<'_>> {
+        let attachment = &mut self.attachment;
+        attachment.require_idle()?;
+        let _done = attachment.last_writer.known_progress()?;
+        let results = attachment.results.as_mut().ok_or_else(nothing_attached)?;
+        // SAFETY: every writer has retired, and the borrow of `self` rules out a submission.
+        unsafe { results.collect(&attachment.context) }
+    }
+
+    /// Takes the result buffer back from firmware and frees it. Dropping the queue does too.
+    ///
+    /// # Errors
+    ///
+    /// As for [`attach_results`](Self::attach_results).
+    #[doc(alias = "context_detach_result_buffer")]
+    pub fn detach_results(&mut self) -> Result<()> {
+        self.attachment.require_idle()?;
+        self.attachment.release()
+    }
+
+    /// The raw queue. It stays owned by this crate: do not destroy it or submit to it.
+    pub fn native_handle(&self) -> *mut amdf_kernel_queue_t {
+        self.tracker.engine().raw()
+    }
+
+    /// Waits for the work as dropping does, destroys the queue, and returns the outcome.
+    ///
+    /// # Errors
+    ///
+    /// The failure of its work or of its teardown, or [`TimedOut`](ErrorKind::TimedOut) if it had
+    /// to be leaked.
+    #[doc(alias = "kernel_queue_destroy")]
+    pub fn close(mut self) -> Result<()> {
+        let closed = self.tracker.close();
+        closed.and(self.attachment.release())
+    }
+}
+
+#[cold]
+fn not_inert(index: usize) -> Error {
+    Error::invalid(format!(
+        "program {index} has ops besides NOOP and RECORD_TIMER"
+    ))
+    .with_hint("such ops can reach any memory, so they need the unsafe submit_unchecked")
+}
+
+#[cold]
+fn wrong_count(count: usize, most: u32) -> Error {
+    Error::out_of_range(format!(
+        "a submission holds 1 to {most} programs, not {count}"
+    ))
+}
+
+#[cold]
+fn nothing_attached() -> Error {
+    Error::new(
+        ErrorKind::FailedPrecondition,
+        "the queue has no result buffer for timer records",
+    )
+    .with_hint("call attach_results first")
+}
+
+#[cold]
+fn no_room(results: Option<&Results>, timers: usize) -> Error {
+    let Some(results) = results else {
+        return nothing_attached();
+    };
+    let (count, capacity) = (results.count, results.capacity());
+    let message = format!(
+        "{timers} more timer records would overflow the result buffer, which holds {count} of \
+         {capacity}"
+    );
+    Error::new(ErrorKind::ResourceExhausted, message)
+        .with_hint("collect_results, then start over with attach_results")
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue")
+            .field("last", &self.tracker.last())
+            .field("results_room", &self.results_room())
+            .finish_non_exhaustive()
+    }
+}
