@@ -1,5 +1,9 @@
 //! Tells the safe layer which ABI it is built for, and compiles the mock provider.
 
+#[cfg(feature = "mock")]
+#[path = "build/mock.rs"]
+mod mock;
+
 use std::env;
 use std::ops::RangeInclusive;
 
@@ -25,6 +29,8 @@ fn run() -> Result<()> {
             println!("cargo::rustc-cfg=amdf_abi_{since}");
         }
     }
+    #[cfg(feature = "mock")]
+    mock::build(abi)?;
     Ok(())
 }
 

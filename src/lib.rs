@@ -7,6 +7,8 @@ pub mod format;
 pub mod info;
 mod macros;
 pub mod memory;
+#[cfg(feature = "mock")]
+pub mod mock;
 mod queue;
 pub mod xdna;
 

@@ -123,6 +123,12 @@ fn not_found(message: String) -> Error {
     )
 }
 
+#[cfg(feature = "mock")]
+fn built_in_mock() -> Option<QueryApi> {
+    cfg!(amdf_mock_compiled).then(crate::mock::builtin_entry)
+}
+
+#[cfg(not(feature = "mock"))]
 fn built_in_mock() -> Option<QueryApi> {
     None
 }

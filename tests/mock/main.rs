@@ -2,4 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod c_program;
+mod controls;
 mod engines;
+mod events;
+mod export;

@@ -1,0 +1,134 @@
+//! Options and table variants of a new mock.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use super::world::World;
+use super::{Machine, Mock, library};
+use crate::{Error, Result};
+
+/// One of the provider's function tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Table {
+    /// `amdf_api_t`.
+    Core,
+    /// `amdf_gpu_api_t`.
+    Gpu,
+    /// `amdf_xdna_api_t`.
+    Xdna,
+    /// `amdf_observation_api_t`.
+    Observation,
+}
+
+impl Table {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Core => "core",
+            Self::Gpu => "gpu",
+            Self::Xdna => "xdna",
+            Self::Observation => "observation",
+        }
+    }
+}
+
+/// Configures a [`Mock`].
+///
+/// ```
+/// use amdf::mock::{Machine, Mock, Table};
+///
+/// // A provider built without NPU support, on a machine that has 1 GiB to give.
+/// let mock = Mock::builder()
+///     .machine(Machine::Rx7900Xtx)
+///     .version(Table::Xdna, 0)
+///     .option("memory_capacity", "1G")
+///     .build()?;
+/// assert!(mock.open()?.native_api().xdna().is_err());
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct MockBuilder {
+    options: Vec<(String, String)>,
+    null_slots: Vec<String>,
+    built_in: bool,
+}
+
+impl MockBuilder {
+    /// Chooses the machine. The default is [`Machine::StrixHalo`].
+    pub fn machine(self, machine: Machine) -> Self {
+        self.option("machine", machine)
+    }
+
+    /// Makes local memory unmappable, as on a system without a resizable BAR.
+    pub fn small_bar(self, small_bar: bool) -> Self {
+        self.option("small_bar", u8::from(small_bar))
+    }
+
+    /// Sets the one ABI number that [`Table::Core`] serves, or the highest version of an extension,
+    /// where 0 removes the extension.
+    pub fn version(self, table: Table, version: u32) -> Self {
+        match table {
+            Table::Core => self.option("abi", version),
+            _ => self.option(&format!("{}_extension", table.name()), version),
+        }
+    }
+
+    /// Ends `table` after `slots` entries. Unreadable memory follows it.
+    pub fn truncate(self, table: Table, slots: u32) -> Self {
+        self.option(&format!("{}_slots", table.name()), slots)
+    }
+
+    /// Leaves the slot of `entry`, such as `core.memory_export`, null. Calls add up.
+    pub fn null_slot(mut self, entry: &str) -> Self {
+        self.null_slots.push(entry.to_owned());
+        self
+    }
+
+    /// Sets any option that `docs/mock.md` lists.
+    pub fn option(mut self, key: &str, value: impl Display) -> Self {
+        self.options.push((key.to_owned(), value.to_string()));
+        self
+    }
+
+    /// Runs on the copy of the mock that is linked into the program. By default the mock is loaded
+    /// as a shared library, as a vendor's is, which a static or sandboxed program may not do.
+    pub fn built_in(mut self, built_in: bool) -> Self {
+        self.built_in = built_in;
+        self
+    }
+
+    /// Creates the mock.
+    ///
+    /// # Errors
+    ///
+    /// An option is unknown or has a bad value, the shared library cannot be loaded, or the target
+    /// is not Linux.
+    pub fn build(self) -> Result<Mock> {
+        let mut items = Vec::new();
+        for (key, value) in &self.options {
+            items.push(item(key, value)?);
+        }
+        if !self.null_slots.is_empty() {
+            items.push(item("null_slots", self.null_slots.join("+"))?);
+        }
+        let library = if self.built_in {
+            library::built_in()?
+        } else {
+            library::shared()?
+        };
+        let world = Arc::new(World::create(library, items.join(","))?);
+        Ok(Mock { world })
+    }
+}
+
+/// Writes `key=value`, refusing text that the mock would read as several items.
+pub(super) fn item(key: &str, value: impl Display) -> Result<String> {
+    let item = format!("{key}={value}");
+    if item.contains(|c: char| c == ',' || c.is_whitespace()) {
+        return Err(Error::invalid(format!(
+            "{item:?} holds a comma or white space"
+        )));
+    }
+    Ok(item)
+}

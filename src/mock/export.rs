@@ -1,0 +1,108 @@
+//! Writes the mock out as a stand-in for a vendor install.
+
+use std::path::Path;
+
+use crate::Result;
+
+/// Writes the mock into `folder` in the layout of a libamdf install, for clients in any language:
+///
+/// | Path | Content |
+/// |---|---|
+/// | `lib/libamdf.so` | The shared library |
+/// | `lib/libamdf.so.N` | A link to it under its soname, where `N` is the ABI |
+/// | `lib/libamdf_static.a` | The static library; link it with `-pthread` |
+/// | `include/` | `amdf/*.h`, and the mock's controls in `amdf_mock.h` |
+///
+/// Folders are created as needed. Exporting again replaces the files, also while they are in use.
+///
+/// # Errors
+///
+/// The folder holds a libamdf that is not the mock, which is left untouched; a file cannot be
+/// written; or the target is not Linux.
+pub fn export(folder: impl AsRef<Path>) -> Result<()> {
+    install::write(folder.as_ref())
+}
+
+#[cfg(not(amdf_mock_compiled))]
+mod install {
+    use crate::mock::library::ABSENT;
+
+    pub(super) fn write(_folder: &std::path::Path) -> crate::Result<()> {
+        Err(crate::Error::unsupported(ABSENT))
+    }
+}
+
+#[cfg(amdf_mock_compiled)]
+mod install {
+    use std::os::unix::fs::symlink;
+    use std::path::Path;
+    use std::sync::atomic::{AtomicU64, Ordering};
+    use std::{fs, io, process};
+
+    use crate::{Error, ErrorKind, Result};
+
+    const CONTROLS_HEADER: &str = "include/amdf_mock.h";
+    const SONAME_LINK: &str = concat!("lib/", env!("AMDF_MOCK_SONAME"));
+    const HEADERS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));
+    const LIBRARIES: &[(&str, &[u8])] = &[
+        (
+            "lib/libamdf.so",
+            include_bytes!(concat!(env!("OUT_DIR"), "/export/libamdf.so")),
+        ),
+        (
+            "lib/libamdf_static.a",
+            include_bytes!(concat!(env!("OUT_DIR"), "/export/libamdf_static.a")),
+        ),
+    ];
+
+    pub(super) fn write(folder: &Path) -> Result<()> {
+        refuse_foreign_install(folder)?;
+        // The controls header goes first, so that an interrupted export is known as ours.
+        for (name, bytes) in HEADERS.iter().rev() {
+            replace(&folder.join("include").join(name), |path| {
+                fs::write(path, bytes)
+            })?;
+        }
+        for (name, bytes) in LIBRARIES {
+            replace(&folder.join(name), |path| fs::write(path, bytes))?;
+        }
+        replace(&folder.join(SONAME_LINK), |path| {
+            symlink("libamdf.so", path)
+        })
+    }
+
+    fn refuse_foreign_install(folder: &Path) -> Result<()> {
+        let is_mock = |path: &Path| {
+            let marker = b"AMDF_MOCK_MACHINE";
+            fs::read(path).is_ok_and(|bytes| bytes.windows(marker.len()).any(|at| at == marker))
+        };
+        let libraries = LIBRARIES.iter().map(|(name, _)| *name).chain([SONAME_LINK]);
+        let mut foreign = libraries
+            .map(|name| folder.join(name))
+            .find(|path| path.exists() && !is_mock(path));
+        if !folder.join(CONTROLS_HEADER).exists() {
+            foreign = foreign.or(Some(folder.join("include/amdf")).filter(|path| path.exists()));
+        }
+        foreign.map_or(Ok(()), |path| {
+            Err(Error::invalid(format!(
+                "{path:?} is not the mock's; export to another folder"
+            )))
+        })
+    }
+
+    /// Creates a file beside `path` and renames it, since writing to a loaded library would crash
+    /// its users.
+    fn replace(path: &Path, create: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
+        static SEQUENCE: AtomicU64 = AtomicU64::new(0);
+        let sequence = SEQUENCE.fetch_add(1, Ordering::Relaxed);
+        let partial = path.with_file_name(format!(".partial-{}-{sequence}", process::id()));
+        path.parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| create(&partial))
+            .and_then(|()| fs::rename(&partial, path))
+            .map_err(|cause| {
+                let _ = fs::remove_file(&partial);
+                Error::new(ErrorKind::Io, format!("cannot write {path:?}: {cause}"))
+            })
+    }
+}

@@ -1,0 +1,175 @@
+//! Making the mock wait, fail and lie.
+
+use std::sync::PoisonError;
+
+use super::Mock;
+use super::builder::item;
+use crate::{Result, Status};
+
+/// An answer that no provider should give, from calls that report success.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Misbehaviour {
+    /// Creating calls and scope enumerations return null handles.
+    NullHandles,
+    /// Host views and ring mappings have null addresses.
+    NullPointers,
+    /// Host views are half as long as asked, and rings have an unusable length.
+    ShortMappings,
+    /// Counts of endpoints, families, scopes, profiles, accesses and trace events are huge.
+    AbsurdCounts,
+    /// Names fill their arrays, with no NUL.
+    UnterminatedNames,
+    /// Enumerations and flag sets hold values that no header defines.
+    UnknownValues,
+    /// A queue that has reported progress then reports none.
+    ProgressBackwards,
+    /// A queue reports progress past its last submission.
+    ProgressOverrun,
+}
+
+impl Misbehaviour {
+    /// Every misbehaviour.
+    pub const ALL: &[Self] = &[
+        Self::NullHandles,
+        Self::NullPointers,
+        Self::ShortMappings,
+        Self::AbsurdCounts,
+        Self::UnterminatedNames,
+        Self::UnknownValues,
+        Self::ProgressBackwards,
+        Self::ProgressOverrun,
+    ];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::NullHandles => "null_handles",
+            Self::NullPointers => "null_pointers",
+            Self::ShortMappings => "short_mappings",
+            Self::AbsurdCounts => "absurd_counts",
+            Self::UnterminatedNames => "unterminated_names",
+            Self::UnknownValues => "unknown_values",
+            Self::ProgressBackwards => "progress_backwards",
+            Self::ProgressOverrun => "progress_overrun",
+        }
+    }
+}
+
+/// Keeps submitted work from starting until it is dropped. See [`Mock::hold`].
+#[derive(Debug)]
+#[must_use = "dropping the gate lets the work run"]
+pub struct Gate {
+    mock: Mock,
+}
+
+impl Gate {
+    /// Lets `count` kernel-queue submissions or ring packets through, and returns once they have run
+    /// as far as they can.
+    pub fn step(&self, count: u32) {
+        self.mock.fire(&format!("step={count}"));
+        self.mock.settle();
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        let holds = &self.mock.world.holds;
+        let mut holds = holds.lock().unwrap_or_else(PoisonError::into_inner);
+        *holds -= 1;
+        if *holds == 0 {
+            self.mock.fire("release");
+        }
+    }
+}
+
+/// Timing and faults.
+impl Mock {
+    /// Closes the gate: work is accepted, but does not start until every [`Gate`] is dropped.
+    pub fn hold(&self) -> Gate {
+        let holds = &self.world.holds;
+        let mut holds = holds.lock().unwrap_or_else(PoisonError::into_inner);
+        self.fire("hold");
+        *holds += 1;
+        Gate { mock: self.clone() }
+    }
+
+    /// Returns once all submitted work that can run has run. It retires nothing.
+    pub fn settle(&self) {
+        self.world.settle();
+    }
+
+    /// Makes the `nth` call of `entry` from now on, counted from 1, return `status`. The entry `*`
+    /// stands for any. The call leaves what the contract says that its failure leaves.
+    ///
+    /// # Errors
+    ///
+    /// The entry is unknown, or `nth` is 0.
+    pub fn fail(&self, entry: &str, nth: u64, status: Status) -> Result<()> {
+        self.inject(&format!("{entry}@{nth}"), status)
+    }
+
+    /// As [`fail`](Self::fail), and every later call fails too.
+    ///
+    /// # Errors
+    ///
+    /// The entry is unknown, or `nth` is 0.
+    pub fn fail_from(&self, entry: &str, nth: u64, status: Status) -> Result<()> {
+        self.inject(&format!("{entry}@{nth}+"), status)
+    }
+
+    fn inject(&self, calls: &str, status: Status) -> Result<()> {
+        self.world
+            .inject(&item(calls, format_args!("{:#x}", status.raw()))?)
+    }
+
+    /// Disarms every fault of [`fail`](Self::fail) and [`fail_from`](Self::fail_from).
+    pub fn clear_faults(&self) {
+        self.world.clear_faults();
+    }
+
+    /// Loses every device that is open. Their pending work never retires.
+    pub fn lose_device(&self) {
+        self.fire("device_loss");
+    }
+
+    /// Makes firmware abort the next work that starts, which fails its queue.
+    pub fn abort(&self) {
+        self.fire("abort");
+    }
+
+    /// Stops the next queue that starts work, until [`resume`](Self::resume).
+    pub fn hang(&self) {
+        self.fire("hang");
+    }
+
+    /// Ends a [`hang`](Self::hang).
+    pub fn resume(&self) {
+        self.fire("resume");
+    }
+
+    /// Replaces the ways in which the provider misbehaves. An empty list makes it honest again.
+    pub fn misbehave(&self, ways: &[Misbehaviour]) {
+        let names: Vec<_> = ways.iter().map(|way| way.name()).collect();
+        let set = if names.is_empty() {
+            "none".to_owned()
+        } else {
+            names.join("+")
+        };
+        self.set_option("lies", set)
+            .expect("the mock knows every misbehaviour");
+    }
+
+    /// Makes any event that `docs/mock.md` lists happen, such as `clock_reset`, `trace_gap` or
+    /// `device_loss=1`.
+    ///
+    /// # Errors
+    ///
+    /// The event is unknown or has a bad value.
+    pub fn trigger(&self, event: &str) -> Result<()> {
+        self.world.trigger(event)
+    }
+
+    fn fire(&self, event: &str) {
+        self.trigger(event).expect("the mock knows its own events");
+    }
+}

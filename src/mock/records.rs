@@ -1,0 +1,227 @@
+//! What the mock has seen: violations, live objects and calls.
+
+use std::fmt;
+
+use super::Mock;
+use super::table::{Name, NameList};
+use crate::Status;
+
+/// Something that the libamdf contract forbids or leaves undefined.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "amdf_mock_violation_t")]
+pub struct Violation {
+    rule: &'static str,
+    call: &'static str,
+    object: Object,
+    detail: String,
+}
+
+impl Violation {
+    /// The rule's stable name, one of [`Mock::rules`].
+    pub fn rule(&self) -> &'static str {
+        self.rule
+    }
+
+    /// The entry that broke the rule, or `device` for executing work.
+    pub fn call(&self) -> &'static str {
+        self.call
+    }
+
+    /// The object concerned. It may have been destroyed since.
+    pub fn object(&self) -> Object {
+        self.object
+    }
+
+    /// What happened, for people.
+    pub fn detail(&self) -> &str {
+        &self.detail
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            rule,
+            call,
+            object,
+            detail,
+        } = self;
+        write!(f, "{rule} in {call} on {object}: {}", detail.escape_debug())
+    }
+}
+
+/// An object of the provider.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Object {
+    kind: &'static str,
+    handle: u64,
+}
+
+impl Object {
+    /// What it is, such as `memory` or `device`.
+    pub fn kind(&self) -> &'static str {
+        self.kind
+    }
+
+    /// The address of its native handle, or 0 if there is none.
+    pub fn handle(&self) -> u64 {
+        self.handle
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:#x}", self.kind, self.handle)
+    }
+}
+
+/// One finished provider call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(alias = "amdf_mock_call_t")]
+pub struct Call {
+    entry: &'static str,
+    handle: u64,
+    status: Status,
+    injected: bool,
+}
+
+impl Call {
+    /// The entry's name, one of [`Mock::entries`].
+    pub fn entry(&self) -> &'static str {
+        self.entry
+    }
+
+    /// The address of the handle that the call was made on, or 0.
+    pub fn handle(&self) -> u64 {
+        self.handle
+    }
+
+    /// What the call returned.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// Whether the status came from an injected fault.
+    pub fn is_injected(&self) -> bool {
+        self.injected
+    }
+}
+
+/// Records.
+impl Mock {
+    /// Checks that no rule was broken and that every object has been destroyed, apart from the
+    /// [`leaks`](Self::leaks) that the contract demands. Drop the fabric and all it made first.
+    ///
+    /// # Panics
+    ///
+    /// With a list of the violations and live objects, if there are any.
+    #[track_caller]
+    pub fn assert_clean(&self) {
+        let mut findings: Vec<_> = self.violations().iter().map(Violation::to_string).collect();
+        findings.extend(self.world.kernel_failures.messages());
+        findings.extend(
+            self.live_objects()
+                .iter()
+                .map(|object| format!("{object} is still live")),
+        );
+        assert!(
+            findings.is_empty(),
+            "the mock is not clean:\n  {}",
+            findings.join("\n  ")
+        );
+    }
+
+    /// The violations so far, oldest first. The mock keeps the first 1024.
+    pub fn violations(&self) -> Vec<Violation> {
+        (0..)
+            .map_while(|index| self.world.violation(index))
+            .map(|raw| Violation {
+                rule: text(raw.rule),
+                call: text(raw.call),
+                object: Object {
+                    kind: text(raw.object_kind),
+                    handle: raw.object,
+                },
+                detail: raw.detail.read(),
+            })
+            .collect()
+    }
+
+    /// The objects that were created and not destroyed, oldest first, apart from the
+    /// [`leaks`](Self::leaks).
+    pub fn live_objects(&self) -> Vec<Object> {
+        (0..)
+            .map_while(|index| self.world.live_object(index))
+            .map(|(kind, handle)| Object {
+                kind: text(kind),
+                handle,
+            })
+            .collect()
+    }
+
+    /// How many resources the contract has forced the client to abandon, after a failed destroy, a
+    /// hang or a lost device.
+    pub fn leaks(&self) -> u64 {
+        self.world.counts().mandated_leaks
+    }
+
+    /// The bytes of backing that the provider holds, in whole pages.
+    pub fn allocated_bytes(&self) -> u64 {
+        self.world.counts().allocated_bytes
+    }
+
+    /// How many injected faults have struck.
+    pub fn faults_fired(&self) -> u64 {
+        self.world.counts().faults_fired
+    }
+
+    /// How many calls of `entry` have finished. The entry `*` stands for any.
+    ///
+    /// # Panics
+    ///
+    /// If the entry is unknown, so that a misspelt name cannot pass for one that was never called.
+    #[track_caller]
+    pub fn calls(&self, entry: &str) -> u64 {
+        if entry == "*" {
+            return self.world.counts().calls;
+        }
+        let Some(count) = self.world.call_count(entry) else {
+            panic!("{entry:?} is not an entry such as \"core.memory_create\"");
+        };
+        count
+    }
+
+    /// The finished calls, oldest first. The mock keeps the latest 65536.
+    pub fn call_log(&self) -> Vec<Call> {
+        let mut log: Vec<_> = (0..self.calls("*"))
+            .rev()
+            .map_while(|index| self.world.call(index))
+            .map(|raw| Call {
+                entry: text(raw.entry),
+                handle: raw.object,
+                status: Status::from_raw(raw.status),
+                injected: raw.injected,
+            })
+            .collect();
+        log.reverse();
+        log
+    }
+
+    /// The name of every table entry.
+    pub fn entries(&self) -> Vec<&'static str> {
+        names(self.world.controls().entry_name)
+    }
+
+    /// The name of every rule that the mock checks.
+    pub fn rules(&self) -> Vec<&'static str> {
+        names(self.world.controls().rule_name)
+    }
+}
+
+fn text(name: Name) -> &'static str {
+    name.read().unwrap_or_default()
+}
+
+fn names(list: NameList) -> Vec<&'static str> {
+    (0..).map_while(|index| list(index).read()).collect()
+}

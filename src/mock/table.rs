@@ -1,0 +1,113 @@
+//! The declarations of `amdf_mock.h`.
+
+use std::ffi::{c_char, c_void};
+
+use amdf_sys::amdf_status_t;
+
+pub(super) const EXTENSION: u32 = 0x4d4f_434b;
+pub(super) const VERSION: u32 = 1;
+pub(super) const ACCESS_READ: u32 = 1;
+pub(super) const ACCESS_WRITE: u32 = 2;
+
+pub(super) type World = *mut c_void;
+
+#[repr(C)]
+pub(super) struct Text([u8; 256]);
+
+impl Default for Text {
+    fn default() -> Self {
+        Self([0; 256])
+    }
+}
+
+impl Text {
+    pub(super) fn read(&self) -> String {
+        let bytes = self.0.split(|&byte| byte == 0).next().unwrap_or_default();
+        String::from_utf8_lossy(bytes).into_owned()
+    }
+}
+
+/// A pointer to a string in the mock's static storage.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub(super) struct Name(*const c_char);
+
+impl Name {
+    pub(super) fn read(self) -> Option<&'static str> {
+        // SAFETY: only the mock writes a non-null name. It is NUL-terminated and in the static
+        // storage of a library that is never unloaded.
+        let name = (!self.0.is_null()).then(|| unsafe { std::ffi::CStr::from_ptr(self.0) });
+        name?.to_str().ok()
+    }
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Violation {
+    pub(super) rule: Name,
+    pub(super) call: Name,
+    pub(super) object_kind: Name,
+    pub(super) object: u64,
+    pub(super) detail: Text,
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Call {
+    pub(super) entry: Name,
+    pub(super) object: u64,
+    pub(super) status: amdf_status_t,
+    pub(super) injected: bool,
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Counts {
+    pub(super) calls: u64,
+    pub(super) violations: u64,
+    pub(super) live_objects: u64,
+    pub(super) mandated_leaks: u64,
+    pub(super) faults_fired: u64,
+    pub(super) allocated_bytes: u64,
+}
+
+#[repr(C)]
+pub(super) struct Dispatch {
+    pub(super) grid: [u32; 3],
+    pub(super) workgroup: [u32; 3],
+    pub(super) kernarg: *const u8,
+    pub(super) kernarg_byte_length: u64,
+    pub(super) resolve: unsafe extern "C" fn(*const Dispatch, u64, u64, u32) -> *mut c_void,
+}
+
+pub(super) type TextControl = unsafe extern "C" fn(World, *const c_char, *mut Text) -> bool;
+pub(super) type RecordQuery<T> = unsafe extern "C" fn(World, u64, *mut T) -> bool;
+pub(super) type NameList = extern "C" fn(u32) -> Name;
+type Kernel = unsafe extern "C" fn(*mut c_void, *const Dispatch) -> bool;
+type Release = unsafe extern "C" fn(*mut c_void);
+
+#[repr(C)]
+pub(super) struct Controls {
+    structure_size: u32,
+    extension_version: u32,
+    pub(super) world_create: unsafe extern "C" fn(*const c_char, *mut Text) -> World,
+    world_retain: unsafe extern "C" fn(World),
+    pub(super) world_release: unsafe extern "C" fn(World),
+    pub(super) world_select: unsafe extern "C" fn(World) -> World,
+    instance_world: unsafe extern "C" fn(*mut c_void) -> World,
+    pub(super) configure: TextControl,
+    pub(super) inject: TextControl,
+    pub(super) clear_faults: unsafe extern "C" fn(World),
+    pub(super) trigger: TextControl,
+    pub(super) settle: unsafe extern "C" fn(World),
+    pub(super) register_kernel:
+        unsafe extern "C" fn(World, *const c_char, Kernel, *mut c_void, Release) -> bool,
+    pub(super) query_counts: unsafe extern "C" fn(World, *mut Counts),
+    pub(super) query_call_count: unsafe extern "C" fn(World, *const c_char, *mut u64) -> bool,
+    pub(super) query_call: RecordQuery<Call>,
+    pub(super) query_violation: RecordQuery<Violation>,
+    pub(super) query_live_object: unsafe extern "C" fn(World, u64, *mut Name, *mut u64) -> bool,
+    pub(super) entry_name: NameList,
+    pub(super) rule_name: NameList,
+    machine_name: NameList,
+}

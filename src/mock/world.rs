@@ -1,0 +1,149 @@
+//! Safe calls of the control table on one world.
+
+use std::ffi::CString;
+use std::sync::Mutex;
+
+use amdf_sys::QueryApi;
+
+use super::kernel;
+use super::library::Library;
+use super::table::{self, Controls, Counts, Name, RecordQuery, Text, TextControl};
+use crate::{Error, Result};
+
+/// Owns one reference to a world. Every `unsafe` call below rests on that: the world is live.
+pub(super) struct World {
+    library: Library,
+    handle: table::World,
+    pub(super) options: String,
+    /// How many gates are closed.
+    pub(super) holds: Mutex<usize>,
+    pub(super) kernel_failures: kernel::Failures,
+}
+
+// SAFETY: `amdf_mock.h` makes every control thread-safe.
+unsafe impl Send for World {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for World {}
+
+impl World {
+    pub(super) fn create(library: Library, options: String) -> Result<Self> {
+        let mut error = Text::default();
+        let text = c_text(&options)?;
+        // SAFETY: the text is NUL-terminated and the error is writable.
+        let handle = unsafe { (library.controls.world_create)(text.as_ptr(), &mut error) };
+        if handle.is_null() {
+            return Err(Error::invalid(error.read()));
+        }
+        Ok(Self {
+            library,
+            handle,
+            options,
+            holds: Mutex::default(),
+            kernel_failures: kernel::Failures::default(),
+        })
+    }
+
+    pub(super) fn controls(&self) -> &'static Controls {
+        kernel::assert_outside_stand_in();
+        self.library.controls
+    }
+
+    pub(super) fn handle(&self) -> table::World {
+        self.handle
+    }
+
+    pub(super) fn while_selected<T>(&self, f: impl FnOnce(QueryApi) -> T) -> T {
+        struct Restore(&'static Controls, table::World);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                // SAFETY: selections nest, so an outer call still borrows the previous world.
+                unsafe { (self.0.world_select)(self.1) };
+            }
+        }
+        let controls = self.controls();
+        // SAFETY: the world is live, and the selection is undone before `self` can go.
+        let _restore = Restore(controls, unsafe { (controls.world_select)(self.handle) });
+        f(self.library.entry)
+    }
+
+    pub(super) fn configure(&self, options: &str) -> Result<()> {
+        self.send(self.controls().configure, options)
+    }
+
+    pub(super) fn inject(&self, faults: &str) -> Result<()> {
+        self.send(self.controls().inject, faults)
+    }
+
+    pub(super) fn trigger(&self, events: &str) -> Result<()> {
+        self.send(self.controls().trigger, events)
+    }
+
+    fn send(&self, control: TextControl, text: &str) -> Result<()> {
+        let mut error = Text::default();
+        let text = c_text(text)?;
+        // SAFETY: the world is live, the text is NUL-terminated and the error is writable.
+        let accepted = unsafe { control(self.handle, text.as_ptr(), &mut error) };
+        if accepted {
+            Ok(())
+        } else {
+            Err(Error::invalid(error.read()))
+        }
+    }
+
+    pub(super) fn clear_faults(&self) {
+        // SAFETY: the world is live.
+        unsafe { (self.controls().clear_faults)(self.handle) }
+    }
+
+    pub(super) fn settle(&self) {
+        // SAFETY: the world is live.
+        unsafe { (self.controls().settle)(self.handle) }
+    }
+
+    pub(super) fn counts(&self) -> Counts {
+        let mut counts = Counts::default();
+        // SAFETY: the world is live and the output is writable.
+        unsafe { (self.controls().query_counts)(self.handle, &mut counts) };
+        counts
+    }
+
+    pub(super) fn call_count(&self, entry: &str) -> Option<u64> {
+        let mut count = 0;
+        let entry = c_text(entry).ok()?;
+        // SAFETY: the world is live, the name is NUL-terminated and the output is writable.
+        unsafe { (self.controls().query_call_count)(self.handle, entry.as_ptr(), &mut count) }
+            .then_some(count)
+    }
+
+    pub(super) fn call(&self, index: u64) -> Option<table::Call> {
+        self.record(self.controls().query_call, index)
+    }
+
+    pub(super) fn violation(&self, index: u64) -> Option<table::Violation> {
+        self.record(self.controls().query_violation, index)
+    }
+
+    fn record<T: Default>(&self, query: RecordQuery<T>, index: u64) -> Option<T> {
+        let mut record = T::default();
+        // SAFETY: the world is live and the output is writable. Any index is allowed.
+        unsafe { query(self.handle, index, &mut record) }.then_some(record)
+    }
+
+    pub(super) fn live_object(&self, index: u64) -> Option<(Name, u64)> {
+        let (mut kind, mut handle) = (Name::default(), 0);
+        // SAFETY: the world is live and the outputs are writable. Any index is allowed.
+        unsafe { (self.controls().query_live_object)(self.handle, index, &mut kind, &mut handle) }
+            .then_some((kind, handle))
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        // SAFETY: this is the reference from `world_create`, and no selection outlives a borrow.
+        unsafe { (self.library.controls.world_release)(self.handle) }
+    }
+}
+
+pub(super) fn c_text(text: &str) -> Result<CString> {
+    CString::new(text).map_err(|_| Error::invalid(format!("{text:?} holds a NUL")))
+}
