@@ -96,6 +96,9 @@ fn json_encoding(sample: &[u8]) -> Result<Option<Encoding>> {
     let is_text = !text.chars().take(64).any(is_binary);
     match (text.trim_start().chars().next(), file_kind(sample)) {
         (Some('{' | '[') | None, _) if is_text => Ok(Some(encoding)),
+        _ if is_text && text.contains("\"record_timer_ts\"") => {
+            bail!("invalid JSON: remove the text before its opening brace")
+        }
         (_, Some(kind)) => bail!("it looks like {kind}, not {EXPECTED}"),
         _ if is_text && encoding.is_wide() => bail!("it looks like text, not {EXPECTED}"),
         _ => Ok(None),

@@ -43,11 +43,21 @@ pub(super) fn parse(text: &str) -> Result<(Vec<TimerRecord>, Option<NonZeroU64>)
     let file: File<'_> = serde_json::from_str(text).map_err(|error| match error.classify() {
         serde_json::error::Category::Eof => anyhow!("the JSON is cut off: {error}"),
         serde_json::error::Category::Data => anyhow!("bad timer data: {error}"),
-        _ => anyhow!("invalid JSON: {error}"),
+        _ => anyhow!("invalid JSON: {error}, near {:?}", excerpt(text, &error)),
     })?;
     let records = file.record_timer_ts;
     let records = records.with_context(|| format!("{OTHER_JSON}: it has no `record_timer_ts`"))?;
     Ok((records.0, file.header.and_then(nominal_hz)))
+}
+
+fn excerpt(text: &str, error: &serde_json::Error) -> String {
+    let line = text.lines().nth(error.line().saturating_sub(1));
+    let around = line.unwrap_or_default().bytes();
+    let around: Vec<_> = around
+        .skip(error.column().saturating_sub(24))
+        .take(40)
+        .collect();
+    String::from_utf8_lossy(&around).trim().to_owned()
 }
 
 fn nominal_hz(header: &RawValue) -> Option<NonZeroU64> {

@@ -169,7 +169,7 @@ fn a_dump_of_several_blocks_loses_nothing() {
 #[test]
 fn bad_files_get_their_cause_and_no_result() {
     let entry = |fields: &str| format!(r#"{{"record_timer_ts": [{{{fields}}}]}}"#).into_bytes();
-    let cases: [(&[u8], &str); 16] = [
+    let cases: [(&[u8], &str); 18] = [
         (b"", "empty"),
         (b" \r\n", "empty"),
         (&dump(&RECORDS)[..17], "byte offset 12 is cut off after 5"),
@@ -181,6 +181,8 @@ fn bad_files_get_their_cause_and_no_result() {
         (CSV_AT_1800.as_bytes(), "looks like text"),
         (b"i\0d\0,\0t\0i\0c\0", "looks like text"),
         (b"[1, 2]", "not XRT's"),
+        (&format!("// run 3\n{XRT}").into_bytes(), "text before"),
+        (&entry(r#""id": 1, "cycle": NaN"#), "NaN"),
         (br#"{"timers": []}"#, "no `record_timer_ts`"),
         (&XRT.as_bytes()[..XRT.len() - 20], "the JSON is cut off"),
         (&entry(r#""id": 1"#), "missing field `cycle` at line 1"),
