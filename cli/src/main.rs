@@ -1,8 +1,12 @@
 //! The `amdf` command.
 
 mod commands;
+mod doctor;
+mod host;
 mod output;
 mod output_file;
+mod provider;
+mod selftest;
 mod timer_file;
 mod timer_rows;
 

@@ -1,0 +1,112 @@
+//! Whether the KFD, render and accelerator nodes exist and open.
+
+use std::fs::{self, OpenOptions};
+use std::io::ErrorKind;
+use std::path::Path;
+
+use super::finding::{Finding, Level, Topic::Node};
+use super::hardware::{Engine, Hardware, names_in};
+
+const KFD: &str = "dev/kfd";
+
+pub(super) fn examine(root: &Path, hardware: &Hardware) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for engine in [Engine::Gpu, Engine::Npu] {
+        let (folder, _, prefix) = engine.nodes();
+        let names = match &hardware.0 {
+            // Another vendor's nodes are none of our business.
+            Some(devices) => {
+                let ours = devices.iter().filter(|device| device.engine == engine);
+                ours.flat_map(|device| device.nodes.clone()).collect()
+            }
+            None => names_in(&root.join(folder), prefix).unwrap_or_default(),
+        };
+        if engine == Engine::Gpu {
+            findings.push(match names.is_empty() && !root.join(KFD).exists() {
+                true => Node.finding(Level::Info, format_args!("/{KFD}"), "does not exist"),
+                false => open(root, KFD),
+            });
+        }
+        if names.is_empty() {
+            let detail = format!("none for an AMD {}", engine.label());
+            findings.push(Node.finding(Level::Info, format_args!("/{folder}/{prefix}*"), detail));
+        }
+        findings.extend(
+            names
+                .iter()
+                .map(|name| open(root, &format!("{folder}/{name}"))),
+        );
+    }
+    findings
+}
+
+/// Opens a node as libamdf would, and closes it again.
+fn open(root: &Path, node: &str) -> Finding {
+    let (path, subject) = (root.join(node), format!("/{node}"));
+    let Err(error) = OpenOptions::new().read(true).write(true).open(&path) else {
+        return Node.finding(Level::Ok, subject, "opens");
+    };
+    let (detail, advice) = match error.kind() {
+        ErrorKind::NotFound => {
+            let elsewhere = match node {
+                KFD => "the kernel needs CONFIG_HSA_AMD",
+                _ => "check that udev is running",
+            };
+            let advice =
+                format!("start a container with `--device {subject}`; outside one, {elsewhere}");
+            ("does not exist".to_owned(), advice)
+        }
+        ErrorKind::PermissionDenied => (
+            format!("does not open: {error}"),
+            permission_advice(root, &path),
+        ),
+        _ => (
+            format!("does not open: {error}"),
+            "`sudo dmesg` may show the driver's reason".to_owned(),
+        ),
+    };
+    Node.finding(Level::Problem, subject, detail).advise(advice)
+}
+
+fn permission_advice(root: &Path, node: &Path) -> String {
+    let Some(group) = group_with_access(node) else {
+        return "no group may read and write it: add a udev rule with GROUP=\"render\", MODE=\"0660\"".to_owned();
+    };
+    // `Groups:` lists the supplementary groups, `Gid:` the primary one.
+    let status = fs::read_to_string(root.join("proc/self/status")).unwrap_or_default();
+    let memberships = status
+        .lines()
+        .filter(|line| line.starts_with("Groups:") || line.starts_with("Gid:"));
+    let number = group.to_string();
+    if memberships
+        .flat_map(str::split_whitespace)
+        .any(|word| word == number)
+    {
+        return "its permissions admit this account, so a container's device rules or a security \
+                module must be refusing it"
+            .to_owned();
+    }
+    let groups = fs::read_to_string(root.join("etc/group")).unwrap_or_default();
+    let name = groups
+        .lines()
+        .find(|line| line.split(':').nth(2) == Some(&number));
+    match name.and_then(|line| line.split(':').next()) {
+        Some(name) => {
+            format!("join its group with `sudo usermod -aG {name} $USER`, then log in again")
+        }
+        None => format!("join its group; start a container with `--group-add {number}`"),
+    }
+}
+
+/// The node's group, if that may read and write it.
+#[cfg(unix)]
+fn group_with_access(node: &Path) -> Option<u32> {
+    use std::os::unix::fs::MetadataExt;
+    let metadata = fs::metadata(node).ok()?;
+    (metadata.mode() & 0o060 == 0o060).then(|| metadata.gid())
+}
+
+#[cfg(not(unix))]
+fn group_with_access(_node: &Path) -> Option<u32> {
+    None
+}

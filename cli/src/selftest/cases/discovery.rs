@@ -1,0 +1,135 @@
+//! Enumerating and opening endpoints, and their queue families.
+
+use std::collections::HashSet;
+
+use amdf::native::*;
+
+use crate::selftest::check::*;
+use crate::selftest::raw::*;
+
+cases! { "discovery":
+    Provider(enumerate_refuses_null_arguments),
+    Provider(enumerate_counts_then_fills),
+    AnyEndpoint(endpoint_info_matches_summary),
+    AnyEndpoint(open_refuses_unknown_id),
+    AnyEndpoint(queue_families_are_described),
+    AnyEndpoint(family_ordinal_is_range_checked),
+    AnyEndpoint(queries_refuse_malformed_output),
+}
+
+fn enumerate_refuses_null_arguments(api: &Api) -> Outcome {
+    let instance = api.instance();
+    let (mut list, mut count) = (Slot::marked(1), Slot::marked(1));
+    let replies = [
+        call!(api.core.endpoint_enumerate(Null, 1, &mut list, &mut count)),
+        call!(api.core.endpoint_enumerate(instance, 1, &mut list, Null)),
+        call!(api.core.endpoint_enumerate(instance, 1, Null, &mut count)),
+    ];
+    for reply in replies {
+        reply.expect(INVALID_ARGUMENT)?;
+        list.kept(reply)?;
+        count.kept(reply)?;
+    }
+    Ok(())
+}
+
+fn enumerate_counts_then_fills(api: &Api) -> Outcome {
+    let all = summaries(api, api.instance())?;
+    let ids: HashSet<_> = all.iter().map(|summary| summary.id.words).collect();
+    ensure_eq!(ids.len(), all.len());
+    for summary in &all {
+        text(&summary.name)?;
+    }
+    // With one endpoint, one short is a capacity of zero, which only counts.
+    if all.len() < 2 {
+        return Ok(());
+    }
+    let short = all.len() - 1;
+    let (mut list, mut total) = (Slot::marked(all.len()), Slot::marked(1));
+    let untouched: amdf_endpoint_summary_t = list.values()[short];
+    call!(
+        api.core
+            .endpoint_enumerate(api.instance(), short as u32, &mut list, &mut total)
+    )
+    .expect(BUFFER_TOO_SMALL)?;
+    ensure_eq!(total.get() as usize, all.len());
+    let prefix = &list.values()[..short];
+    ensure!(prefix.iter().all(|summary| ids.contains(&summary.id.words)));
+    ensure_eq!(list.values()[short].id.words, untouched.id.words);
+    Ok(())
+}
+
+fn endpoint_info_matches_summary(endpoint: &Endpoint<'_>) -> Outcome {
+    let Endpoint { info, summary, .. } = endpoint;
+    ensure_eq!(info.id.words, summary.id.words);
+    ensure_eq!(info.engine_kind, summary.engine_kind);
+    ensure_eq!(info.type_flags, summary.type_flags);
+    ensure_eq!(text(&info.name)?, text(&summary.name)?);
+    let vendor = info.pci.vendor_id;
+    ensure!(
+        [0x1002, 0x1022].contains(&vendor),
+        "PCI vendor {vendor:#x} is not AMD"
+    );
+    Ok(())
+}
+
+fn open_refuses_unknown_id(endpoint: &Endpoint<'_>) -> Outcome {
+    let api = endpoint.api;
+    let mut id = endpoint.info.id;
+    id.words[1] ^= 1 << 63;
+    let all = summaries(api, api.instance())?;
+    require!(
+        all.iter().all(|other| other.id.words != id.words),
+        "the altered id exists"
+    );
+    refused(NOT_FOUND, |out| {
+        call!(api.core.endpoint_open(api.instance(), &id, out))
+    })
+}
+
+fn queue_families_are_described(endpoint: &Endpoint<'_>) -> Outcome {
+    require!(!endpoint.families.is_empty(), "no queue family");
+    for (ordinal, family) in (0..).zip(&endpoint.families) {
+        ensure_eq!(family.ordinal, ordinal);
+        ensure!(family.command_type != AMDF_QUEUE_COMMAND_TYPE_UNKNOWN);
+        ensure!(family.publication_modes != 0);
+        ensure!(family.format_version != 0);
+        ensure!(family.roles != 0);
+        if has(family.publication_modes, USER) {
+            ensure!(family.minimum_ring_byte_length.is_power_of_two());
+            ensure!(family.maximum_ring_byte_length.is_power_of_two());
+            ensure!(family.minimum_ring_byte_length <= family.maximum_ring_byte_length);
+        } else {
+            ensure_eq!(family.user_queue_capabilities, 0);
+            ensure_eq!(family.maximum_ring_byte_length, 0);
+        }
+        if !has(family.publication_modes, KERNEL) {
+            ensure_eq!(family.kernel_queue_capabilities, 0);
+        }
+    }
+    Ok(())
+}
+
+fn family_ordinal_is_range_checked(endpoint: &Endpoint<'_>) -> Outcome {
+    let Endpoint { api, handle, .. } = endpoint;
+    for ordinal in [endpoint.info.queue_family_count, u32::MAX] {
+        refused(OUT_OF_RANGE, |out| {
+            call!(
+                api.core
+                    .endpoint_query_queue_family_info(handle, ordinal, out)
+            )
+        })?;
+    }
+    Ok(())
+}
+
+fn queries_refuse_malformed_output(endpoint: &Endpoint<'_>) -> Outcome {
+    let Endpoint { api, handle, .. } = endpoint;
+    refuses_flawed_output(|out| call!(api.core.endpoint_query_info(handle, out)))?;
+    if !endpoint.families.is_empty() {
+        refuses_flawed_output(|out| {
+            call!(api.core.endpoint_query_queue_family_info(handle, 0, out))
+        })?;
+    }
+    Ok(())
+}

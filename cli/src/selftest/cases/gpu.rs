@@ -1,0 +1,128 @@
+//! GPU endpoints and devices.
+
+use amdf::native::*;
+
+use crate::selftest::check::*;
+use crate::selftest::raw::*;
+
+cases! { "gpu":
+    GpuEndpoint(endpoint_info_is_plausible),
+    NpuEndpoint(entries_refuse_an_npu),
+    GpuEndpoint(device_create_refuses_malformed_info),
+    Gpu(live_device_keeps_endpoint_busy),
+    Gpu(second_device_is_independent),
+    Gpu(transfer_queues_copy_bytes),
+}
+
+type Request = amdf_gpu_device_create_info_t;
+
+fn endpoint_info_is_plausible(endpoint: &Endpoint<'_>) -> Outcome {
+    let facts = |info: amdf_gpu_endpoint_info_t| {
+        let amdf_gpu_endpoint_info_t {
+            gfx_ip,
+            compute,
+            topology,
+            ..
+        } = info;
+        let counts = [
+            gfx_ip.major,
+            compute.compute_unit_count,
+            compute.maximum_wave_count_per_compute_unit,
+            compute.maximum_scratch_wave_count_per_compute_unit,
+            topology.xcc_count,
+            topology.shader_engine_count_per_xcc,
+        ];
+        (
+            counts,
+            gfx_ip.minor,
+            gfx_ip.stepping,
+            compute.wavefront_size,
+        )
+    };
+    let info = endpoint.gpu_info()?;
+    let (counts, ..) = facts(info);
+    ensure!(!counts.contains(&0), "a count is zero in {counts:?}");
+    let compute = info.compute;
+    ensure!([32, 64].contains(&compute.wavefront_size));
+    ensure!(compute.local_data_share_byte_length > 0);
+    ensure!(
+        compute.maximum_scratch_wave_count_per_compute_unit
+            <= compute.maximum_wave_count_per_compute_unit
+    );
+    ensure_eq!(facts(endpoint.gpu_info()?), facts(info));
+    Ok(())
+}
+
+fn entries_refuse_an_npu(npu: &Endpoint<'_>) -> Outcome {
+    let Endpoint { api, handle, .. } = npu;
+    refused(UNSUPPORTED, |out| {
+        call!(api.gpu.endpoint_query_info(handle, out))
+    })?;
+    refused(UNSUPPORTED, |out| {
+        call!(api.gpu.device_create(handle, &blank::<Request>(), out))
+    })
+}
+
+fn device_create_refuses_malformed_info(endpoint: &Endpoint<'_>) -> Outcome {
+    let Endpoint { api, handle, .. } = endpoint;
+    endpoint.gpu_info()?;
+    let valid: Request = blank();
+    refused(INVALID_ARGUMENT, |out| {
+        call!(api.gpu.device_create(Null, &valid, out))
+    })?;
+    refused(INVALID_ARGUMENT, |out| {
+        call!(api.gpu.device_create(handle, Null, out))
+    })?;
+    call!(api.gpu.device_create(handle, &valid, Null)).expect(INVALID_ARGUMENT)?;
+    let reserved = Request {
+        reserved: 1,
+        ..valid
+    };
+    refused(INVALID_ARGUMENT, |out| {
+        call!(api.gpu.device_create(handle, &reserved, out))
+    })?;
+    for flaw in [Flaw::Untyped, Flaw::Short, Flaw::Chained] {
+        let request = Slot::flawed_input(valid, flaw);
+        refused(flaw.status(), |out| {
+            call!(api.gpu.device_create(handle, &request, out))
+        })?;
+    }
+    Ok(())
+}
+
+fn live_device_keeps_endpoint_busy(gpu: &Device<'_>) -> Outcome {
+    ensure!(gpu.id != [0, 0]);
+    ensure_eq!(gpu.reset_epoch, 1);
+    gpu.endpoint.handle.refuses_destroy()
+}
+
+fn second_device_is_independent(gpu: &Device<'_>) -> Outcome {
+    let second = gpu.endpoint.activate()?;
+    ensure!(second.id != gpu.id);
+    drop(second);
+    ensure_eq!(gpu.gpu_info()?.id.words, gpu.id);
+    Plan::system(gpu.api, &[gpu.access(READ_WRITE, 0)])?.create(PAGE)?;
+    Ok(())
+}
+
+fn transfer_queues_copy_bytes(gpu: &Device<'_>) -> Outcome {
+    const LENGTH: u64 = 3 * PAGE;
+    const MARGIN: usize = 256;
+    let plan = Plan::system(gpu.api, &[gpu.access(READ_WRITE, 0)])?;
+    for family in transfer_families(gpu)? {
+        let (source, destination) = (plan.create(LENGTH)?, plan.create(LENGTH)?);
+        let (bytes, mut expected) = (pattern(1, LENGTH), pattern(2, LENGTH));
+        source.upload(0, &bytes)?;
+        destination.upload(0, &expected)?;
+        let length = bytes.len() - 2 * MARGIN;
+        let transfer = Transfer {
+            source: source.gpu_address()?,
+            destination: destination.gpu_address()? + MARGIN as u64,
+            length: length as u64,
+        };
+        transfer.run(gpu, family)?;
+        expected[MARGIN..][..length].copy_from_slice(&bytes[..length]);
+        same_bytes(&destination.download(0, LENGTH)?, &expected)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! The cases, by area. To add one, write a function and list it in its file's `cases!`.
+//!
+//! A name is `area.function` and is stable: people filter by it and quote it in bug reports.
+
+/// Lists an area's cases as `Kind(function)`, where `Kind` is a variant of [`Body`].
+macro_rules! cases {
+    ($area:literal: $($kind:ident($function:ident),)+) => {
+        pub(super) const CASES: &[super::Case] = &[$(super::Case {
+            name: concat!($area, ".", stringify!($function)),
+            body: super::Body::$kind($function),
+        }),+];
+    };
+}
+
+mod clock;
+mod discovery;
+mod end_to_end;
+mod gpu;
+mod gpu_kernel_queue;
+mod instance;
+mod interop;
+mod memory;
+mod memory_access;
+mod npu;
+mod npu_queue;
+mod npu_timer;
+mod npu_trace;
+mod query;
+mod reservation;
+mod user_queue;
+
+use amdf::Fabric;
+
+use super::check::Outcome;
+use super::raw::{Api, Device, Endpoint};
+
+pub(crate) struct Case {
+    pub(crate) name: &'static str,
+    pub(crate) body: Body,
+}
+
+/// What a case needs. It runs once for each endpoint or device that fits.
+#[derive(Clone, Copy)]
+pub(crate) enum Body {
+    Provider(fn(&Api) -> Outcome),
+    AnyEndpoint(fn(&Endpoint<'_>) -> Outcome),
+    GpuEndpoint(fn(&Endpoint<'_>) -> Outcome),
+    NpuEndpoint(fn(&Endpoint<'_>) -> Outcome),
+    AnyDevice(fn(&Device<'_>) -> Outcome),
+    Gpu(fn(&Device<'_>) -> Outcome),
+    Npu(fn(&Device<'_>) -> Outcome),
+    /// Changes the NPU's firmware recorder, which other processes share.
+    NpuRecorder(fn(&Device<'_>) -> Outcome),
+    GpuAndNpu(fn(&Device<'_>, &Device<'_>) -> Outcome),
+    /// Goes through the safe API.
+    Fabric(fn(&Fabric) -> Outcome),
+}
+
+pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
+    let areas = [
+        query::CASES,
+        instance::CASES,
+        discovery::CASES,
+        memory::CASES,
+        gpu::CASES,
+        npu::CASES,
+        memory_access::CASES,
+        clock::CASES,
+        user_queue::CASES,
+        gpu_kernel_queue::CASES,
+        npu_queue::CASES,
+        npu_timer::CASES,
+        npu_trace::CASES,
+        reservation::CASES,
+        interop::CASES,
+        end_to_end::CASES,
+    ];
+    areas.into_iter().flatten()
+}

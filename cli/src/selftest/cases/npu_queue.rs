@@ -1,0 +1,146 @@
+//! Submitting to an NPU, and the ways of learning that it has finished.
+
+use std::time::Duration;
+
+use amdf::native::*;
+
+use crate::selftest::check::*;
+use crate::selftest::raw::*;
+
+cases! { "npu_queue":
+    Npu(queue_describes_itself_and_keeps_context_busy),
+    Npu(only_a_wait_moves_cached_status),
+    Npu(wait_refuses_points_never_issued),
+    Npu(refresh_advances_monotonically),
+    Npu(submit_refuses_memory_of_another_context),
+    Npu(context_takes_a_new_queue),
+    Npu(notifications_lead_to_retirement),
+}
+
+fn queue_describes_itself_and_keeps_context_busy(npu: &Device<'_>) -> Outcome {
+    let context = npu.context()?;
+    let queue = KernelQueue::on_npu(&context)?;
+    let info = queue.info;
+    ensure_eq!(info.device_id.words, npu.id);
+    ensure_eq!(info.reset_epoch, npu.reset_epoch);
+    ensure_eq!(info.command_type, XDNA);
+    ensure_eq!(
+        info.maximum_pending_submission_count,
+        AMDF_XDNA_KERNEL_QUEUE_DEFAULT_PENDING_SUBMISSION_COUNT
+    );
+    ensure!(info.maximum_command_count >= 1);
+    context.handle.refuses_destroy()
+}
+
+fn only_a_wait_moves_cached_status(npu: &Device<'_>) -> Outcome {
+    let context = npu.context()?;
+    let program = Program::new(&context, &[])?;
+    let queue = KernelQueue::on_npu(&context)?;
+    queue.submit(program.command())?;
+    // Long enough for the work to finish, so that a status query that peeks is caught.
+    std::thread::sleep(Duration::from_millis(5));
+    let before_wait = queue.cached_retirement()?;
+    queue.finish()?;
+    ensure_eq!(before_wait, 0);
+    same_bytes(
+        &program
+            .memory
+            .download(program.offset, program.bytes.len() as u64)?,
+        &program.bytes,
+    )
+}
+
+fn wait_refuses_points_never_issued(npu: &Device<'_>) -> Outcome {
+    let api = npu.api;
+    let context = npu.context()?;
+    let program = Program::new(&context, &[])?;
+    let queue = KernelQueue::on_npu(&context)?;
+    let point = queue.submit(program.command())?;
+    queue.finish()?;
+    let poll = |point: u64| call!(api.core.kernel_queue_wait(&queue.handle, point, 0, 0));
+    poll(point).ok()?;
+    poll(0).expect(INVALID_ARGUMENT)?;
+    poll(point.saturating_add(1)).expect(OUT_OF_RANGE)
+}
+
+fn submit_several(queue: &KernelQueue<'_>, program: &Program<'_>) -> Outcome<u64> {
+    queue.submit(program.command())?;
+    queue.submit(program.command())?;
+    queue.submit(program.command())
+}
+
+fn refresh_advances_monotonically(npu: &Device<'_>) -> Outcome {
+    let context = npu.context()?;
+    let program = Program::new(&context, &[])?;
+    let queue = KernelQueue::on_npu(&context)?;
+    let mut retired = queue.refreshed_retirement()?;
+    ensure_eq!(retired, 0);
+    let last = submit_several(&queue, &program)?;
+    eventually("retirement", || {
+        let previous = std::mem::replace(&mut retired, queue.refreshed_retirement()?);
+        ensure!(
+            retired >= previous,
+            "retirement went from {previous} back to {retired}"
+        );
+        Ok(retired == last)
+    })?;
+    ensure_eq!(queue.cached_retirement()?, last);
+    Ok(())
+}
+
+fn submit_refuses_memory_of_another_context(npu: &Device<'_>) -> Outcome {
+    let context = npu.context()?;
+    let program = Program::new(&context, &[])?;
+    let queue = KernelQueue::on_npu(&context)?;
+    {
+        let other = npu.context()?;
+        let foreign = Program::new(&other, &[])?;
+        refused(INVALID_ARGUMENT, |point| {
+            queue.offer(foreign.command(), point)
+        })?;
+    }
+    queue.run(program.command())
+}
+
+fn context_takes_a_new_queue(npu: &Device<'_>) -> Outcome {
+    let context = npu.context()?;
+    let program = Program::new(&context, &[])?;
+    for _ in 0..2 {
+        KernelQueue::on_npu(&context)?.run(program.command())?;
+    }
+    Ok(())
+}
+
+fn notifications_lead_to_retirement(npu: &Device<'_>) -> Outcome {
+    let api = npu.api;
+    let context = npu.context()?;
+    let program = Program::new(&context, &[])?;
+    let event = os::Event::new(api)?;
+    let queue = KernelQueue::on_npu(&context)?;
+    require!(
+        has(
+            queue.info.notification_types,
+            AMDF_NATIVE_EVENT_TYPE_BIT_EVENTFD
+        ),
+        "the queue does not notify through an eventfd"
+    );
+    let last = submit_several(&queue, &program)?;
+    let wake = || {
+        let hold = api.hold();
+        call!(
+            api.core
+                .kernel_queue_request_notification(&queue.handle, last, &event.native())
+        )
+        .ok()?;
+        eventually("a notification", || event.drain())?;
+        hold.release();
+        Outcome::Ok(())
+    };
+    // A wake is only a hint and may come early.
+    eventually("retirement", || {
+        wake()?;
+        Ok(queue.refreshed_retirement()? == last)
+    })?;
+    // A point that has already retired signals too.
+    wake()
+}

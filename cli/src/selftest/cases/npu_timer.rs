@@ -1,0 +1,188 @@
+//! NPU timer records, from the instruction stream to the result buffer.
+
+use amdf::format::xdna::TimerRecords;
+use amdf::native::*;
+
+use crate::selftest::check::*;
+use crate::selftest::raw::*;
+
+cases! { "npu_timer":
+    Npu(result_buffer_geometry_is_consistent),
+    Npu(attach_refuses_bad_bindings),
+    Npu(records_append_in_execution_order),
+    Npu(reattaching_restarts_the_records),
+}
+
+/// The smallest result buffer of a context.
+struct Results<'a> {
+    context: &'a Context<'a>,
+    memory: Memory<'a>,
+    info: amdf_xdna_result_buffer_info_t,
+    binding: amdf_xdna_result_buffer_binding_t,
+}
+
+impl<'a> Results<'a> {
+    fn new(context: &'a Context<'_>) -> Outcome<Self> {
+        let api = context.api;
+        let info = query_or_skip(|out| {
+            call!(
+                api.xdna
+                    .context_query_result_buffer_info(&context.handle, out)
+            )
+        })?;
+        let plan = context.private_plan()?;
+        ensure_eq!(info.memory_scope, plan.scope.handle.pointer());
+        ensure_eq!(info.memory_profile_ordinal, plan.profile.ordinal);
+        ensure!(info.byte_length_granularity > 0);
+        let byte_length = info
+            .minimum_byte_length
+            .max(PAGE)
+            .next_multiple_of(info.byte_length_granularity);
+        let memory = plan.create(byte_length)?;
+        let binding = amdf_xdna_result_buffer_binding_t {
+            memory: memory.handle.pointer(),
+            byte_length,
+            ..Default::default()
+        };
+        Ok(Self {
+            context,
+            memory,
+            info,
+            binding,
+        })
+    }
+
+    fn attach(&self, binding: &amdf_xdna_result_buffer_binding_t) -> Reply {
+        let api = self.context.api;
+        call!(
+            api.xdna
+                .context_attach_result_buffer(&self.context.handle, binding)
+        )
+    }
+
+    /// Clears and attaches the buffer, runs `work`, and returns the records up to the first
+    /// empty one, as id and ticks.
+    fn capture(&self, work: impl FnOnce() -> Outcome) -> Outcome<Vec<(u32, u64)>> {
+        let Context { api, handle, .. } = self.context;
+        let length = self.binding.byte_length;
+        self.memory.upload(0, &vec![0; length as usize])?;
+        // Even a failed attach may leave the buffer with the firmware.
+        let hold = api.hold();
+        self.attach(&self.binding).ok()?;
+        work()?;
+        let collect = || {
+            call!(
+                api.xdna
+                    .context_collect_result_buffer(handle, &self.binding)
+            )
+            .ok()?;
+            self.memory.download(0, length)
+        };
+        let (bytes, again) = (collect()?, collect()?);
+        call!(api.xdna.context_detach_result_buffer(handle, &self.binding)).ok()?;
+        hold.release();
+        same_bytes(&again, &bytes)?;
+
+        let mut records = TimerRecords::new(&bytes).map(|record| (record.id(), record.ticks()));
+        let written = records
+            .by_ref()
+            .take_while(|&record| record != (0, 0))
+            .collect();
+        ensure!(
+            records.all(|record| record == (0, 0)),
+            "bytes after the last record changed"
+        );
+        Ok(written)
+    }
+}
+
+fn ids(records: &[(u32, u64)]) -> Vec<u32> {
+    records.iter().map(|&(id, _)| id).collect()
+}
+
+fn result_buffer_geometry_is_consistent(npu: &Device<'_>) -> Outcome {
+    let context = npu.context()?;
+    let info = Results::new(&context)?.info;
+    let modes = [
+        AMDF_XDNA_RESULT_BUFFER_BINDING_WHOLE_MEMORY,
+        AMDF_XDNA_RESULT_BUFFER_BINDING_RANGE,
+    ];
+    ensure!(modes.contains(&info.binding_mode));
+    ensure!((1..=info.maximum_byte_length).contains(&info.minimum_byte_length));
+    ensure!(info.byte_offset_alignment.is_power_of_two());
+    ensure_eq!(info.timer_clock.frequency_hz, 0);
+    ensure!((1..=64).contains(&info.timer_clock.counter_bit_count));
+    Ok(())
+}
+
+fn attach_refuses_bad_bindings(npu: &Device<'_>) -> Outcome {
+    type Binding = amdf_xdna_result_buffer_binding_t;
+    let context = npu.context()?;
+    let results = Results::new(&context)?;
+    let valid = results.binding;
+    let ordinary =
+        Plan::system(npu.api, &[npu.access(READ_WRITE, 0)])?.create(valid.byte_length)?;
+    let hold = npu.api.hold();
+    for (binding, status) in [
+        (
+            Binding {
+                byte_offset: 1,
+                ..valid
+            },
+            OUT_OF_RANGE,
+        ),
+        (
+            Binding {
+                byte_length: 0,
+                ..valid
+            },
+            OUT_OF_RANGE,
+        ),
+        (
+            Binding {
+                memory: ordinary.handle.pointer(),
+                ..valid
+            },
+            INVALID_ARGUMENT,
+        ),
+    ] {
+        results.attach(&binding).expect(status)?;
+    }
+    hold.release();
+    Ok(())
+}
+
+fn records_append_in_execution_order(npu: &Device<'_>) -> Outcome {
+    let context = npu.context()?;
+    let results = Results::new(&context)?;
+    let first = Program::new(&context, &[7, 0x8000_0001])?;
+    let second = Program::new(&context, &[9, 7])?;
+    let queue = KernelQueue::on_npu(&context)?;
+    let records = results.capture(|| {
+        queue.submit(first.command())?;
+        queue.run(second.command())
+    })?;
+    ensure_eq!(ids(&records), [7, 0x8000_0001, 9, 7]);
+    // Only markers of one command share an epoch, and an unconfigured array's timer may stand still.
+    for command in records.chunks(2) {
+        ensure!(
+            command[0].1 <= command[1].1,
+            "the timer ran backwards in {command:?}"
+        );
+    }
+    Ok(())
+}
+
+fn reattaching_restarts_the_records(npu: &Device<'_>) -> Outcome {
+    let context = npu.context()?;
+    let results = Results::new(&context)?;
+    let queue = KernelQueue::on_npu(&context)?;
+    for markers in [&[1, 2, 3][..], &[4]] {
+        let program = Program::new(&context, markers)?;
+        ensure_eq!(
+            ids(&results.capture(|| queue.run(program.command()))?),
+            markers
+        );
+    }
+    Ok(())
+}

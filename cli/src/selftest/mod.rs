@@ -1,0 +1,33 @@
+//! The conformance suite behind `amdf selftest`.
+//!
+//! Its expectations come from the vendor's contracts and conformance suite, never from what the
+//! mock happens to do.
+
+#[macro_use]
+mod check;
+#[macro_use]
+mod raw;
+
+mod cases;
+mod report;
+mod runner;
+mod watchdog;
+
+use cases::Case;
+pub(crate) use report::Report;
+pub(crate) use watchdog::run;
+
+pub(crate) fn matching(filter: &str) -> Vec<&'static Case> {
+    cases::all()
+        .filter(|case| case.name.contains(filter))
+        .collect()
+}
+
+/// The first parts of the cases' names.
+pub(crate) fn areas() -> Vec<&'static str> {
+    let mut areas: Vec<_> = cases::all()
+        .filter_map(|case| case.name.split('.').next())
+        .collect();
+    areas.dedup();
+    areas
+}

@@ -1,0 +1,159 @@
+//! Calling a table entry and judging its status.
+
+use std::ptr;
+
+pub(crate) use amdf::Status;
+
+use crate::selftest::check::{Outcome, Stop};
+
+/// Calls `api.table.entry(arguments)` and gives a [`Reply`].
+macro_rules! call {
+    ($api:ident . $table:ident . $entry:ident ($($argument:expr),+ $(,)?)) => {
+        $crate::selftest::raw::Reply {
+            entry: concat!(stringify!($table), ".", stringify!($entry)),
+            status: $api.$table.$entry.map(|entry| {
+                amdf::Status::from_raw($crate::selftest::raw::Entry::invoke(
+                    entry,
+                    ($($argument,)+),
+                ))
+            }),
+        }
+    };
+}
+
+/// A value that may cross into the provider as `C`. Bare pointers may not.
+pub(crate) trait Argument<C> {
+    fn into_c(self) -> C;
+}
+
+/// A null pointer, passed on purpose.
+#[derive(Clone, Copy)]
+pub(crate) struct Null;
+
+impl Argument<u32> for u32 {
+    fn into_c(self) -> u32 {
+        self
+    }
+}
+
+impl Argument<u64> for u64 {
+    fn into_c(self) -> u64 {
+        self
+    }
+}
+
+impl<T> Argument<*const T> for Null {
+    fn into_c(self) -> *const T {
+        ptr::null()
+    }
+}
+
+impl<T> Argument<*mut T> for Null {
+    fn into_c(self) -> *mut T {
+        ptr::null_mut()
+    }
+}
+
+impl<T> Argument<*const T> for &T {
+    fn into_c(self) -> *const T {
+        self
+    }
+}
+
+impl<T> Argument<*mut T> for &mut T {
+    fn into_c(self) -> *mut T {
+        self
+    }
+}
+
+impl<T> Argument<*const T> for &[T] {
+    fn into_c(self) -> *const T {
+        match self {
+            [] => ptr::null(),
+            _ => self.as_ptr(),
+        }
+    }
+}
+
+/// A function of the provider, called with checked kinds of argument.
+pub(crate) trait Entry<Arguments> {
+    type Output;
+    fn invoke(self, arguments: Arguments) -> Self::Output;
+}
+
+macro_rules! entry_of_arity {
+    ($($c:ident $rust:ident $name:ident),+) => {
+        impl<R, $($c, $rust: Argument<$c>),+> Entry<($($rust,)+)>
+            for unsafe extern "C" fn($($c),+) -> R
+        {
+            type Output = R;
+
+            fn invoke(self, ($($name,)+): ($($rust,)+)) -> R {
+                // SAFETY: the library stays loaded, and `Argument` admits only numbers, live
+                // references, live handles and nulls, which every entry must refuse. Types do not
+                // cover counts or pointers inside structures: the cases, this trait's only callers,
+                // take those from owners that outlive the call, and break only such rules as the
+                // contract says are diagnosed.
+                unsafe { self($($name.into_c()),+) }
+            }
+        }
+    };
+}
+
+entry_of_arity!(A U a);
+entry_of_arity!(A U a, B V b);
+entry_of_arity!(A U a, B V b, C W c);
+entry_of_arity!(A U a, B V b, C W c, D X d);
+entry_of_arity!(A U a, B V b, C W c, D X d, E Y e);
+entry_of_arity!(A U a, B V b, C W c, D X d, E Y e, F Z f);
+
+pub(crate) const OK: Status = Status::OK;
+pub(crate) const INVALID_ARGUMENT: Status = Status::INVALID_ARGUMENT;
+pub(crate) const OUT_OF_RANGE: Status = Status::OUT_OF_RANGE;
+pub(crate) const UNSUPPORTED: Status = Status::UNSUPPORTED;
+pub(crate) const NOT_FOUND: Status = Status::NOT_FOUND;
+pub(crate) const RESOURCE_EXHAUSTED: Status = Status::RESOURCE_EXHAUSTED;
+pub(crate) const BUSY: Status = Status::BUSY;
+pub(crate) const PERMISSION_DENIED: Status = Status::PERMISSION_DENIED;
+pub(crate) const VERSION_MISMATCH: Status = Status::VERSION_MISMATCH;
+pub(crate) const BUFFER_TOO_SMALL: Status = Status::BUFFER_TOO_SMALL;
+pub(crate) const FAILED_PRECONDITION: Status = Status::FAILED_PRECONDITION;
+
+/// What one call answered.
+#[derive(Clone, Copy)]
+#[must_use]
+pub(crate) struct Reply {
+    pub(crate) entry: &'static str,
+    /// `None` when the provider's extension is absent or too old to have the entry.
+    pub(crate) status: Option<Status>,
+}
+
+impl Reply {
+    #[track_caller]
+    pub(crate) fn expect(self, expected: Status) -> Outcome {
+        let entry = self.entry;
+        match self.status {
+            None => Err(Stop::skip(format_args!("the provider has no {entry}"))),
+            Some(status) if status == expected => Ok(()),
+            Some(status) => Err(Stop::fail(format_args!(
+                "{entry} returned {status:?}, expected {expected:?}"
+            ))),
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn ok(self) -> Outcome {
+        self.expect(OK)
+    }
+
+    /// For an entry whose contract makes `UNSUPPORTED` the report of a missing capability.
+    #[track_caller]
+    pub(crate) fn ok_or_skip(self) -> Outcome {
+        require!(!self.is(UNSUPPORTED), "{} is unsupported here", self.entry);
+        self.ok()
+    }
+
+    pub(crate) fn is(self, status: Status) -> bool {
+        self.status == Some(status)
+    }
+}

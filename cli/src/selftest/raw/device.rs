@@ -1,0 +1,245 @@
+//! Endpoints, devices and NPU contexts.
+
+use amdf::native::*;
+
+use super::*;
+use crate::selftest::check::{Outcome, Stop, has};
+
+/// More than this many endpoints, families, scopes or profiles is taken for a corrupt count.
+const COUNT_LIMIT: u32 = 4096;
+
+#[track_caller]
+pub(crate) fn plausible(count: u32) -> Outcome<u32> {
+    ensure!(count <= COUNT_LIMIT, "a count of {count} is not plausible");
+    Ok(count)
+}
+
+pub(crate) fn summaries(
+    api: &Api,
+    instance: Borrowed<'_, amdf_instance_t>,
+) -> Outcome<Vec<amdf_endpoint_summary_t>> {
+    let count = plausible(query(|count| {
+        call!(api.core.endpoint_enumerate(instance, 0, Null, count))
+    })?)?;
+    let mut list = Slot::zeroed(count as usize);
+    let total = query(|total| {
+        call!(
+            api.core
+                .endpoint_enumerate(instance, count, &mut list, total)
+        )
+    })?;
+    ensure_eq!(total, count);
+    Ok(list.values().to_vec())
+}
+
+pub(crate) struct Endpoint<'a> {
+    pub(crate) api: &'a Api,
+    pub(crate) handle: Handle<'a, amdf_endpoint_t>,
+    pub(crate) summary: amdf_endpoint_summary_t,
+    pub(crate) info: amdf_endpoint_info_t,
+    pub(crate) families: Vec<amdf_queue_family_info_t>,
+}
+
+impl<'a> Endpoint<'a> {
+    pub(crate) fn open(
+        api: &'a Api,
+        instance: Borrowed<'a, amdf_instance_t>,
+        summary: amdf_endpoint_summary_t,
+    ) -> Outcome<Self> {
+        let handle = Handle::create(api, |out| {
+            call!(api.core.endpoint_open(instance, &summary.id, out))
+        })?;
+        let info = query(|out| call!(api.core.endpoint_query_info(&handle, out)))?;
+        let family = |ordinal| {
+            query(|out| {
+                call!(
+                    api.core
+                        .endpoint_query_queue_family_info(&handle, ordinal, out)
+                )
+            })
+        };
+        let families = (0..plausible(info.queue_family_count)?)
+            .map(family)
+            .collect::<Outcome<_>>()?;
+        Ok(Self {
+            api,
+            handle,
+            summary,
+            info,
+            families,
+        })
+    }
+
+    pub(crate) fn is_gpu(&self) -> bool {
+        self.info.engine_kind == AMDF_ENGINE_KIND_GPU
+    }
+
+    pub(crate) fn is_on_linux(&self) -> bool {
+        self.info.native_identity.type_ == AMDF_ENDPOINT_NATIVE_IDENTITY_TYPE_LINUX_DEVICE
+    }
+
+    pub(crate) fn gpu_info(&self) -> Outcome<amdf_gpu_endpoint_info_t> {
+        let api = self.api;
+        query_or_skip(|out| call!(api.gpu.endpoint_query_info(&self.handle, out)))
+    }
+
+    pub(crate) fn npu_info(&self) -> Outcome<amdf_xdna_endpoint_info_t> {
+        let api = self.api;
+        query_or_skip(|out| call!(api.xdna.endpoint_query_info(&self.handle, out)))
+    }
+
+    /// The families of the first format version that take one of `commands` in `mode`.
+    /// Skips when there is none.
+    pub(crate) fn families_for(
+        &self,
+        mode: amdf_queue_publication_modes_t,
+        commands: &[amdf_queue_command_type_t],
+    ) -> Outcome<Vec<&amdf_queue_family_info_t>> {
+        let fits = |family: &&amdf_queue_family_info_t| {
+            has(family.publication_modes, mode)
+                && family.format_version == 1
+                && commands.contains(&family.command_type)
+        };
+        let families: Vec<_> = self.families.iter().filter(fits).collect();
+        let kind = if mode == USER { "user" } else { "kernel" };
+        require!(
+            !families.is_empty(),
+            "no family offers {kind} queues for these commands"
+        );
+        Ok(families)
+    }
+
+    pub(crate) fn activate(&self) -> Outcome<Device<'_>> {
+        let api = self.api;
+        let handle = Handle::create_or_skip(api, |out| {
+            if self.is_gpu() {
+                call!(api.gpu.device_create(
+                    &self.handle,
+                    &blank::<amdf_gpu_device_create_info_t>(),
+                    out
+                ))
+            } else {
+                call!(api.xdna.device_create(
+                    &self.handle,
+                    &blank::<amdf_xdna_device_create_info_t>(),
+                    out
+                ))
+            }
+        })?;
+        let (id, reset_epoch) = if self.is_gpu() {
+            let info = query(|out| call!(api.gpu.device_query_info(&handle, out)))?;
+            (info.id.words, info.reset_epoch)
+        } else {
+            let info = query(|out| call!(api.xdna.device_query_info(&handle, out)))?;
+            (info.id.words, info.reset_epoch)
+        };
+        Ok(Device {
+            api,
+            endpoint: self,
+            handle,
+            id,
+            reset_epoch,
+        })
+    }
+}
+
+pub(crate) struct Device<'a> {
+    pub(crate) api: &'a Api,
+    pub(crate) endpoint: &'a Endpoint<'a>,
+    pub(crate) handle: Handle<'a, amdf_device_t>,
+    pub(crate) id: [u64; 2],
+    pub(crate) reset_epoch: u64,
+}
+
+impl Device<'_> {
+    /// A request for addressable memory with exactly these permissions and at least these flags.
+    pub(crate) fn access(
+        &self,
+        access: amdf_memory_access_t,
+        flags: amdf_memory_flags_t,
+    ) -> amdf_memory_device_access_t {
+        amdf_memory_device_access_t {
+            device: self.handle.pointer(),
+            requirements: amdf_memory_access_requirements_t {
+                access,
+                flags: flags | AMDF_MEMORY_FLAG_DEVICE_ADDRESS,
+                ..Default::default()
+            },
+        }
+    }
+
+    pub(crate) fn gpu_info(&self) -> Outcome<amdf_gpu_device_info_t> {
+        let api = self.api;
+        query(|out| call!(api.gpu.device_query_info(&self.handle, out)))
+    }
+
+    pub(crate) fn npu_info(&self) -> Outcome<amdf_xdna_device_info_t> {
+        let api = self.api;
+        query(|out| call!(api.xdna.device_query_info(&self.handle, out)))
+    }
+
+    /// The request for the smallest time-sliced context.
+    pub(crate) fn context_request(&self) -> Outcome<amdf_xdna_context_create_info_t> {
+        let limits = self.npu_info()?.context;
+        require!(
+            has(
+                limits.scheduling_modes,
+                AMDF_XDNA_SCHEDULING_MODE_TIME_SLICED
+            ),
+            "the NPU admits no time-sliced context"
+        );
+        Ok(amdf_xdna_context_create_info_t {
+            logical_column_count: limits.minimum_column_count,
+            physical_column_origin: AMDF_XDNA_PHYSICAL_COLUMN_ORIGIN_ANY,
+            acceptable_scheduling_modes: AMDF_XDNA_SCHEDULING_MODE_TIME_SLICED,
+            ..blank()
+        })
+    }
+
+    pub(crate) fn context(&self) -> Outcome<Context<'_>> {
+        let api = self.api;
+        let request = self.context_request()?;
+        let handle = Handle::create(api, |out| {
+            call!(api.xdna.context_create(&self.handle, &request, out))
+        })?;
+        let info = query(|out| call!(api.xdna.context_query_info(&handle, out)))?;
+        Ok(Context {
+            api,
+            device: self,
+            handle,
+            info,
+        })
+    }
+}
+
+pub(crate) struct Context<'a> {
+    pub(crate) api: &'a Api,
+    pub(crate) device: &'a Device<'a>,
+    pub(crate) handle: Handle<'a, amdf_xdna_context_t>,
+    pub(crate) info: amdf_xdna_context_info_t,
+}
+
+impl Context<'_> {
+    pub(crate) fn scopes(&self) -> Outcome<Vec<Scope<'_>>> {
+        let api = self.api;
+        Scope::list(api, |capacity, list, count| {
+            call!(
+                api.xdna
+                    .context_enumerate_memory_scopes(&self.handle, capacity, list, count)
+            )
+        })
+    }
+
+    /// How to make host-visible memory that this context can execute.
+    pub(crate) fn private_plan(&self) -> Outcome<Plan<'_>> {
+        let scopes = self.scopes()?;
+        let scope = scopes
+            .first()
+            .ok_or_else(|| Stop::fail("a context has no scope"))?;
+        scope.plan(
+            CREATE,
+            HOST_VISIBLE,
+            &[self.device.access(READ_WRITE_EXECUTE, 0)],
+        )
+    }
+}

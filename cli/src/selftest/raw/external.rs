@@ -1,0 +1,113 @@
+//! Exported memory values, and their import.
+
+use amdf::native::*;
+
+use super::*;
+use crate::selftest::check::{Outcome, has};
+
+impl Plan<'_> {
+    /// Skips unless the profile moves `transport` in `direction`, at an offset.
+    pub(crate) fn require_transport(
+        &self,
+        transport: amdf_external_memory_type_t,
+        direction: amdf_external_memory_support_flags_t,
+    ) -> Outcome {
+        let flags = direction | AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_SOURCE_OFFSET;
+        let count = self.profile.external_memory_support_count as usize;
+        let mut offered = self.profile.external_memory_support.iter().take(count);
+        require!(
+            offered.any(|support| support.type_ == transport && has(support.flags, flags)),
+            "the memory profile does not offer this kind of descriptor"
+        );
+        Ok(())
+    }
+}
+
+/// An exported file descriptor, released on drop unless an import took it.
+pub(crate) struct External<'a> {
+    api: &'a Api,
+    pub(crate) value: amdf_external_memory_t,
+}
+
+impl<'a> External<'a> {
+    pub(crate) fn export(
+        memory: &Memory<'a>,
+        transport: amdf_external_memory_type_t,
+        offset: u64,
+        length: u64,
+    ) -> Outcome<Self> {
+        let api = memory.handle.api;
+        let request = amdf_memory_export_info_t {
+            external_memory_type: transport,
+            byte_offset: offset,
+            byte_length: length,
+            ..blank()
+        };
+        let value = query(|out| call!(api.core.memory_export(&memory.handle, &request, out)))?;
+        Ok(Self { api, value })
+    }
+
+    pub(crate) fn descriptor(&self) -> i64 {
+        // SAFETY: the payload was zeroed or written whole, and any eight bytes are an `i64`.
+        unsafe { self.value.payload.file_descriptor }
+    }
+
+    /// Every field as a number, to tell whether a call changed or zeroed the value.
+    pub(crate) fn fields(&self) -> Vec<u64> {
+        let value = &self.value;
+        let mut fields = vec![
+            value.type_.into(),
+            value.reserved.into(),
+            self.descriptor() as u64,
+            value.source_byte_offset,
+            value.byte_length,
+            value.release.map_or(0, |release| release as usize as u64),
+            value.release_user_data as u64,
+        ];
+        fields.extend(value.provenance.words);
+        fields.extend(value.physical_backing_id.words);
+        fields
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.fields().iter().all(|&field| field == 0)
+    }
+
+    pub(crate) fn release(&mut self) {
+        if let Some(release) = self.api.core.external_memory_release {
+            release.invoke((&mut self.value,));
+        }
+    }
+
+    pub(crate) fn import<'p>(&mut self, plan: &Plan<'p>) -> Outcome<Memory<'p>> {
+        Memory::new(Handle::create(plan.scope.api, |out| {
+            self.call_import(plan, out)
+        })?)
+    }
+
+    /// Checks that the import fails with `status` and leaves the value as it was.
+    #[track_caller]
+    pub(crate) fn refuses_import(&mut self, plan: &Plan<'_>, status: Status) -> Outcome {
+        let before = self.fields();
+        refused(status, |out| self.call_import(plan, out))?;
+        ensure_eq!(self.fields(), before);
+        Ok(())
+    }
+
+    fn call_import(&mut self, plan: &Plan<'_>, out: &mut Slot<*mut amdf_memory_t>) -> Reply {
+        let request = amdf_memory_import_info_t {
+            memory_profile_ordinal: plan.profile.ordinal,
+            access_count: plan.accesses.len() as u32,
+            accesses: plan.accesses.as_slice().into_c(),
+            required_flags: plan.flags,
+            ..blank()
+        };
+        abi::memory_import(self.api, plan.scope.handle, &request, &mut self.value, out)
+    }
+}
+
+impl Drop for External<'_> {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

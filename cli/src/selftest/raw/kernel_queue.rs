@@ -1,0 +1,182 @@
+//! Kernel queues of either engine.
+
+use std::cell::Cell;
+
+use amdf::native::*;
+
+use super::*;
+use crate::selftest::check::Outcome;
+
+pub(crate) struct KernelQueue<'a> {
+    pub(crate) handle: Handle<'a, amdf_kernel_queue_t>,
+    pub(crate) info: amdf_kernel_queue_info_t,
+    last_point: Cell<u64>,
+    unretired: Cell<Option<Hold<'a>>>,
+}
+
+impl<'a> KernelQueue<'a> {
+    /// A `window` of zero takes the provider's default.
+    pub(crate) fn on_gpu(gpu: &'a Device<'_>, family: u32, window: u32) -> Outcome<Self> {
+        let api = gpu.api;
+        let request = amdf_gpu_kernel_queue_create_info_t {
+            queue_family_ordinal: family,
+            maximum_pending_submission_count: window,
+            ..blank()
+        };
+        Self::new(Handle::create(api, |out| {
+            call!(api.gpu.kernel_queue_create(&gpu.handle, &request, out))
+        })?)
+    }
+
+    pub(crate) fn on_npu(context: &'a Context<'_>) -> Outcome<Self> {
+        let api = context.api;
+        let families = context.device.endpoint.families_for(KERNEL, &[XDNA])?;
+        let request = amdf_xdna_kernel_queue_create_info_t {
+            queue_family_ordinal: families[0].ordinal,
+            ..blank()
+        };
+        Self::new(Handle::create(api, |out| {
+            call!(api.xdna.kernel_queue_create(&context.handle, &request, out))
+        })?)
+    }
+
+    fn new(handle: Handle<'a, amdf_kernel_queue_t>) -> Outcome<Self> {
+        let api = handle.api;
+        let info = query(|out| call!(api.core.kernel_queue_query_info(&handle, out)))?;
+        Ok(Self {
+            handle,
+            info,
+            last_point: Cell::new(0),
+            unretired: Cell::new(None),
+        })
+    }
+
+    /// The bare submit call of the queue's engine, for requests that must be refused.
+    pub(crate) fn offer(&self, command: Command<'_>, point: &mut Slot<u64>) -> Reply {
+        let api = self.handle.api;
+        let memory = command.memory.handle.pointer();
+        let Command {
+            access_ordinal,
+            byte_offset,
+            byte_length,
+            ..
+        } = command;
+        if self.info.command_type == XDNA {
+            let command = amdf_xdna_kernel_command_t {
+                memory,
+                access_ordinal,
+                byte_offset,
+                byte_length,
+                reserved: 0,
+            };
+            let request = amdf_xdna_kernel_queue_submission_info_t {
+                command_count: 1,
+                commands: &command,
+                ..blank()
+            };
+            call!(api.xdna.kernel_queue_submit(&self.handle, &request, point))
+        } else {
+            let command = amdf_gpu_kernel_command_t {
+                memory,
+                access_ordinal,
+                byte_offset,
+                byte_length,
+                reserved: 0,
+            };
+            let request = amdf_gpu_kernel_queue_submission_info_t {
+                command_count: 1,
+                commands: &command,
+                ..blank()
+            };
+            call!(api.gpu.kernel_queue_submit(&self.handle, &request, point))
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn submit(&self, command: Command<'_>) -> Outcome<u64> {
+        self.accept(|point| self.offer(command, point))
+    }
+
+    /// Runs a call that returns a point of this queue, which must be above all earlier ones.
+    #[track_caller]
+    pub(crate) fn accept(&self, call: impl FnOnce(&mut Slot<u64>) -> Reply) -> Outcome<u64> {
+        let point = query(call)?;
+        let hold = self.unretired.take();
+        self.unretired
+            .set(hold.or_else(|| Some(self.handle.api.hold())));
+        let previous = self.last_point.replace(point);
+        ensure!(point > previous, "point {point} follows point {previous}");
+        Ok(point)
+    }
+
+    /// Waits for everything submitted so far.
+    #[track_caller]
+    pub(crate) fn finish(&self) -> Outcome {
+        let (api, point) = (self.handle.api, self.last_point.get());
+        call!(
+            api.core
+                .kernel_queue_wait(&self.handle, point, PATIENCE_NANOSECONDS, 0)
+        )
+        .ok()?;
+        ensure_eq!(self.cached_retirement()?, point);
+        Ok(())
+    }
+
+    #[track_caller]
+    pub(crate) fn run(&self, command: Command<'_>) -> Outcome {
+        self.submit(command)?;
+        self.finish()
+    }
+
+    pub(crate) fn cached_retirement(&self) -> Outcome<u64> {
+        let api = self.handle.api;
+        self.observe(query(|out| {
+            call!(api.core.kernel_queue_query_status(&self.handle, out))
+        })?)
+    }
+
+    pub(crate) fn refreshed_retirement(&self) -> Outcome<u64> {
+        let api = self.handle.api;
+        self.observe(query(|out| {
+            call!(api.core.kernel_queue_refresh_status(&self.handle, out))
+        })?)
+    }
+
+    fn observe(&self, status: amdf_kernel_queue_status_t) -> Outcome<u64> {
+        ensure_eq!(Status::from_raw(status.terminal_status), OK);
+        ensure_eq!(status.state, AMDF_QUEUE_STATE_ACTIVE);
+        let (retired, last) = (status.retired_submission, self.last_point.get());
+        ensure!(
+            retired <= last,
+            "point {retired} retired, but the last one is {last}"
+        );
+        if retired == last
+            && let Some(hold) = self.unretired.take()
+        {
+            hold.release();
+        }
+        Ok(retired)
+    }
+}
+
+/// A range of command bytes, for either engine.
+#[derive(Clone, Copy)]
+pub(crate) struct Command<'a> {
+    pub(crate) memory: &'a Memory<'a>,
+    pub(crate) access_ordinal: u32,
+    pub(crate) byte_offset: u64,
+    pub(crate) byte_length: u64,
+}
+
+impl<'a> Command<'a> {
+    /// Puts `bytes` into `memory`, flushed and ready to submit.
+    pub(crate) fn load(memory: &'a Memory<'_>, byte_offset: u64, bytes: &[u8]) -> Outcome<Self> {
+        memory.upload(byte_offset, bytes)?;
+        Ok(Self {
+            memory,
+            access_ordinal: 0,
+            byte_offset,
+            byte_length: bytes.len() as u64,
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! Small pieces of real work: a GPU copy and an NPU program.
+
+use amdf::native::*;
+
+use super::*;
+use crate::selftest::check::{Outcome, has};
+
+/// The families that can run a [`Transfer`]. Skips when there is none.
+pub(crate) fn transfer_families<'a>(
+    gpu: &'a Device<'_>,
+) -> Outcome<Vec<&'a amdf_queue_family_info_t>> {
+    let fits = |family: &&amdf_queue_family_info_t| {
+        [PM4, SDMA].contains(&family.command_type)
+            && family.format_version == 1
+            && has(family.roles, AMDF_QUEUE_ROLE_TRANSFER)
+    };
+    let families: Vec<_> = gpu.endpoint.families.iter().filter(fits).collect();
+    require!(
+        !families.is_empty(),
+        "no PM4 or SDMA family transfers memory"
+    );
+    Ok(families)
+}
+
+/// Memory for the commands of a GPU kernel queue.
+pub(crate) fn command_memory<'a>(gpu: &'a Device<'_>, length: u64) -> Outcome<Memory<'a>> {
+    Plan::system(gpu.api, &[gpu.access(READ_WRITE_EXECUTE, 0)])?.create(length)
+}
+
+/// A copy of a few pages at most between GPU addresses, with the cache work around it.
+pub(crate) struct Transfer {
+    pub(crate) source: u64,
+    pub(crate) destination: u64,
+    pub(crate) length: u64,
+}
+
+impl Transfer {
+    /// Prepares the copy for a kernel queue, in the page of `memory` at `offset`.
+    pub(crate) fn load<'m>(
+        &self,
+        gpu: &Device<'_>,
+        family: &amdf_queue_family_info_t,
+        memory: &'m Memory<'_>,
+        offset: u64,
+    ) -> Outcome<Command<'m>> {
+        const FENCE_OFFSET: u64 = PAGE - 64;
+        // A transfer has to end in a completion write, although retirement is what we wait for.
+        let fence = memory.gpu_address()? + offset + FENCE_OFFSET;
+        let words = commands::copy(&gpu.endpoint.gpu_info()?, family, self, fence)?;
+        Command::load(memory, offset, &commands::bytes(&words))
+    }
+
+    /// Runs the copy to completion on a new queue.
+    pub(crate) fn run(&self, gpu: &Device<'_>, family: &amdf_queue_family_info_t) -> Outcome {
+        if !has(family.publication_modes, USER) {
+            let memory = command_memory(gpu, PAGE)?;
+            let command = self.load(gpu, family, &memory, 0)?;
+            return KernelQueue::on_gpu(gpu, family.ordinal, 0)?.run(command);
+        }
+        let access = gpu.access(READ_WRITE, AMDF_MEMORY_FLAG_HOST_COHERENT);
+        let fence = Plan::system(gpu.api, &[access])?.create(PAGE)?;
+        let view = fence.map()?;
+        view.publish(0, &[0; 4])?;
+        let words = commands::copy(
+            &gpu.endpoint.gpu_info()?,
+            family,
+            self,
+            fence.gpu_address()?,
+        )?;
+        let queue = UserQueue::new(gpu, family, 0)?;
+        let mut ring = queue.map()?;
+        let hold = gpu.api.hold();
+        ring.publish(&words)?;
+        eventually("a copy to complete", || {
+            queue.status()?;
+            Ok(view.load(0)? == commands::COMPLETED)
+        })?;
+        hold.release();
+        Ok(())
+    }
+}
+
+/// A transaction of no-ops and timer markers, in a context's private memory.
+pub(crate) struct Program<'a> {
+    pub(crate) memory: Memory<'a>,
+    pub(crate) offset: u64,
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl<'a> Program<'a> {
+    pub(crate) fn new(context: &'a Context<'_>, markers: &[u32]) -> Outcome<Self> {
+        let instruction = context.device.npu_info()?.instruction;
+        require!(
+            instruction.format.format == AMDF_XDNA_BINARY_FORMAT_TRANSACTION
+                && instruction.format.version == AMDF_XDNA_TRANSACTION_FORMAT_VERSION_0_1
+                && context.device.endpoint.npu_info()?.architecture == AMDF_XDNA_ARCHITECTURE_AIE2P,
+            "the NPU does not run AIE2P transactions of version 0.1"
+        );
+        let bytes = commands::transaction(&context.info, markers)?;
+        // Instructions need more alignment than private memory promises.
+        let alignment = u64::from(instruction.address_alignment);
+        ensure!(alignment.is_power_of_two());
+        let memory = context.private_plan()?.create(alignment + PAGE)?;
+        let offset = memory
+            .address(AMDF_MEMORY_ADDRESS_XDNA_FIRMWARE)?
+            .wrapping_neg()
+            % alignment;
+        memory.upload(offset, &bytes)?;
+        Ok(Self {
+            memory,
+            offset,
+            bytes,
+        })
+    }
+
+    pub(crate) fn command(&self) -> Command<'_> {
+        Command {
+            memory: &self.memory,
+            access_ordinal: 0,
+            byte_offset: self.offset,
+            byte_length: self.bytes.len() as u64,
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Bounds the whole run. Cases bound their own waits, but a provider's call can itself block.
+
+use std::io;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use amdf::Fabric;
+
+use super::cases::Case;
+use super::check::{Outcome, Stop};
+use super::report::CaseResult;
+use super::runner;
+
+const CASE_LIMIT: Duration = Duration::from_secs(120);
+
+pub(super) enum Progress {
+    /// A case's name, and the positions of its devices.
+    Started(&'static str, Vec<usize>),
+    Ended(Outcome),
+    /// What started last was only preparation, and needs no line in the report.
+    Prepared,
+}
+
+/// Runs the cases on another thread and hands over each result. A case that never returns fails
+/// and ends the run; its thread is left behind.
+pub(crate) fn run(
+    fabric: &Fabric,
+    cases: Vec<&'static Case>,
+    may_trace: bool,
+    on_result: impl FnMut(CaseResult) -> io::Result<()>,
+) -> io::Result<()> {
+    let (sender, receiver) = mpsc::channel();
+    let fabric = fabric.clone();
+    thread::Builder::new()
+        .name("selftest".to_owned())
+        .spawn(move || {
+            runner::run(&fabric, &cases, may_trace, &sender);
+            // The end of the channel must mean that everything has been released.
+            drop(fabric);
+            drop(sender);
+        })?;
+    watch(&receiver, CASE_LIMIT, on_result)
+}
+
+fn watch(
+    progress: &Receiver<Progress>,
+    limit: Duration,
+    mut on_result: impl FnMut(CaseResult) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut running = None;
+    // After a failed write the cases still run to their end, so that none is cut off half way
+    // through a change to the firmware recorder.
+    let mut delivered = Ok(());
+    loop {
+        let (outcome, is_last) = match progress.recv_timeout(limit) {
+            Ok(Progress::Started(name, devices)) => {
+                running = Some((name, devices));
+                continue;
+            }
+            Ok(Progress::Prepared) => {
+                running = None;
+                continue;
+            }
+            Ok(Progress::Ended(outcome)) => (outcome, false),
+            Err(RecvTimeoutError::Disconnected) if running.is_none() => return delivered,
+            Err(RecvTimeoutError::Disconnected) => (Err(abort("the case panicked")), true),
+            Err(RecvTimeoutError::Timeout) => {
+                (Err(abort(&format!("no return within {limit:?}"))), true)
+            }
+        };
+        let (name, devices) = running.take().unwrap_or((runner::TEARDOWN, Vec::new()));
+        delivered = delivered.and_then(|()| on_result(CaseResult::new(name, devices, outcome)));
+        if is_last {
+            return delivered;
+        }
+    }
+}
+
+fn abort(cause: &str) -> Stop {
+    Stop::Fail(format!("{cause}; the remaining cases were not run"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines(progress: &Receiver<Progress>) -> Vec<String> {
+        let mut lines = Vec::new();
+        let collect = |result: CaseResult| {
+            lines.push(result.to_string());
+            Ok(())
+        };
+        watch(progress, Duration::from_millis(1), collect).unwrap();
+        lines
+    }
+
+    #[test]
+    fn a_case_that_blocks_or_panics_fails_and_ends_the_run() {
+        let (sender, receiver) = mpsc::channel();
+        sender.send(Progress::Started("a.fine", vec![])).unwrap();
+        sender.send(Progress::Ended(Ok(()))).unwrap();
+        sender.send(Progress::Started("a.blocks", vec![1])).unwrap();
+        let blocked = "FAIL  a.blocks [1]: no return within 1ms; the remaining cases were not run";
+        assert_eq!(lines(&receiver), ["pass  a.fine", blocked]);
+
+        sender.send(Progress::Started("a.panics", vec![])).unwrap();
+        drop(sender);
+        let panicked = "FAIL  a.panics: the case panicked; the remaining cases were not run";
+        assert_eq!(lines(&receiver), [panicked]);
+    }
+}
