@@ -1,0 +1,135 @@
+// Physical pages. They are anonymous until something needs a descriptor, so that a client may hold
+// far more allocations than it may open files.
+#include "storage.h"
+
+#define NTSTATUS_NO_MEMORY 0xc0000017u
+
+amdf_status_t mock_out_of_memory(const mock_world_t* world) {
+  return world->machine->windows ? MOCK_NTSTATUS(NTSTATUS_NO_MEMORY) : MOCK_ERRNO(ENOMEM);
+}
+
+static mock_backing_t* new_backing(mock_world_t* world, uint64_t length) {
+  mock_backing_t* backing = malloc(sizeof *backing);
+  if (backing) {
+    *backing = (mock_backing_t){.references = 1, .world = world, .length = length, .file = -1};
+  }
+  return backing;
+}
+
+// A system call and a page fault for each allocation would swamp what a benchmark measures.
+static bool keeps_spares(const mock_world_t* world, uint64_t length) {
+  return mock_is_fast(world) && length <= MOCK_SPARE_SIZES * MOCK_PAGE;
+}
+
+static uint8_t* take_pages(mock_world_t* world, uint64_t length, uint64_t alignment) {
+  if (keeps_spares(world, length) && alignment <= MOCK_PAGE) {
+    mock_spares_t* spares = &world->spares[length / MOCK_PAGE - 1];
+    if (spares->count) return spares->pages[--spares->count];
+  }
+  return mock_os_allocate(length, alignment);
+}
+
+static void return_pages(const mock_backing_t* backing) {
+  if (backing->file < 0 && keeps_spares(backing->world, backing->length)) {
+    mock_spares_t* spares = &backing->world->spares[backing->length / MOCK_PAGE - 1];
+    if (spares->count < MOCK_COUNT(spares->pages)) {
+      spares->pages[spares->count++] = backing->host;
+      return;
+    }
+  }
+  mock_os_free(backing->host, backing->length);
+}
+
+void mock_free_spare_pages(mock_world_t* world) {
+  for (uint32_t i = 0; i < MOCK_SPARE_SIZES; ++i) {
+    mock_spares_t* spares = &world->spares[i];
+    while (spares->count) mock_os_free(spares->pages[--spares->count], (i + 1) * MOCK_PAGE);
+  }
+}
+
+static amdf_status_t move_to_file(mock_backing_t* backing, bool keep_contents) {
+  int file = -1;
+  int error = mock_os_create_file(backing->id.words, backing->length, &file);
+  for (uint64_t at = 0; keep_contents && !error && at < backing->length; at += MOCK_PAGE) {
+    if (mock_is_zero(backing->host + at, MOCK_PAGE)) continue;
+    error = mock_os_write_file(file, at, backing->host + at, MOCK_PAGE);
+  }
+  if (!error) error = mock_os_map_file(file, 0, backing->host, backing->length, true);
+  if (error && file >= 0) mock_os_close(file);
+  if (error) return MOCK_ERRNO(error);
+  backing->file = file;
+  return MOCK_OK;
+}
+
+amdf_status_t mock_backing_allocate(mock_world_t* world, uint64_t length, uint64_t alignment,
+                                    bool identified, bool shared, mock_backing_t** out_backing) {
+  if (!mock_fits(world->allocated_bytes, length, world->config.memory_capacity)) {
+    return mock_out_of_memory(world);
+  }
+  mock_backing_t* backing = new_backing(world, length);
+  if (!backing) return MOCK_EXHAUSTED;
+  backing->host = take_pages(world, length, alignment);
+  if (!backing->host) {
+    free(backing);
+    return mock_out_of_memory(world);
+  }
+  world->allocated_bytes += length;
+  if (identified) backing->id = (amdf_physical_memory_id_t){{world->identity, ++world->next_id}};
+  const amdf_status_t status = shared ? move_to_file(backing, false) : MOCK_OK;
+  if (status != MOCK_OK) {
+    mock_backing_release(backing);
+    return status;
+  }
+  *out_backing = backing;
+  return MOCK_OK;
+}
+
+amdf_status_t mock_backing_borrow(mock_world_t* world, void* pages, uint64_t length,
+                                  mock_backing_t** out_backing) {
+  mock_backing_t* backing = new_backing(world, length);
+  if (!backing) return MOCK_EXHAUSTED;
+  backing->host = pages;
+  backing->borrowed = true;
+  *out_backing = backing;
+  return MOCK_OK;
+}
+
+amdf_status_t mock_backing_import(mock_world_t* world, int file, uint64_t length,
+                                  amdf_physical_memory_id_t id, mock_backing_t** out_backing) {
+  mock_backing_t* backing = new_backing(world, mock_align_up(length, MOCK_PAGE));
+  if (!backing) return MOCK_EXHAUSTED;
+  backing->imported = true;
+  backing->id = id;
+  backing->host = mock_os_reserve(backing->length, MOCK_PAGE);
+  int error = backing->host ? mock_os_duplicate(file, &backing->file) : ENOMEM;
+  if (!error) error = mock_os_map_file(file, 0, backing->host, backing->length, true);
+  if (error) {
+    mock_backing_release(backing);
+    return MOCK_ERRNO(error);
+  }
+  *out_backing = backing;
+  return MOCK_OK;
+}
+
+amdf_status_t mock_backing_share(mock_backing_t* backing) {
+  if (backing->borrowed) return MOCK_UNSUPPORTED;
+  return backing->file >= 0 ? MOCK_OK : move_to_file(backing, true);
+}
+
+mock_backing_t* mock_backing_retain(mock_backing_t* backing) {
+  if (backing) ++backing->references;
+  return backing;
+}
+
+void mock_backing_release(mock_backing_t* backing) {
+  if (!backing || --backing->references) return;
+  mock_coherence_stop(backing, false);
+  if (backing->imported) {
+    mock_os_free(backing->host, backing->length);
+  } else if (!backing->borrowed) {
+    backing->world->allocated_bytes -= backing->length;
+    return_pages(backing);
+  }
+  if (backing->file >= 0) mock_os_close(backing->file);
+  free(backing);
+}

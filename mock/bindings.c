@@ -1,0 +1,203 @@
+// The backing installed in a reservation's mapping groups.
+#include "storage.h"
+
+mock_projection_t* mock_group_of(mock_reservation_t* reservation, uint32_t ordinal) {
+  return &reservation->projections[reservation->projections[ordinal].info.mapping_access_ordinal];
+}
+
+static int compare_targets(const void* left, const void* right) {
+  const mock_binding_t *a = left, *b = right;
+  return (a->target > b->target) - (a->target < b->target);
+}
+
+static int compare_with_range(const void* key, const void* item) {
+  const uint64_t target = *(const uint64_t*)key;
+  const mock_binding_t* binding = item;
+  return target < binding->target ? -1 : target - binding->target >= binding->extent.length;
+}
+
+const mock_binding_t* mock_binding_at(const mock_bindings_t* bindings, uint64_t target) {
+  if (bindings->count == 0) return NULL;
+  return bsearch(&target, bindings->items, bindings->count, sizeof *bindings->items,
+                 compare_with_range);
+}
+
+mock_extent_t mock_binding_extent(const mock_binding_t* binding, uint64_t target, uint64_t length) {
+  mock_extent_t extent = binding->extent;
+  extent.offset += target - binding->target;
+  extent.length = mock_min(length, extent.length - (target - binding->target));
+  return extent;
+}
+
+bool mock_bindings_hold(const mock_bindings_t* bindings, mock_handle_t memory) {
+  for (size_t i = 0; i < bindings->count; ++i) {
+    if (bindings->items[i].memory == memory) return true;
+  }
+  return false;
+}
+
+void mock_bindings_clear(mock_bindings_t* bindings) {
+  for (size_t i = 0; i < bindings->count; ++i)
+    mock_backing_release(bindings->items[i].extent.backing);
+  free(bindings->items);
+  *bindings = (mock_bindings_t){0};
+}
+
+static bool is_mapping_source(const mock_access_t* access, amdf_memory_access_t wanted) {
+  return access && access->info.flags & AMDF_MEMORY_FLAG_MAPPING_SOURCE &&
+         mock_has_all(access->info.access, wanted);
+}
+
+// The host and the NPU share translations, so a source has to suit every member of their group.
+static bool suits_host_group(mock_reservation_t* reservation, const mock_projection_t* group,
+                             const mock_memory_t* memory, amdf_memory_access_t wanted) {
+  for (uint32_t i = 0; i < reservation->projection_count; ++i) {
+    const mock_handle_t device = reservation->projections[i].device;
+    if (device && mock_group_of(reservation, i) == group &&
+        !is_mapping_source(mock_access_of(memory, device), wanted)) {
+      return false;
+    }
+  }
+  return memory->info.flags & AMDF_MEMORY_FLAG_HOST_MAPPING_SOURCE;
+}
+
+static bool is_gpu_group(const mock_projection_t* group) {
+  return group->hardware && group->hardware->gpu;
+}
+
+static amdf_status_t resolve_source(mock_reservation_t* reservation, uint32_t ordinal,
+                                    const amdf_memory_mapping_update_t* update,
+                                    mock_binding_t* binding) {
+  const mock_projection_t* projection = &reservation->projections[ordinal];
+  const mock_projection_t* group = mock_group_of(reservation, ordinal);
+  const mock_memory_t* memory = MOCK_ARGUMENT(&reservation->object, update->memory, memory);
+  if (!memory || !update->access || update->access & ~MOCK_ALL_ACCESS) return MOCK_INVALID;
+  if (!projection->device && update->memory_access_ordinal) return MOCK_INVALID;
+  if (!mock_fits(update->source_byte_offset, update->byte_length, memory->info.byte_length)) {
+    return MOCK_OUT_OF_RANGE;
+  }
+  const mock_access_t* access = NULL;
+  if (projection->device) {
+    if (update->memory_access_ordinal >= memory->info.access_count) return MOCK_OUT_OF_RANGE;
+    access = &memory->accesses[update->memory_access_ordinal];
+    if (access->device != projection->device || !is_mapping_source(access, update->access)) {
+      return MOCK_UNSUPPORTED;
+    }
+  }
+  const uint64_t offset = memory->offset + update->source_byte_offset;
+  if (!mock_has_all(projection->info.access, update->access) ||
+      !(update->access & AMDF_MEMORY_ACCESS_READ) ||
+      (memory->info.source_byte_offset + update->source_byte_offset) %
+          projection->info.mapping_granularity ||
+      (!is_gpu_group(group) && !suits_host_group(reservation, group, memory, update->access))) {
+    return MOCK_UNSUPPORTED;
+  }
+  binding->extent = (mock_extent_t){mock_backing_retain(memory->backing), offset,
+                                    update->byte_length, access && mock_is_coherent(access)};
+  binding->memory = memory->object.handle;
+  binding->access = update->access;
+  return MOCK_OK;
+}
+
+static amdf_status_t resolve_update(mock_reservation_t* reservation, uint32_t ordinal,
+                                    const amdf_memory_mapping_update_t* update,
+                                    mock_binding_t* out_binding) {
+  const uint64_t unit = reservation->projections[ordinal].info.mapping_granularity;
+  if (update->byte_length == 0 || (update->target_byte_offset | update->byte_length) % unit ||
+      !mock_fits(update->target_byte_offset, update->byte_length, reservation->length)) {
+    return MOCK_OUT_OF_RANGE;
+  }
+  *out_binding =
+      (mock_binding_t){.target = update->target_byte_offset, .extent.length = update->byte_length};
+  if (update->memory) return resolve_source(reservation, ordinal, update, out_binding);
+  return update->memory_access_ordinal || update->access || update->source_byte_offset
+             ? MOCK_INVALID
+             : MOCK_OK;
+}
+
+static amdf_status_t resolve_batch(mock_reservation_t* reservation, uint32_t ordinal,
+                                   uint32_t count, const amdf_memory_mapping_update_t* updates,
+                                   mock_bindings_t* batch) {
+  for (; batch->count < count; ++batch->count) {
+    MOCK_TRY(
+        resolve_update(reservation, ordinal, &updates[batch->count], &batch->items[batch->count]));
+  }
+  qsort(batch->items, count, sizeof *batch->items, compare_targets);
+  for (uint32_t i = 1; i < count; ++i) {
+    const mock_binding_t* before = &batch->items[i - 1];
+    if (before->target + before->extent.length > batch->items[i].target) return MOCK_INVALID;
+  }
+  return MOCK_OK;
+}
+
+amdf_status_t mock_bindings_prepare(mock_reservation_t* reservation, uint32_t ordinal,
+                                    uint32_t count, const amdf_memory_mapping_update_t* updates,
+                                    mock_bindings_t* out_batch) {
+  *out_batch = (mock_bindings_t){0};
+  if (count == 0) return MOCK_OK;
+  if (!updates) return MOCK_INVALID;
+  out_batch->items = calloc(count, sizeof *out_batch->items);
+  if (!out_batch->items) return MOCK_EXHAUSTED;
+  const amdf_status_t status = resolve_batch(reservation, ordinal, count, updates, out_batch);
+  if (status != MOCK_OK) mock_bindings_clear(out_batch);
+  return status;
+}
+
+static amdf_status_t remap_pages(uint8_t* pages, const mock_binding_t* binding) {
+  const mock_extent_t* extent = &binding->extent;
+  if (extent->backing) MOCK_TRY(mock_backing_share(extent->backing));
+  const int error = extent->backing ? mock_os_map_file(extent->backing->file, extent->offset,
+                                                       pages + binding->target, extent->length,
+                                                       binding->access & AMDF_MEMORY_ACCESS_WRITE)
+                                    : mock_os_make_hole(pages + binding->target, extent->length);
+  return error ? MOCK_ERRNO(error) : MOCK_OK;
+}
+
+static void keep_part(mock_bindings_t* kept, const mock_binding_t* binding, uint64_t begin,
+                      uint64_t end) {
+  if (begin >= end || !binding->extent.backing) return;
+  mock_binding_t* part = &kept->items[kept->count++];
+  *part = *binding;
+  part->target = begin;
+  part->extent = mock_binding_extent(binding, begin, end - begin);
+  mock_backing_retain(part->extent.backing);
+}
+
+// Both lists are sorted, so one pass finds what survives of each installed binding.
+static void keep_unreplaced(mock_bindings_t* kept, const mock_bindings_t* installed,
+                            const mock_bindings_t* batch) {
+  size_t first = 0;
+  for (size_t i = 0; i < installed->count; ++i) {
+    const mock_binding_t* old = &installed->items[i];
+    const uint64_t end = old->target + old->extent.length;
+    uint64_t begin = old->target;
+    for (; first < batch->count && batch->items[first].target < end; ++first) {
+      const mock_binding_t* cut = &batch->items[first];
+      keep_part(kept, old, begin, cut->target);
+      begin = mock_max(begin, cut->target + cut->extent.length);
+      // It may cut the next one too.
+      if (begin > end) break;
+    }
+    keep_part(kept, old, begin, end);
+  }
+}
+
+amdf_status_t mock_bindings_apply(mock_reservation_t* reservation, mock_projection_t* group,
+                                  const mock_bindings_t* batch) {
+  uint8_t* pages = is_gpu_group(group) ? reservation->gpu_pages : reservation->host_pages;
+  for (size_t i = 0; pages && i < batch->count; ++i) MOCK_TRY(remap_pages(pages, &batch->items[i]));
+
+  // Each update adds itself, and may split one older binding in two.
+  const size_t capacity = group->installed.count + 2 * batch->count + 1;
+  mock_bindings_t merged = {calloc(capacity, sizeof *merged.items), 0};
+  if (!merged.items) return MOCK_EXHAUSTED;
+  keep_unreplaced(&merged, &group->installed, batch);
+  for (size_t i = 0; i < batch->count; ++i) {
+    const mock_binding_t* binding = &batch->items[i];
+    keep_part(&merged, binding, binding->target, binding->target + binding->extent.length);
+  }
+  qsort(merged.items, merged.count, sizeof *merged.items, compare_targets);
+  mock_bindings_clear(&group->installed);
+  group->installed = merged;
+  return MOCK_OK;
+}

@@ -1,0 +1,90 @@
+// Connects a queue's engine to memory, clocks and records.
+#include "queues.h"
+
+_Static_assert((int)MOCK_ENGINE_READ == AMDF_MEMORY_ACCESS_READ &&
+                   (int)MOCK_ENGINE_WRITE == AMDF_MEMORY_ACCESS_WRITE &&
+                   (int)MOCK_ENGINE_EXECUTE == AMDF_MEMORY_ACCESS_EXECUTE,
+               "engine permissions are passed on as they are");
+
+#define BYTES_BETWEEN_PAUSES (8 * MOCK_MIB)
+// Fences, signals and stamps are no longer than this.
+#define LARGEST_WORD 8u
+
+uint64_t mock_resolve(void* context, uint64_t address, uint64_t length, uint32_t access,
+                      void** out_bytes) {
+  const mock_queue_t* queue = context;
+  if (mock_is_fast(queue->object.world)) {
+    *out_bytes = (void*)(uintptr_t)address;
+    return length;
+  }
+  mock_extent_t extent;
+  const mock_object_t* owner = mock_translate(queue->device, address, length, access, &extent);
+  if (!owner) return 0;
+  // A stand-in that asks for both may only mean to write.
+  *out_bytes = mock_before_device_access(&extent, !(access & MOCK_ENGINE_WRITE), owner);
+  return extent.length;
+}
+
+void mock_note_write(mock_queue_t* queue, uint64_t address, uint64_t length) {
+  const mock_world_t* world = queue->object.world;
+  if (mock_is_fast(world)) return;
+  mock_extent_t extent;
+  const mock_object_t* owner =
+      mock_translate(queue->device, address, length, MOCK_ENGINE_WRITE, &extent);
+  if (!owner) return;
+  if (length > LARGEST_WORD) {
+    if (world->config.broken & MOCK_BROKEN_COPIES) mock_device_bytes(&extent)[length / 2] ^= 0x10;
+    queue->bytes_since_pause += length;
+  }
+  mock_after_device_write(&extent, owner);
+  // Never after a fence, so that a client that has seen one finds the packets behind it consumed.
+  if (length > LARGEST_WORD && queue->bytes_since_pause >= BYTES_BETWEEN_PAUSES) {
+    queue->bytes_since_pause = 0;
+    queue->should_pause = true;
+  }
+}
+
+static void host_wrote(void* context, uint64_t address, uint64_t length) {
+  mock_note_write(context, address, length);
+}
+
+static uint64_t host_clock(void* context) {
+  const mock_queue_t* queue = context;
+  return (queue->context ? mock_npu_timer : mock_gpu_clock)(queue->object.world);
+}
+
+static void host_violation(void* context, const char* rule, const char* message) {
+  const mock_object_t* queue = context;
+  mock_record_violation(queue->world, rule, queue->kind, queue->handle, message);
+}
+
+void mock_queue_init(mock_queue_t* queue, mock_device_t* device, mock_context_t* context,
+                     uint32_t family, mock_engine_config_t config) {
+  static const mock_engine_kind_t kinds[] = {[AMDF_QUEUE_COMMAND_TYPE_GPU_PM4] = MOCK_ENGINE_PM4,
+                                             [AMDF_QUEUE_COMMAND_TYPE_GPU_SDMA] = MOCK_ENGINE_SDMA,
+                                             [AMDF_QUEUE_COMMAND_TYPE_GPU_AQL] = MOCK_ENGINE_AQL,
+                                             [AMDF_QUEUE_COMMAND_TYPE_XDNA] = MOCK_ENGINE_XDNA};
+  const mock_gpu_model_t* gpu = device->hardware->gpu;
+  queue->device = device;
+  queue->context = context;
+  queue->family = &device->hardware->families[family];
+  ++device->child_count;
+
+  config.kind = kinds[queue->family->command_type];
+  config.format_features = queue->family->format_features;
+  if (gpu) {
+    config.gfx_major = gpu->gfx_major;
+    config.gfx_minor = gpu->gfx_minor;
+    config.xcc_count = gpu->xcc_count;
+  } else {
+    config.column_count = context->info.logical_column_count;
+  }
+  const mock_engine_host_t host = {.context = queue,
+                                   .resolve = mock_resolve,
+                                   .wrote = host_wrote,
+                                   .clock = host_clock,
+                                   .record_timer = mock_record_timer,
+                                   .run_kernel = mock_run_kernel,
+                                   .violation = host_violation};
+  mock_engine_init(&queue->engine, &host, &config);
+}
