@@ -6,3 +6,4 @@ mod controls;
 mod engines;
 mod events;
 mod export;
+mod kernels;
