@@ -19,12 +19,9 @@ pub(crate) fn build(abi: u32) -> Result<()> {
     }
     println!("cargo::rerun-if-changed=mock");
     println!("cargo::rerun-if-changed=build");
-    if !Path::new("mock/amdf_mock.c").exists() {
-        println!("cargo::warning=mock/amdf_mock.c is missing, so the mock is left out");
-        return Ok(());
-    }
     let out = PathBuf::from(setting("OUT_DIR")?);
     let include = stage_headers(&out)?;
+    fs::create_dir_all(out.join("export"))?;
     let mut compiler = cc::Build::new();
     compiler
         .std("c11")
