@@ -102,7 +102,7 @@ fn a_fault_strikes_the_nth_call_and_is_logged() {
     mock.fail("core.endpoint_open", 2, Status::errno(13))
         .unwrap();
     assert_eq!(
-        fabric.endpoints().unwrap_err().status(),
+        fabric.endpoints().unwrap()[1].info().unwrap_err().status(),
         Some(Status::errno(13))
     );
     assert_eq!(
@@ -124,7 +124,7 @@ fn a_fault_strikes_the_nth_call_and_is_logged() {
         (opens[1].status(), opens[1].is_injected()),
         (Status::errno(13), true)
     );
-    assert!(fabric.endpoints().is_ok());
+    assert!(fabric.endpoints().unwrap()[1].info().is_ok());
 }
 
 #[test]
