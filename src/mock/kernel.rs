@@ -110,7 +110,8 @@ impl Mock {
     /// so does a stand-in that returns an error or panics.
     ///
     /// A stand-in runs on any thread while the mock is locked. It must reach the mock only through
-    /// its [`Dispatch`], and must not own or use a fabric or anything made from one.
+    /// its [`Dispatch`], and must not own or use a fabric or anything made from one. With the
+    /// option `fast`, its addresses are not checked.
     ///
     /// ```
     /// use amdf::mock::{Machine, Mock};
