@@ -76,7 +76,10 @@ fn attempt(path: &Path, origin: &str) -> (Finding, bool) {
         LoadErrorKind::MissingEntryPoint => "is not libamdf",
         _ => "cannot be loaded",
     };
-    let detail = format!("{problem}{origin}: {}", error.message());
+    let message = error
+        .message()
+        .trim_start_matches(&format!("{}: ", path.display()));
+    let detail = format!("{problem}{origin}: {message}");
     (
         Library.finding(Level::Info, path.display(), detail),
         error.kind() != LoadErrorKind::NotFound,

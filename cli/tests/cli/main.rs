@@ -2,5 +2,6 @@
 
 mod completions;
 mod conventions;
+mod doctor;
 mod support;
 mod timers;

@@ -65,7 +65,8 @@ impl<'a> Results<'a> {
     fn capture(&self, work: impl FnOnce() -> Outcome) -> Outcome<Vec<(u32, u64)>> {
         let Context { api, handle, .. } = self.context;
         let length = self.binding.byte_length;
-        self.memory.upload(0, &vec![0; length as usize])?;
+        let view = self.memory.map()?;
+        view.publish(0, &vec![0; length as usize])?;
         // Even a failed attach may leave the buffer with the firmware.
         let hold = api.hold();
         self.attach(&self.binding).ok()?;
@@ -76,7 +77,7 @@ impl<'a> Results<'a> {
                     .context_collect_result_buffer(handle, &self.binding)
             )
             .ok()?;
-            self.memory.download(0, length)
+            view.fetch(0, length)
         };
         let (bytes, again) = (collect()?, collect()?);
         call!(api.xdna.context_detach_result_buffer(handle, &self.binding)).ok()?;

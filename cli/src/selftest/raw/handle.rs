@@ -195,9 +195,9 @@ impl<'a, T: Object> Handle<'a, T> {
 impl<T: Object> Drop for Handle<'_, T> {
     fn drop(&mut self) {
         if self.api.is_leaking() {
-            return;
-        }
-        if let Err(stop) = T::destroy(self.api, self.get()).ok() {
+            // Its parents must stay too, even if the hold is released later.
+            self.api.abandon();
+        } else if let Err(stop) = T::destroy(self.api, self.get()).ok() {
             self.api.abandon();
             self.api.cleanup_failure.replace(Some(stop));
         }

@@ -1,0 +1,374 @@
+#![cfg(target_os = "linux")]
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use amdf::native::LIBRARY_NAMES;
+use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::support::{amdf, run};
+
+const GPU: &str = "sys/bus/pci/devices/0000:c5:00.0";
+const NPU: &str = "sys/bus/pci/devices/0000:c6:00.1";
+
+/// A fake `/`.
+struct Tree(TempDir);
+
+impl Tree {
+    /// A Strix Halo on which everything is in order, with another vendor's GPU beside it.
+    fn healthy() -> Self {
+        let tree = Self(tempfile::tempdir().unwrap());
+        tree.pci(
+            GPU,
+            ["0x1002", "0x1586", "0x038000"],
+            "amdgpu",
+            "drm/renderD128",
+        );
+        tree.pci(
+            NPU,
+            ["0x1022", "0x17f0", "0x118000"],
+            "amdxdna",
+            "accel/accel0",
+        );
+        tree.pci(
+            "sys/bus/pci/devices/0000:01:00.0",
+            ["0x8086", "0x56a0", "0x030000"],
+            "xe",
+            "drm/renderD129",
+        );
+        tree.pci(
+            "sys/bus/pci/devices/0000:c5:00.1",
+            ["0x1002", "0x1640", "0x040300"],
+            "snd_hda_intel",
+            "sound/card0",
+        );
+        for node in ["dev/kfd", "dev/dri/renderD128", "dev/accel/accel0"] {
+            tree.write(node, "");
+        }
+        tree.write("sys/module/amdgpu/version", "6.16.6\n");
+        tree.write("sys/module/amdxdna/refcnt", "0\n");
+        tree.write("proc/sys/kernel/osrelease", "6.18.0\n");
+        tree.limit("unlimited", "unlimited");
+        tree
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    fn remove(&self, name: &str) {
+        fs::remove_file(self.path(name))
+            .or_else(|_| fs::remove_dir_all(self.path(name)))
+            .unwrap();
+    }
+
+    fn pci(&self, folder: &str, identity: [&str; 3], driver: &str, node: &str) {
+        for (name, value) in ["vendor", "device", "class"].into_iter().zip(identity) {
+            self.write(&format!("{folder}/{name}"), &format!("{value}\n"));
+        }
+        self.write(&format!("{folder}/{node}/dev"), "");
+        self.bind(folder, driver);
+    }
+
+    fn bind(&self, folder: &str, driver: &str) {
+        symlink(
+            format!("../../drivers/{driver}"),
+            self.path(folder).join("driver"),
+        )
+        .unwrap();
+    }
+
+    fn limit(&self, soft: &str, hard: &str) {
+        self.write(
+            "proc/self/limits",
+            &format!(
+                "Max open files  1024  4096  files\nMax locked memory  {soft}  {hard}  bytes\n"
+            ),
+        );
+    }
+
+    /// The doctor on this tree, held to file permissions even when run by root.
+    fn doctor(&self, args: &[&str]) -> Command {
+        let mut command = amdf(&["doctor"]);
+        command
+            .args(args)
+            .arg("--root")
+            .arg(self.0.path())
+            .env_remove("ROCM_PATH");
+        let give_up_privilege = || {
+            // Refused for other users, who lack the capability anyway.
+            let _ = remove_capability_from_bounding_set(CapabilitySet::DAC_OVERRIDE);
+            Ok(())
+        };
+        // SAFETY: the closure makes one system call.
+        unsafe { command.pre_exec(give_up_privilege) };
+        command
+    }
+
+    fn examine(&self, settings: &[(&str, &str)]) -> Diagnosis {
+        let outcome = run(self.doctor(&["--json"]).envs(settings.iter().copied()));
+        Diagnosis {
+            code: outcome.code,
+            json: serde_json::from_str(&outcome.stdout).unwrap(),
+        }
+    }
+
+    /// With no library, whatever the machine that runs the test has installed.
+    fn examine_system(&self) -> Diagnosis {
+        self.examine(&[("AMDF_LIBRARY", "/nonexistent/libamdf.so")])
+    }
+}
+
+struct Diagnosis {
+    code: Option<i32>,
+    json: Value,
+}
+
+impl Diagnosis {
+    /// Asserts a finding about `subject` at `level`, whose detail or advice holds `words`.
+    #[track_caller]
+    fn has(&self, level: &str, subject: &str, words: &str) -> &Self {
+        let holds = |text: &Value, part| text.as_str().is_some_and(|text| text.contains(part));
+        let fits = |finding: &Value| {
+            finding["level"] == level
+                && holds(&finding["subject"], subject)
+                && (holds(&finding["detail"], words) || holds(&finding["advice"], words))
+        };
+        assert!(
+            self.json["findings"].as_array().unwrap().iter().any(fits),
+            "{:#}",
+            self.json
+        );
+        self
+    }
+}
+
+/// Whether the search for a library comes up empty here, as some tests need.
+fn no_library_is_installed() -> bool {
+    let outcome = run(amdf(&["selftest", "--filter", "query."]).env("AMDF_PROVIDER", "vendor"));
+    outcome.stderr.contains("no libamdf is installed")
+}
+
+#[test]
+fn a_healthy_machine_has_no_problem() {
+    let tree = Tree::healthy();
+    let diagnosis = tree.examine(&[("AMDF_PROVIDER", "mock")]);
+    diagnosis
+        .has("ok", "libamdf", "the mock, as asked")
+        .has("ok", "XDNA extension", "version 2")
+        .has("ok", "GPU 0000:c5:00.0 (1002:1586)", "bound to amdgpu")
+        .has("ok", "amdgpu", "version 6.16.6")
+        .has("ok", "/dev/kfd", "opens")
+        .has("ok", "/dev/dri/renderD128", "opens")
+        .has("ok", "/dev/accel/accel0", "opens")
+        .has("ok", "locked memory", "unlimited")
+        .has("ok", "", "activates as gfx1151")
+        .has("ok", "", "activates as amd.xdna.strix_halo.17f0_11");
+    assert_eq!(diagnosis.code, Some(0));
+    assert_eq!(diagnosis.json["host"]["kernel"], "6.18.0");
+    assert_eq!(diagnosis.json["provider"]["kind"], "mock");
+
+    let text = run(tree.doctor(&[]).env("AMDF_PROVIDER", "mock"))
+        .succeeds()
+        .stdout;
+    assert!(
+        text.contains("\nDevice nodes\n  ok       /dev/kfd: opens\n"),
+        "{text}"
+    );
+    assert!(text.contains("No problem found"));
+    assert!(!text.contains("renderD129") && !text.contains("c5:00.1") && !text.contains("warning"));
+}
+
+#[test]
+fn the_mock_stands_in_only_when_asked() {
+    if !no_library_is_installed() {
+        return;
+    }
+    let tree = Tree::healthy();
+    let unasked = tree.examine(&[("CI", "true")]);
+    assert_eq!(
+        (unasked.code, &unasked.json["provider"]),
+        (Some(1), &Value::Null)
+    );
+    unasked.has("problem", "libamdf", "install AMD's libamdf");
+    for name in LIBRARY_NAMES {
+        unasked.has("info", name, "not found");
+    }
+    tree.examine(&[("AMDF_PROVIDER", "auto")])
+        .has("warning", "libamdf", "lets the mock stand in");
+
+    tree.write("opt/rocm/lib/libamdf.so", "");
+    tree.examine(&[]).has(
+        "problem",
+        "libamdf",
+        "opt/rocm/lib/libamdf.so is: set AMDF_LIBRARY",
+    );
+}
+
+#[test]
+fn each_way_a_library_fails_is_explained() {
+    let tree = Tree::healthy();
+    tree.examine_system()
+        .has(
+            "info",
+            "/nonexistent/libamdf.so",
+            "not found (from AMDF_LIBRARY)",
+        )
+        .has("problem", "libamdf", "correct AMDF_LIBRARY");
+    tree.examine(&[("AMDF_PROVIDER", "fake")])
+        .has("problem", "libamdf", "vendor, mock or auto");
+
+    tree.write("junk.so", "not a library");
+    tree.examine(&[("AMDF_LIBRARY", tree.path("junk.so").to_str().unwrap())])
+        .has("info", "junk.so", "cannot be loaded")
+        .has("problem", "libamdf", "reinstall");
+    tree.examine(&[("AMDF_LIBRARY", "libm.so.6")])
+        .has("info", "libm.so.6", "is not libamdf");
+
+    amdf::mock::export(tree.path("mock")).unwrap();
+    let library = tree.path("mock/lib/libamdf.so");
+    let with_options = |options| {
+        tree.examine(&[
+            ("AMDF_LIBRARY", library.to_str().unwrap()),
+            ("AMDF_MOCK_OPTIONS", options),
+        ])
+    };
+    let other_abi = with_options("abi=5");
+    other_abi
+        .has("ok", "libamdf.so", "loads")
+        .has("problem", "libamdf", "ABI 5");
+    assert_eq!(other_abi.code, Some(1));
+    with_options("gpu_extension=1,observation_extension=0")
+        .has("warning", "GPU extension", "GPU clocks need version 2")
+        .has("warning", "observation extension", "missing");
+}
+
+#[test]
+fn driver_trouble_is_told_apart() {
+    let tree = Tree::healthy();
+    tree.remove(&format!("{NPU}/accel"));
+    tree.examine_system()
+        .has("problem", "NPU 0000:c6:00.1", "made no node");
+    tree.remove(&format!("{NPU}/driver"));
+    tree.examine_system()
+        .has("problem", "NPU", "dmesg | grep amdxdna");
+    tree.remove("sys/module/amdxdna");
+    tree.examine_system()
+        .has("problem", "NPU", "modprobe amdxdna")
+        .has("info", "amdxdna", "not loaded");
+    tree.remove(&format!("{GPU}/driver"));
+    tree.bind(GPU, "vfio-pci");
+    tree.examine_system()
+        .has("problem", "GPU", "bound to vfio-pci");
+
+    tree.remove(GPU);
+    tree.remove(NPU);
+    tree.examine_system()
+        .has("problem", "PCI bus", "no AMD GPU or NPU");
+    let on_the_mock = tree.examine(&[("AMDF_PROVIDER", "mock")]);
+    assert_eq!(
+        on_the_mock
+            .has("warning", "PCI bus", "no AMD GPU or NPU")
+            .code,
+        Some(0)
+    );
+    tree.remove("sys");
+    tree.examine_system()
+        .has("warning", "PCI bus", "cannot be listed")
+        .has("ok", "/dev/accel/accel0", "opens");
+}
+
+#[test]
+fn nodes_that_are_missing_or_closed_get_a_remedy() {
+    let tree = Tree::healthy();
+    tree.remove("dev/kfd");
+    let node = tree.path("dev/dri/renderD128");
+    let set_mode = |mode| fs::set_permissions(&node, Permissions::from_mode(mode)).unwrap();
+    set_mode(0o000);
+    tree.examine_system()
+        .has("problem", "/dev/kfd", "--device /dev/kfd")
+        .has("problem", "renderD128", "udev rule");
+
+    // The owner's bits decide for the owner, so this stays closed to the test's own user.
+    set_mode(0o060);
+    let group = node.metadata().unwrap().gid();
+    tree.examine_system()
+        .has("problem", "renderD128", &format!("--group-add {group}"));
+    tree.write(
+        "etc/group",
+        &format!("video:x:{}:\nrender:x:{group}:\n", group + 1),
+    );
+    tree.examine_system()
+        .has("problem", "renderD128", "usermod -aG render");
+    tree.write("proc/self/status", &format!("Groups:\t{group}\n"));
+    tree.examine_system()
+        .has("problem", "renderD128", "device rules");
+}
+
+#[test]
+fn a_small_locked_memory_limit_matters_only_to_an_unprivileged_npu_user() {
+    let tree = Tree::healthy();
+    tree.limit("8388608", "unlimited");
+    tree.examine_system()
+        .has("problem", "locked memory", "ulimit -l unlimited");
+    tree.limit("1073741824", "1073741824");
+    tree.examine_system()
+        .has("ok", "locked memory", "1048576 KiB");
+    tree.limit("8388608", "8388608");
+    tree.examine_system()
+        .has("problem", "locked memory", "limits.conf");
+    tree.write("proc/self/status", "CapEff:\t0000000000004000\n");
+    tree.examine_system()
+        .has("ok", "locked memory", "CAP_IPC_LOCK");
+    tree.remove("proc/self/status");
+    tree.remove(NPU);
+    tree.examine_system()
+        .has("ok", "locked memory", "only an NPU");
+    tree.remove("proc");
+    tree.examine_system()
+        .has("warning", "locked memory", "cannot be read");
+}
+
+#[test]
+fn one_device_that_does_not_activate_does_not_hide_the_other() {
+    let tree = Tree::healthy();
+    let with = |name, value| tree.examine(&[("AMDF_PROVIDER", "mock"), (name, value)]);
+    let denied = with("AMDF_MOCK_FAULTS", "gpu.device_create=errno:13");
+    denied
+        .has("problem", "", "EACCES")
+        .has("problem", "", "/dev/kfd")
+        .has("ok", "", "activates as amd.xdna");
+    assert_eq!(denied.code, Some(1));
+    with("AMDF_MOCK_FAULTS", "gpu.device_create=unsupported").has(
+        "problem",
+        "",
+        "KFD interface 1.18",
+    );
+    with("AMDF_MOCK_OPTIONS", "locked_memory=8M").has("problem", "XDNA", "ulimit -l");
+    with("AMDF_MOCK_MACHINE", "none").has("problem", "discovery", "lists no device");
+}
+
+#[test]
+fn text_from_the_system_cannot_drive_the_terminal() {
+    let tree = Tree::healthy();
+    tree.write("sys/module/amdgpu/version", "\x1b[2J");
+    let text = run(tree.doctor(&[]).env("AMDF_PROVIDER", "mock"))
+        .succeeds()
+        .stdout;
+    assert!(text.contains(r"version \u{1b}[2J"), "{text}");
+}
+
+#[test]
+fn a_root_that_is_no_folder_is_an_error() {
+    run(&mut amdf(&["doctor", "--root", "/nonexistent"])).fails(1, "is not a folder");
+}
