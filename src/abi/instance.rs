@@ -7,8 +7,8 @@ use std::time::Duration;
 use amdf_sys as sys;
 
 use super::call::{enumerate, non_null, tagged, text};
-use super::owned::{Object, destroy, lock};
-use super::{Api, Summary};
+use super::owned::{Object, destroy, leak, lock};
+use super::{Api, HostAllocator, Summary, version};
 use crate::error::{Error, Result};
 use crate::info::{EndpointFlags, EngineKind, Id, Lifetime, Provider};
 
@@ -19,6 +19,16 @@ const MAX_REPORTS: usize = 256;
 pub(crate) struct InstanceOptions {
     pub(crate) lifetime: Lifetime,
     pub(crate) drop_timeout: Duration,
+    pub(crate) allocator: Option<Arc<HostAllocator>>,
+}
+
+impl InstanceOptions {
+    /// For an instance that was not destroyed, and so may still call its allocator.
+    fn leak_allocator(&self) {
+        if let Some(allocator) = &self.allocator {
+            leak(Arc::clone(allocator));
+        }
+    }
 }
 
 pub(crate) struct Instance {
@@ -57,22 +67,28 @@ impl Object for sys::amdf_instance_t {
 
 impl Instance {
     pub(crate) fn new(api: Api, provider: Provider, options: InstanceOptions) -> Result<Arc<Self>> {
-        let info = sys::amdf_instance_create_info_t {
+        let mut info = sys::amdf_instance_create_info_t {
             native_lifetime: options.lifetime.raw(),
             ..tagged()
         };
+        if let Some(allocator) = &options.allocator {
+            version::check_host_allocator()?;
+            info.host_allocator = allocator.callbacks();
+        }
         let mut handle = ptr::null_mut();
-        // SAFETY: `info` is complete, and a zeroed allocator selects the provider's own.
+        // SAFETY: `info` is complete, and `options` keeps the allocator until `release` succeeds.
         unsafe { call!(api, core.instance_create(&raw const info, &raw mut handle)) }?;
+        let handle = non_null(operation!(core.instance_create), handle)
+            .inspect_err(|_| options.leak_allocator())?;
         let instance = Arc::new(Self {
-            handle: Some(non_null(operation!(core.instance_create), handle)?),
+            handle: Some(handle),
             api,
             provider,
             options,
             serial: Mutex::default(),
             reports: Mutex::default(),
         });
-        super::version::check_memory_shape(&instance)?;
+        version::check_memory_shape(&instance)?;
         Ok(instance)
     }
 
@@ -138,7 +154,12 @@ impl Instance {
         };
         // SAFETY: every child holds this instance, so none is left, and `take` makes this the
         // handle's last use.
-        unsafe { destroy(&self.api, handle.as_ptr()) }.map_err(|(error, _)| error)
+        unsafe { destroy(&self.api, handle.as_ptr()) }.map_err(|(error, remains)| {
+            if remains {
+                self.options.leak_allocator();
+            }
+            error
+        })
     }
 }
 

@@ -70,11 +70,7 @@ impl HostView {
         memory: *mut sys::amdf_memory_t,
         request: &MemoryRequest<'_>,
     ) -> Result<Self> {
-        let info = sys::amdf_memory_map_info_t {
-            byte_length: request.bytes,
-            flags: sys::AMDF_MEMORY_MAP_FLAG_READ | sys::AMDF_MEMORY_MAP_FLAG_WRITE,
-            ..tagged()
-        };
+        let info = whole(request.bytes);
         // SAFETY: the caller's.
         unsafe {
             let handle = create!(instance, core.memory_map(memory, &raw const info))?;
@@ -171,6 +167,15 @@ impl HostView {
     pub(super) fn close(mut self) -> Result<()> {
         // SAFETY: those who follow `pointer` borrow the view, so none is left.
         unsafe { self.owned.close() }
+    }
+}
+
+/// The request to read and write the first `bytes`.
+pub(super) fn whole(bytes: u64) -> sys::amdf_memory_map_info_t {
+    sys::amdf_memory_map_info_t {
+        byte_length: bytes,
+        flags: sys::AMDF_MEMORY_MAP_FLAG_READ | sys::AMDF_MEMORY_MAP_FLAG_WRITE,
+        ..tagged()
     }
 }
 

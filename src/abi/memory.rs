@@ -1,25 +1,40 @@
-//! Allocations, with their device accesses and host view.
+//! Allocations and reserved addresses, with their device accesses and host view.
 
-use std::ptr::NonNull;
-use std::sync::Arc;
+use std::any::Any;
+use std::ptr::{self, NonNull};
+use std::sync::{Arc, Mutex};
 
 use amdf_sys as sys;
 
 use super::call::tagged;
-use super::owned::{Object, Owned};
-use super::scope::address_domain;
-use super::{AccessRequest, Api, Device, HostView, Instance, Keep, Scope, version};
-use crate::error::{Error, Result};
+use super::memory_facts::{address, describe, establish};
+use super::owned::{Object, Owned, leak, lock};
+use super::version::{self, Unmade};
+use super::{AccessRequest, Api, Device, HostView, Instance, Keep, Pages, Scope};
+use crate::error::{Error, ErrorKind, Result, Status};
 use crate::info::*;
 
 /// The scope's owner and the devices, all of which must outlive the memory.
-type Parents = (Option<Keep>, Box<[Access]>);
+pub(super) type Parents = (Option<Keep>, Vec<Arc<Device>>);
 
+/// The owner of bytes that devices reach through some [`Memory`]: registered pages, or the backing
+/// of a reservation.
+pub(crate) type Held = Box<dyn Any + Send>;
+
+/// Bytes with an address on each of some devices, and perhaps on the host.
 pub(crate) struct Memory {
     /// Present exactly if `HOST_VISIBLE` was asked for.
     pub(crate) view: Option<HostView>,
     pub(crate) info: MemoryInfo,
-    owned: Owned<sys::amdf_memory_t, Parents>,
+    pub(super) accesses: Vec<Access>,
+    pub(super) handle: Handle,
+    /// Dropped after a successful release, and leaked after any other.
+    held: Mutex<Option<Held>>,
+}
+
+pub(super) enum Handle {
+    Allocation(Owned<sys::amdf_memory_t, Parents>),
+    Reservation(Owned<sys::amdf_memory_reservation_t, Parents>),
 }
 
 /// One device's established access.
@@ -42,6 +57,8 @@ pub(crate) struct MemoryRequest<'a> {
     /// 0 leaves it to the provider.
     pub(crate) alignment: u64,
     pub(crate) numa_node: Option<u32>,
+    /// The alignment that pages need, if the profile registers them.
+    pub(crate) page_alignment: Option<u64>,
 }
 
 impl Object for sys::amdf_memory_t {
@@ -58,9 +75,49 @@ impl Object for sys::amdf_memory_t {
 }
 
 impl Memory {
-    /// Allocates memory whose contents are unspecified.
+    /// Allocates memory whose contents are unspecified, from pages of its own if the profile only
+    /// registers.
     pub(crate) fn allocate(scope: &Scope, request: MemoryRequest<'_>) -> Result<Self> {
-        let accesses = scope.accesses(request.accesses)?;
+        let Some(alignment) = request.page_alignment else {
+            // SAFETY: no pages are named.
+            return unsafe { Self::create(scope, request, None) }.map_err(|(error, _)| error);
+        };
+        let pages = Pages::zeroed(request.bytes, alignment)?;
+        // SAFETY: the pages are new, cover the request and share no cache line.
+        unsafe { Self::register(scope, request, pages.pointer(), Box::new(pages)) }
+            .map_err(|(error, _)| error)
+    }
+
+    /// Lends devices the pages at `start`. An error gives `owner` back unless they may still be
+    /// pinned.
+    ///
+    /// # Safety
+    ///
+    /// While `owner` lives, the requested bytes are ordinary writable memory, and nothing else
+    /// touches their cache lines.
+    pub(crate) unsafe fn register(
+        scope: &Scope,
+        request: MemoryRequest<'_>,
+        start: NonNull<u8>,
+        owner: Held,
+    ) -> Result<Self, (Error, Option<Held>)> {
+        // SAFETY: the caller's.
+        unsafe { Self::create(scope, request, Some((start, owner))) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`register`](Self::register), if there are `pages`.
+    unsafe fn create(
+        scope: &Scope,
+        request: MemoryRequest<'_>,
+        pages: Option<(NonNull<u8>, Held)>,
+    ) -> Result<Self, (Error, Option<Held>)> {
+        let (start, owner) = pages.unzip();
+        let accesses = match scope.accesses(request.accesses) {
+            Ok(accesses) => accesses,
+            Err(error) => return Err((error, owner)),
+        };
         let mut info = sys::amdf_memory_create_info_t {
             memory_profile_ordinal: request.profile,
             access_count: accesses.count(),
@@ -74,11 +131,24 @@ impl Memory {
             let kind = sys::AMDF_MEMORY_PLACEMENT_KIND_HOST_NUMA;
             info.placement = sys::amdf_memory_placement_t { kind, node };
         }
-        // SAFETY: `info` names live devices of this instance and no host pages.
-        unsafe { Self::adopt(version::memory_create(scope, &info)?, scope, request) }
+        if let Some(start) = start {
+            info.registered_host_pointer = start.as_ptr().cast();
+            info.registered_host_cacheability = sys::AMDF_HOST_CACHEABILITY_WRITE_BACK;
+        }
+        // SAFETY: `info` names live devices of this instance, and pages that the caller vouches for.
+        match (unsafe { version::memory_create(scope, &info) }, owner) {
+            // SAFETY: the handle is new.
+            (Ok(handle), owner) => unsafe { Self::adopt(handle, scope, request, owner) },
+            (Err(Unmade { error, undone }), Some(owner)) if !undone => {
+                leak(owner);
+                Err((error.context(LEAKED), None))
+            }
+            (Err(Unmade { error, .. }), owner) => Err((error, owner)),
+        }
     }
 
-    /// Takes over a new handle, checks that it is what `request` asked for, and maps it.
+    /// Takes over a new handle, checks that it is what `request` asked for, and maps it. An error
+    /// gives `held` back if the handle could be released.
     ///
     /// # Safety
     ///
@@ -87,92 +157,169 @@ impl Memory {
         handle: NonNull<sys::amdf_memory_t>,
         scope: &Scope,
         request: MemoryRequest<'_>,
-    ) -> Result<Self> {
-        let accesses = (0..)
-            .zip(request.accesses)
-            .map(|(ordinal, request)| Access {
-                device: Arc::clone(&request.device),
-                ordinal,
-                address: 0,
-                info: AccessInfo::NONE,
-            });
-        let parents = (scope.owner.clone(), accesses.collect());
+        held: Option<Held>,
+    ) -> Result<Self, (Error, Option<Held>)> {
+        let devices = request.accesses.iter().map(|access| &access.device);
+        let parents = (scope.owner.clone(), devices.cloned().collect());
         // SAFETY: the caller's; memory borrows its scope and its devices.
-        let mut owned: Owned<_, Parents> = unsafe { Owned::new(handle, &scope.instance, parents) };
-        let info = describe(&owned, &request)?;
-        for (index, wanted) in request.accesses.iter().enumerate() {
-            let established = establish(&owned, index as u32, wanted, request.bytes)?;
-            let access = &mut owned.parents.1[index];
-            (access.info, access.address) = established;
+        let owned = unsafe { Owned::new(handle, &scope.instance, parents) };
+        let mut memory = Self::new(Handle::Allocation(owned), held);
+        match memory.inspect(&request) {
+            Ok(()) => Ok(memory),
+            Err(error) => {
+                let held = memory.into_held().unwrap_or_else(|unreleased| {
+                    scope.instance.report(Err(unreleased));
+                    None
+                });
+                Err((error, held))
+            }
         }
-        let view = match request.flags.contains(MemoryFlags::HOST_VISIBLE) {
-            // SAFETY: `view` is declared, and so destroyed, ahead of `owned`.
-            true => Some(unsafe { HostView::of_memory(&scope.instance, owned.raw(), &request) }?),
-            false => None,
-        };
-        Ok(Self { view, info, owned })
     }
 
+    /// The owner of `handle`, of which nothing is known yet.
+    pub(super) fn new(handle: Handle, held: Option<Held>) -> Self {
+        Self {
+            view: None,
+            info: MemoryInfo::NONE,
+            accesses: Vec::new(),
+            handle,
+            held: Mutex::new(held),
+        }
+    }
+
+    fn inspect(&mut self, request: &MemoryRequest<'_>) -> Result<()> {
+        self.info = describe(self, request)?;
+        for (ordinal, wanted) in (0..).zip(request.accesses) {
+            let access = establish(self, ordinal, wanted)?;
+            self.accesses.push(access);
+        }
+        if request.flags.contains(MemoryFlags::HOST_VISIBLE) {
+            // SAFETY: `release` destroys the view ahead of the memory.
+            self.view = Some(unsafe { HostView::of_memory(self.instance(), self.raw(), request) }?);
+        }
+        Ok(())
+    }
+
+    /// The allocation's handle, or null for reserved addresses.
     #[inline]
     pub(crate) fn raw(&self) -> *mut sys::amdf_memory_t {
-        self.owned.raw()
+        match &self.handle {
+            Handle::Allocation(owned) => owned.raw(),
+            Handle::Reservation(_) => ptr::null_mut(),
+        }
     }
 
     pub(crate) fn instance(&self) -> &Arc<Instance> {
-        &self.owned.instance
+        match &self.handle {
+            Handle::Allocation(owned) => &owned.instance,
+            Handle::Reservation(owned) => &owned.instance,
+        }
     }
 
     #[inline]
     pub(crate) fn accesses(&self) -> &[Access] {
-        &self.owned.parents.1
+        &self.accesses
     }
 
     #[inline]
     pub(crate) fn access(&self, device: &Device) -> Result<&Access> {
         self.accesses()
             .iter()
-            .find(|access| std::ptr::eq(&*access.device, device))
+            .find(|access| ptr::eq(&*access.device, device))
             .ok_or_else(|| not_for(device))
     }
 
     pub(crate) fn address(&self, access: &Access, kind: AddressKind) -> Result<u64> {
-        address(&self.owned, access.ordinal, kind, self.info.bytes)
+        address(self, access.ordinal, kind)
+    }
+
+    /// Keeps `owner` until the memory has been released. There is room for one.
+    pub(crate) fn hold(&self, owner: Held) {
+        let earlier = lock(&self.held).replace(owner);
+        debug_assert!(earlier.is_none());
+    }
+
+    pub(crate) fn holds<T: Any>(&self) -> bool {
+        let held = lock(&self.held);
+        held.as_deref().is_some_and(|owner| owner.is::<T>())
     }
 
     /// Releases memory that no device uses any more.
-    pub(crate) fn close(mut self) -> Result<()> {
+    pub(crate) fn close(self) -> Result<()> {
+        self.into_held().map(drop)
+    }
+
+    /// As [`close`](Self::close), and hands back what it held.
+    pub(crate) fn into_held(mut self) -> Result<Option<Held>> {
         self.release()
     }
 
-    fn release(&mut self) -> Result<()> {
-        let unmapped = match self.view.take().map(HostView::close) {
-            // With no entry to end the view by, the memory has to stay under it.
-            Some(Err(error)) if error.status().is_none() => {
-                self.owned.abandon();
-                Err(error)
+    fn release(&mut self) -> Result<Option<Held>> {
+        let unmapped = self.view.take().map_or(Ok(()), HostView::close);
+        // With no entry to end the view by, the memory has to stay under it.
+        let mapped = unmapped
+            .as_ref()
+            .is_err_and(|error| error.status().is_none());
+        // SAFETY: unless it is `mapped` the view is gone, and unretired work would hold this owner.
+        let released = unsafe {
+            match &mut self.handle {
+                Handle::Allocation(owned) => release(owned, mapped),
+                Handle::Reservation(owned) => release(owned, mapped),
             }
-            outcome => outcome.unwrap_or(Ok(())),
         };
-        // SAFETY: the view is gone, and unretired work would still hold this owner.
-        unsafe { self.owned.close() }.and(unmapped)
+        match (released.and(unmapped), lock(&self.held).take()) {
+            (Err(error), Some(owner)) => {
+                leak(owner);
+                Err(error.context(LEAKED))
+            }
+            (outcome, held) => outcome.map(|()| held),
+        }
+    }
+}
+
+const LEAKED: &str = "the pages were leaked, because a device may still reach them";
+
+/// # Safety
+///
+/// As for [`Owned::close`], unless the object is to `stay`.
+unsafe fn release<T: Object>(owned: &mut Owned<T, Parents>, stay: bool) -> Result<()> {
+    if stay {
+        owned.abandon();
+    }
+    // SAFETY: the caller's; an abandoned object is not destroyed.
+    unsafe { owned.close() }
+}
+
+/// Whether `error` comes from the checks that a provider makes before it calls its driver, or from
+/// there being no such entry.
+pub(crate) fn changed_nothing(error: &Error) -> bool {
+    match error.status() {
+        Some(status) => matches!(
+            status,
+            Status::INVALID_ARGUMENT | Status::OUT_OF_RANGE | Status::UNSUPPORTED
+        ),
+        None => error.kind() != ErrorKind::ProviderMisbehaved,
     }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        let outcome = self.release();
+        let outcome = self.release().map(drop);
         self.instance().report(outcome);
     }
 }
 
-impl AccessInfo {
+impl MemoryInfo {
     const NONE: Self = Self {
-        permissions: Permissions::empty(),
+        profile_ordinal: None,
+        class: MemoryClass::UNKNOWN,
         flags: MemoryFlags::empty(),
-        atomics_32: AtomicOperations::empty(),
-        atomics_64: AtomicOperations::empty(),
-        address_kinds: AddressKinds(0),
-        address_domain: None,
+        source_offset: 0,
+        bytes: 0,
+        alignment: 1,
+        native_bytes: 0,
+        physical_id: None,
+        numa_node: None,
     };
 }
 
@@ -181,96 +328,4 @@ fn not_for(device: &Device) -> Error {
     let name = &device.endpoint().summary.name;
     Error::invalid(format!("the buffer was not made for the device {name:?}"))
         .with_hint("name every device when building a buffer; each Endpoint::open is a new device")
-}
-
-fn describe(
-    memory: &Owned<sys::amdf_memory_t, Parents>,
-    request: &MemoryRequest<'_>,
-) -> Result<MemoryInfo> {
-    let (api, handle) = (memory.api(), memory.raw());
-    // SAFETY: a thread-safe query of cached facts.
-    let raw = unsafe { query!(api, core.memory_query_info(handle) -> amdf_memory_info_t) }?;
-    let flags = MemoryFlags::from_bits_retain(raw.flags);
-    let (bytes, devices) = (raw.byte_length, raw.access_count as usize);
-    if bytes != request.bytes || devices != request.accesses.len() || !flags.contains(request.flags)
-    {
-        let answer = format_args!(
-            "it describes {bytes} bytes for {devices} devices with flags {flags}, but {} bytes for \
-             {} with flags {} were made",
-            request.bytes,
-            request.accesses.len(),
-            request.flags,
-        );
-        return Err(Error::misbehaved(
-            operation!(core.memory_query_info),
-            answer,
-        ));
-    }
-    let ordinal = raw.memory_profile_ordinal;
-    let on_node = raw.placement.kind == sys::AMDF_MEMORY_PLACEMENT_KIND_HOST_NUMA;
-    Ok(MemoryInfo {
-        profile_ordinal: (ordinal != sys::AMDF_MEMORY_PROFILE_ORDINAL_UNKNOWN).then_some(ordinal),
-        class: MemoryClass::from_raw(raw.memory_class),
-        flags,
-        source_offset: raw.source_byte_offset,
-        bytes,
-        alignment: raw.alignment,
-        native_bytes: raw.native_allocation_byte_length,
-        physical_id: Id::nonzero(raw.physical_backing_id.words),
-        numa_node: on_node.then_some(raw.placement.node),
-    })
-}
-
-fn establish(
-    memory: &Owned<sys::amdf_memory_t, Parents>,
-    ordinal: u32,
-    wanted: &AccessRequest,
-    bytes: u64,
-) -> Result<(AccessInfo, u64)> {
-    let (api, handle) = (memory.api(), memory.raw());
-    // SAFETY: a thread-safe query of cached facts.
-    let raw = unsafe {
-        query!(api, core.memory_query_access_info(handle, ordinal) -> amdf_memory_access_info_t)
-    }?;
-    let info = AccessInfo {
-        permissions: Permissions::from_bits_retain(raw.access),
-        flags: MemoryFlags::from_bits_retain(raw.flags),
-        atomics_32: AtomicOperations::from_bits_retain(raw.atomic_operations_32),
-        atomics_64: AtomicOperations::from_bits_retain(raw.atomic_operations_64),
-        address_kinds: AddressKinds(raw.address_kinds),
-        address_domain: address_domain(raw.address_domain_ordinal),
-    };
-    // The contract does not list MAPPING_SOURCE among the flags that an access reports.
-    let reported = wanted.flags - MemoryFlags::MAPPING_SOURCE;
-    if !info.permissions.contains(wanted.permissions) || !info.flags.contains(reported) {
-        let answer = format_args!("access {ordinal} has less than was asked for: {info:?}");
-        return Err(Error::misbehaved(
-            operation!(core.memory_query_access_info),
-            answer,
-        ));
-    }
-    Ok((info, address(memory, ordinal, wanted.address_kind, bytes)?))
-}
-
-fn address(
-    memory: &Owned<sys::amdf_memory_t, Parents>,
-    ordinal: u32,
-    kind: AddressKind,
-    bytes: u64,
-) -> Result<u64> {
-    let (api, handle, mut address) = (memory.api(), memory.raw(), 0);
-    // SAFETY: a thread-safe query that only writes `address`.
-    unsafe {
-        call!(
-            api,
-            core.memory_query_address(handle, ordinal, kind.raw(), &raw mut address)
-        )
-    }?;
-    match address.checked_add(bytes) {
-        Some(_) => Ok(address),
-        None => Err(Error::misbehaved(
-            operation!(core.memory_query_address),
-            format_args!("{bytes} bytes at {address:#x} wrap around"),
-        )),
-    }
 }

@@ -10,25 +10,36 @@
 #[macro_use]
 mod call;
 
+mod allocator;
 mod api;
 mod device;
 mod endpoint;
+mod external;
 mod instance;
 mod kernel_queue;
 mod mapping;
 mod memory;
+mod memory_facts;
 mod owned;
+mod pages;
+mod reservation;
 mod scope;
 mod version;
+mod visibility;
 mod xdna;
 
+pub(crate) use allocator::HostAllocator;
 pub(crate) use api::Api;
 pub(crate) use device::{Device, DeviceFacts};
 pub(crate) use endpoint::{Endpoint, Summary};
+pub(crate) use external::OwnedTransport;
 pub(crate) use instance::{Instance, InstanceOptions};
 pub(crate) use kernel_queue::{Health, KernelQueue, Observation};
 pub(crate) use mapping::{CacheOperation, HostView};
-pub(crate) use memory::{Memory, MemoryRequest};
+pub(crate) use memory::{Held, Memory, MemoryRequest, changed_nothing};
 pub(crate) use owned::{Keep, leak, lock};
+pub(crate) use pages::Pages;
+pub(crate) use reservation::{Consumer, Reservation, Update, reservation_capabilities};
 pub(crate) use scope::{AccessRequest, Scope};
+pub(crate) use visibility::{Party, PlacedParty};
 pub(crate) use xdna::{Context, ContextOptions, ResultControl, XdnaCommand};

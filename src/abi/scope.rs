@@ -118,25 +118,14 @@ impl Scope {
 
     /// The access list of a native call. It is valid while `requests` is borrowed.
     pub(super) fn accesses(&self, requests: &[AccessRequest]) -> Result<Accesses> {
+        check_devices(
+            &self.instance,
+            requests.iter().map(|request| &request.device),
+        )?;
         let mut accesses = Vec::with_capacity(requests.len());
-        for (index, request) in requests.iter().enumerate() {
-            let device = &request.device;
-            let named = || format!("device {index} ({:?})", device.endpoint().summary.name);
-            // Another fabric may be another library, which could not even tell.
-            if !Arc::ptr_eq(device.instance(), &self.instance) {
-                return Err(Error::invalid(format!(
-                    "{} belongs to another fabric",
-                    named()
-                )));
-            }
-            if requests[..index]
-                .iter()
-                .any(|earlier| Arc::ptr_eq(&earlier.device, device))
-            {
-                return Err(Error::invalid(format!("{} is named twice", named())));
-            }
+        for request in requests {
             accesses.push(sys::amdf_memory_device_access_t {
-                device: device.raw(),
+                device: request.device.raw(),
                 requirements: sys::amdf_memory_access_requirements_t {
                     access: request.permissions.bits(),
                     flags: request.flags.bits(),
@@ -146,6 +135,28 @@ impl Scope {
             });
         }
         Ok(Accesses(accesses))
+    }
+
+    /// The address space in which `device` finds system memory.
+    pub(super) fn ordinary_domain(device: &Arc<Device>) -> Result<u32> {
+        let request = [AccessRequest {
+            device: Arc::clone(device),
+            permissions: Permissions::READ_WRITE,
+            flags: MemoryFlags::DEVICE_ADDRESS,
+            address_kind: match device.is_gpu() {
+                true => AddressKind::GPU,
+                false => AddressKind::XDNA_DMA,
+            },
+        }];
+        for scope in Self::of_instance(device.instance())? {
+            for ordinal in 0..scope.profile_count {
+                let profile = scope.profile(ordinal, &request)?;
+                if let Some(domain) = profile.and_then(|found| found.accesses[0].address_domain) {
+                    return Ok(domain);
+                }
+            }
+        }
+        Ok(0)
     }
 
     /// The profile `ordinal` as it is for these devices, or `None` if it cannot serve them.
@@ -184,6 +195,27 @@ impl Scope {
         }
         profile(ordinal, &raw, &capabilities).map(Some)
     }
+}
+
+/// Refuses a device that is repeated or not of `instance`.
+pub(super) fn check_devices<'a>(
+    instance: &Arc<Instance>,
+    devices: impl Iterator<Item = &'a Arc<Device>> + Clone,
+) -> Result<()> {
+    for (index, device) in devices.clone().enumerate() {
+        let mut earlier = devices.clone().take(index);
+        // Another fabric may be another library, which could not even tell.
+        let fault = if !Arc::ptr_eq(device.instance(), instance) {
+            "belongs to another fabric"
+        } else if earlier.any(|other| Arc::ptr_eq(other, device)) {
+            "is named twice"
+        } else {
+            continue;
+        };
+        let name = &device.endpoint().summary.name;
+        return Err(Error::invalid(format!("device {index} ({name:?}) {fault}")));
+    }
+    Ok(())
 }
 
 pub(super) struct Accesses(Vec<sys::amdf_memory_device_access_t>);

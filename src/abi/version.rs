@@ -9,7 +9,7 @@ use std::sync::Arc;
 use amdf_sys as sys;
 
 use super::call::non_null;
-use super::{Api, Instance, Scope};
+use super::{Api, Instance, Scope, changed_nothing};
 use crate::error::{Error, ErrorKind, Result, Status};
 
 pub(super) const SUPPORTED: RangeInclusive<u32> = 10..=14;
@@ -20,6 +20,16 @@ pub(super) fn is_available(_profile: &sys::amdf_memory_profile_t) -> bool {
     return _profile.availability == sys::AMDF_STATUS_OK;
     #[cfg(not(amdf_abi_11))]
     return true;
+}
+
+/// One line of ABI 11 libraries has no allocator field, and nothing tells it from the other.
+pub(super) fn check_host_allocator() -> Result<()> {
+    match cfg!(amdf_abi_11) && !cfg!(amdf_abi_12) {
+        true => Err(Error::unsupported(
+            "a library of ABI 11 may ignore a host allocator, so none is accepted",
+        )),
+        false => Ok(()),
+    }
 }
 
 /// Calls an entry that from ABI 12 also reports how its clean-up went, and gives both outcomes.
@@ -38,26 +48,70 @@ macro_rules! call_releasing {
     }};
 }
 
+/// A failure to create or import memory.
+pub(super) struct Unmade {
+    pub(super) error: Error,
+    /// Whether the provider is known to have let go of the pages that it was given.
+    pub(super) undone: bool,
+}
+
+fn made(
+    operation: &'static str,
+    instance: &Instance,
+    (outcome, rollback): (Result<()>, Status),
+    handle: *mut sys::amdf_memory_t,
+) -> Result<NonNull<sys::amdf_memory_t>, Unmade> {
+    let rolled_back = rollback.check(operation);
+    instance.report(rolled_back.map_err(|error| error.context("undoing a failed allocation")));
+    let undone = outcome
+        .as_ref()
+        .is_err_and(|error| match cfg!(amdf_abi_12) {
+            true => rollback == Status::OK,
+            // Any native error may be that of the rollback.
+            false => changed_nothing(error),
+        });
+    outcome
+        .and_then(|()| non_null(operation, handle))
+        .map_err(|error| Unmade { error, undone })
+}
+
 /// # Safety
 ///
 /// `info` is valid for `memory_create`.
 pub(super) unsafe fn memory_create(
     scope: &Scope,
     info: &sys::amdf_memory_create_info_t,
-) -> Result<NonNull<sys::amdf_memory_t>> {
-    const OPERATION: &str = operation!(core.memory_create);
+) -> Result<NonNull<sys::amdf_memory_t>, Unmade> {
     let (instance, mut handle) = (&scope.instance, ptr::null_mut());
     let _serial = instance.serialize();
     // SAFETY: the caller's.
-    let (created, rollback) = unsafe {
+    let outcomes = unsafe {
         call_releasing!(
             instance.api,
             core.memory_create(scope.raw(), info, &raw mut handle)
         )
     };
-    let rolled_back = rollback.check(OPERATION);
-    instance.report(rolled_back.map_err(|error| error.context("undoing a failed allocation")));
-    created.and_then(|()| non_null(OPERATION, handle))
+    made(operation!(core.memory_create), instance, outcomes, handle)
+}
+
+/// # Safety
+///
+/// `info` and `value` are valid for `memory_import`.
+pub(super) unsafe fn memory_import(
+    scope: &Scope,
+    info: &sys::amdf_memory_import_info_t,
+    value: &mut sys::amdf_external_memory_t,
+) -> Result<NonNull<sys::amdf_memory_t>> {
+    let (instance, mut handle) = (&scope.instance, ptr::null_mut());
+    let _serial = instance.serialize();
+    // SAFETY: the caller's.
+    let outcomes = unsafe {
+        call_releasing!(
+            instance.api,
+            core.memory_import(scope.raw(), info, value, &raw mut handle)
+        )
+    };
+    made(operation!(core.memory_import), instance, outcomes, handle).map_err(|unmade| unmade.error)
 }
 
 /// # Safety

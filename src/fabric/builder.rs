@@ -1,11 +1,13 @@
 //! Options for a fabric of one's own.
 
+use std::alloc::GlobalAlloc;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Fabric;
 use super::choice::{self, Source};
-use crate::abi::{Api, Instance, InstanceOptions};
+use crate::abi::{Api, HostAllocator, Instance, InstanceOptions};
 use crate::error::Result;
 use crate::info::{Lifetime, Provider, ProviderKind};
 use crate::native::QueryApi;
@@ -38,6 +40,7 @@ impl Default for FabricBuilder {
             options: InstanceOptions {
                 lifetime: Lifetime::PROCESS,
                 drop_timeout: Duration::from_secs(5),
+                allocator: None,
             },
         }
     }
@@ -84,6 +87,21 @@ impl FabricBuilder {
     /// all that the work uses. The default is five seconds.
     pub fn drop_timeout(mut self, timeout: Duration) -> Self {
         self.options.drop_timeout = timeout;
+        self
+    }
+
+    /// Makes the provider take its own bookkeeping from `allocator`. Buffers, driver objects and
+    /// this crate's bookkeeping do not come from it.
+    ///
+    /// The allocator is dropped once the instance has been destroyed, and leaked if that fails. A
+    /// null result fails the call in progress with
+    /// [`ResourceExhausted`](crate::ErrorKind::ResourceExhausted). It must not call into the fabric.
+    ///
+    /// With bindings for ABI 11, where some libraries ignore the allocator, opening is
+    /// [`Unsupported`](crate::ErrorKind::Unsupported).
+    #[doc(alias = "amdf_allocator_t")]
+    pub fn host_allocator(mut self, allocator: impl GlobalAlloc + Send + Sync + 'static) -> Self {
+        self.options.allocator = Some(Arc::new(HostAllocator::new(allocator)));
         self
     }
 

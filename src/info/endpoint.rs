@@ -21,6 +21,10 @@ impl Id {
     pub(crate) fn nonzero(words: [u64; 2]) -> Option<Self> {
         (words != [0; 2]).then_some(Self(words))
     }
+
+    pub(crate) fn words_or_zero(id: Option<Self>) -> [u64; 2] {
+        id.map_or([0; 2], Self::words)
+    }
 }
 
 impl fmt::Display for Id {

@@ -110,6 +110,39 @@ impl<T: Pod> Buffer<T> {
         }
     }
 
+    /// As [`view`](Self::view), but also for exported, imported and write-combined memory. Reading
+    /// the last is very slow.
+    ///
+    /// # Safety
+    ///
+    /// No other process, API or buffer writes the elements while they are borrowed.
+    pub unsafe fn view_unchecked(&self, range: impl RangeBounds<usize>) -> Result<&[T]> {
+        match byte_range::<T>(range, self.storage.len())? {
+            range if range.is_empty() => Ok(&[]),
+            // SAFETY: the caller's.
+            range => unsafe { self.storage.bytes_unchecked(range) }.map(bytemuck::cast_slice),
+        }
+    }
+
+    /// As [`view_mut`](Self::view_mut), but also for exported, imported and write-combined memory.
+    /// Call [`flush`](Self::flush) before telling another process of the changes.
+    ///
+    /// # Safety
+    ///
+    /// No other process, API or buffer reads or writes the elements while they are borrowed.
+    pub unsafe fn view_mut_unchecked(
+        &mut self,
+        range: impl RangeBounds<usize>,
+    ) -> Result<&mut [T]> {
+        match byte_range::<T>(range, self.storage.len())? {
+            range if range.is_empty() => Ok(&mut []),
+            range => {
+                // SAFETY: the caller's.
+                unsafe { self.storage.bytes_mut_unchecked(range) }.map(bytemuck::cast_slice_mut)
+            }
+        }
+    }
+
     /// Copies elements out, starting at `offset`, until `into` is full.
     ///
     /// # Errors

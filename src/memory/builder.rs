@@ -203,8 +203,12 @@ impl BufferBuilder {
 
     /// The profile to allocate from.
     pub(crate) fn plan(&self, element_alignment: usize) -> Result<Plan> {
+        self.plan_by(Route::Allocate, element_alignment)
+    }
+
+    pub(super) fn plan_by(&self, route: Route, element_alignment: usize) -> Result<Plan> {
         let (scope, needs) = self.resolve(element_alignment)?;
-        needs.select(&scope, Route::Allocate, |_| Ok(()))
+        needs.select(&scope, route, |_| Ok(()))
     }
 
     /// The caller sets every byte that has a host view.

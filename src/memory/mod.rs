@@ -6,17 +6,25 @@
 mod binding;
 mod buffer;
 mod builder;
+mod external;
 mod host;
+mod pages;
+mod reservation;
 mod scope;
 mod select;
 mod slice;
 mod storage;
+mod visibility;
 
 pub use binding::Binding;
 pub(crate) use binding::Use;
 pub use buffer::Buffer;
 pub use builder::BufferBuilder;
+pub use external::ExternalMemory;
+pub use pages::HostPages;
+pub use reservation::{Reservation, ReservationBuilder};
 pub use scope::Scope;
 pub(crate) use select::{Needs, Route};
 pub use slice::{Slice, SliceMut};
 pub(crate) use storage::Storage;
+pub use visibility::Site;

@@ -37,6 +37,16 @@ impl Route {
         }
     }
 
+    /// The routes that give what this one asks for, best first. Some sets of devices can share only
+    /// registered pages, which serve as an allocation just as well.
+    fn choices(self) -> &'static [Self] {
+        match self {
+            Self::Allocate => &[Self::Allocate, Self::Register],
+            Self::Register => &[Self::Register],
+            Self::Import => &[Self::Import],
+        }
+    }
+
     fn verb(self) -> &'static str {
         match self {
             Self::Allocate => "allocate",
@@ -51,6 +61,7 @@ pub(crate) struct Plan {
     pub(crate) scope: Scope,
     pub(crate) profile: MemoryProfile,
     pub(crate) limits: MemoryLimits,
+    route: Route,
     accesses: Vec<AccessRequest>,
     flags: MemoryFlags,
     alignment: u64,
@@ -81,7 +92,25 @@ impl Plan {
             bytes,
             alignment: self.alignment,
             numa_node: self.numa_node,
+            page_alignment: (self.route == Route::Register).then(|| {
+                self.alignment
+                    .max(self.limits.host_pointer_alignment)
+                    .max(1)
+            }),
         })
+    }
+
+    /// The request for memory that exists already, and so cannot be rounded up.
+    pub(super) fn exact_request(&self, bytes: usize) -> Result<MemoryRequest<'_>> {
+        let request = self.request(bytes)?;
+        match request.bytes == bytes as u64 {
+            true => Ok(request),
+            false => Err(Error::invalid(format!(
+                "cannot {} {bytes} bytes: the next length that these devices take is {}",
+                self.route.verb(),
+                request.bytes
+            ))),
+        }
     }
 }
 
@@ -143,7 +172,8 @@ impl Needs {
             )));
         }
         let mut first_lack = None;
-        for ordinal in 0..scope.profile_count {
+        let ordinals = |&route| (0..scope.profile_count).map(move |ordinal| (route, ordinal));
+        for (route, ordinal) in route.choices().iter().flat_map(ordinals) {
             let Some((profile, accesses)) = self.query(scope, ordinal)? else {
                 continue;
             };
@@ -158,6 +188,7 @@ impl Needs {
                 scope: scope.clone(),
                 profile,
                 limits,
+                route,
                 accesses,
                 flags: self.flags,
                 alignment: self.alignment,
@@ -204,7 +235,9 @@ impl Needs {
         let served = |needs: &Self| -> Result<bool> {
             for ordinal in 0..scope.profile_count {
                 let found = needs.query(scope, ordinal)?;
-                if found.is_some_and(|(profile, _)| route.limits(&profile).is_some()) {
+                let mut choices = route.choices().iter();
+                if found.is_some_and(|(profile, _)| choices.any(|by| by.limits(&profile).is_some()))
+                {
                     return Ok(true);
                 }
             }

@@ -4,52 +4,23 @@
 //! one. Before a device uses the bytes the host's writes are flushed, and before the host does the
 //! device's writes are invalidated, so at most one of `dirty` and `stale` is ever set.
 
+mod extents;
+mod handover;
+mod span;
+
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+use self::extents::Extents;
+use self::span::Span;
 use super::host::HostBytes;
 use crate::abi::{CacheOperation, Device, HostView, Keep, Memory, lock};
 use crate::error::{Error, Result};
 use crate::fabric::sole_owner;
 use crate::info::{Cacheability, MemoryFlags, Permissions};
 use crate::queue::{Event, Site, Usage};
-
-/// The smallest range that covers all that were added. Adding needs the buffer exclusively.
-#[derive(Default)]
-struct Span {
-    start: AtomicUsize,
-    /// 0 when empty. Clearing releases the cache work that emptied it.
-    end: AtomicUsize,
-}
-
-impl Span {
-    #[inline]
-    fn is_empty(&self) -> bool {
-        self.end.load(Acquire) == 0
-    }
-
-    #[inline]
-    fn get(&self) -> Range<usize> {
-        self.start.load(Relaxed)..self.end.load(Acquire)
-    }
-
-    #[inline]
-    fn add(&self, range: Range<usize>) {
-        let (start, end) = match self.get() {
-            _ if range.is_empty() => return,
-            Range { end: 0, .. } => (range.start, range.end),
-            old => (old.start.min(range.start), old.end.max(range.end)),
-        };
-        self.start.store(start, Relaxed);
-        self.end.store(end, Relaxed);
-    }
-
-    fn clear(&self) {
-        self.end.store(0, Release);
-    }
-}
 
 /// An untyped buffer: a range of an allocation that nothing else in this process touches.
 pub(crate) struct Storage {
@@ -74,6 +45,8 @@ pub(crate) struct Storage {
     cache_work: Mutex<()>,
     usage: Usage,
     offset: usize,
+    /// For reserved addresses, the parts that have backing.
+    backed: Option<Box<Extents>>,
     /// Dropped once no work uses the range: a pool's claim on it, say.
     lease: Option<Keep>,
     /// `None` only while closing.
@@ -108,6 +81,7 @@ impl Storage {
             cache_work: Mutex::new(()),
             usage: Usage::default(),
             offset: range.start,
+            backed: None,
             lease,
             memory: Some(memory),
         }
@@ -179,10 +153,16 @@ impl Storage {
         let Some(view) = self.view().filter(|_| !self.coherent) else {
             return Ok(());
         };
-        let range = self.offset + range.start..self.offset + range.end;
-        // SAFETY: the lines belong to this buffer, which no device writes, and no thread writes it
-        // while it is borrowed here.
-        unsafe { view.cache_control(operation, range) }
+        let control = |range: Range<usize>| {
+            let range = self.offset + range.start..self.offset + range.end;
+            // SAFETY: the lines are backed and belong to this buffer, which no device writes, and no
+            // thread writes it while it is borrowed here.
+            unsafe { view.cache_control(operation, range) }
+        };
+        match &self.backed {
+            None => control(range),
+            Some(backed) => backed.within(range).try_for_each(control),
+        }
     }
 
     #[cold]
@@ -243,7 +223,7 @@ impl Storage {
             Err(error) => error,
             Ok(_) if self.shared => {
                 Error::unsupported("memory that another process can write is not lent as a slice")
-                    .with_hint("copy with read() and write()")
+                    .with_hint("copy with read() and write(), or use view_unchecked()")
             }
             Ok(_) => {
                 Error::unsupported("the CPU does not cache this memory, so reading it is very slow")
@@ -260,6 +240,18 @@ impl Storage {
         };
         self.begin_read()?;
         // SAFETY: no work writes the bytes, and submitting a write needs the buffer exclusively.
+        Ok(unsafe { host.slice(range) })
+    }
+
+    /// Lends `range` of any memory that has a host view.
+    ///
+    /// # Safety
+    ///
+    /// No other process or buffer writes the bytes while they are borrowed.
+    pub(super) unsafe fn bytes_unchecked(&self, range: Range<usize>) -> Result<&[u8]> {
+        let host = self.host()?;
+        self.refetch(range.clone())?;
+        // SAFETY: the caller's, and as in `bytes`.
         Ok(unsafe { host.slice(range) })
     }
 
@@ -281,6 +273,9 @@ impl Storage {
     pub(crate) unsafe fn bytes_mut_unchecked(&mut self, range: Range<usize>) -> Result<&mut [u8]> {
         self.begin_write()?;
         if !self.coherent {
+            if self.shared {
+                self.refetch(range.clone())?;
+            }
             self.dirty.add(range.clone());
         }
         // SAFETY: no work uses the bytes, and submitting any needs a borrow of the buffer.
@@ -300,11 +295,20 @@ impl Storage {
     #[inline(never)]
     fn read_shared(&self, offset: usize, into: &mut [u8]) -> Result<()> {
         let host = self.host()?;
-        self.begin_read()?;
-        let _serial = lock(&self.cache_work);
-        self.cache_control(CacheOperation::Invalidate, offset..offset + into.len())?;
+        self.refetch(offset..offset + into.len())?;
         host.read_volatile(offset, into);
         Ok(())
+    }
+
+    /// Brings in what others may have written to `range` of shared memory.
+    fn refetch(&self, range: Range<usize>) -> Result<()> {
+        self.begin_read()?;
+        if !self.shared {
+            return Ok(());
+        }
+        self.flush_dirty()?;
+        let _serial = lock(&self.cache_work);
+        self.cache_control(CacheOperation::Invalidate, range)
     }
 
     /// Copies in bytes at `offset`, which are in bounds, and publishes them to devices.
@@ -340,9 +344,7 @@ impl Storage {
     ) -> Result<()> {
         self.host()?;
         self.begin_write()?;
-        if self.shared {
-            self.cache_control(CacheOperation::Invalidate, range.clone())?;
-        }
+        self.refetch(range.clone())?;
         store(self.host()?, self.shared);
         // If the flush fails, it is tried again before a device gets the buffer.
         self.cache_control(CacheOperation::Flush, range.clone())
@@ -399,22 +401,34 @@ impl Storage {
         if self.lease.is_some() {
             return Ok(());
         }
-        self.memory
-            .take()
-            .map_or(Ok(()), |memory| sole_owner(memory, "memory")?.close())
+        if self.is_survived() {
+            self.flush_dirty()?;
+        }
+        self.take_memory()?.close()
+    }
+
+    /// The memory, for closing, if nothing else holds it.
+    fn take_memory(&mut self) -> Result<Memory> {
+        self.dirty.clear();
+        let memory = self.memory.take();
+        sole_owner(memory.expect("a storage is closed once"), "memory")
+    }
+
+    /// Whether the bytes go on to another owner, who must not inherit lines that could be written
+    /// back over its data.
+    fn is_survived(&self) -> bool {
+        self.lease.is_some() || self.shared || self.backed.is_some()
     }
 }
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        // The range's next owner must not inherit lines that could be written back over its data.
-        if self.lease.is_some()
+        if self.is_survived()
             && let Err(error) = self.flush_dirty()
         {
-            crate::abi::leak(self.lease.take());
-            self.memory()
-                .instance()
-                .report(Err(error.context("a pooled block was leaked")));
+            crate::abi::leak((self.lease.take(), self.memory.clone()));
+            let error = error.context("memory with unflushed writes was leaked");
+            self.memory().instance().report(Err(error));
         }
         if *self.in_use.get_mut() && !self.usage.is_idle() {
             self.usage

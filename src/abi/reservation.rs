@@ -1,0 +1,352 @@
+//! Reserved addresses, and the calls that put backing behind them.
+
+use std::ops::Range;
+use std::ptr;
+use std::sync::Arc;
+
+use amdf_sys as sys;
+
+use super::call::tagged;
+use super::memory::{Access, Handle};
+use super::owned::{Object, Owned};
+use super::scope::{address_domain, check_devices};
+use super::{Api, Device, HostView, Instance, KernelQueue, Memory, Scope, mapping};
+use crate::error::{Error, Result};
+use crate::info::*;
+
+/// The host, or a device, with the permissions that all its bindings have.
+pub(crate) type Consumer = (Option<Arc<Device>>, Permissions);
+
+/// One consumer's side of a reservation.
+pub(crate) struct Projection {
+    pub(crate) device: Option<Arc<Device>>,
+    pub(crate) info: ReservationAccess,
+}
+
+pub(crate) struct Reservation {
+    /// It owns the handle, so that a buffer's tracking serves reserved addresses too.
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) projections: Vec<Projection>,
+    /// What every consumer's offsets and lengths are multiples of.
+    pub(crate) granularity: u64,
+    /// What the consumers require of backing.
+    pub(crate) source_flags: MemoryFlags,
+}
+
+/// What a range of a reservation is to become.
+#[derive(Clone)]
+pub(crate) struct Update<'a> {
+    pub(crate) range: Range<usize>,
+    /// An allocation and an offset in it, or `None` for a hole.
+    pub(crate) source: Option<(&'a Memory, usize)>,
+}
+
+impl Object for sys::amdf_memory_reservation_t {
+    const NAME: &'static str = "reservation";
+
+    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
+        // SAFETY: the caller's.
+        unsafe { call!(api, core.memory_reservation_destroy(handle)) }
+    }
+
+    fn survives(_: &Error) -> bool {
+        false
+    }
+}
+
+/// The limits for `device`, in the address space of its ordinary memory, or else for the host.
+pub(crate) fn reservation_capabilities(
+    instance: &Arc<Instance>,
+    device: Option<&Arc<Device>>,
+) -> Result<ReservationCapabilities> {
+    let api = &instance.api;
+    // SAFETY: both queries only write their output.
+    let raw = unsafe {
+        match device {
+            None => {
+                query!(api, core.instance_query_host_memory_reservation_capabilities(instance.raw()) -> amdf_memory_reservation_capabilities_t)
+            }
+            Some(device) => {
+                let domain = Scope::ordinary_domain(device)?;
+                query!(api, core.device_query_memory_reservation_capabilities(device.raw(), domain) -> amdf_memory_reservation_capabilities_t)
+            }
+        }
+    }?;
+    Ok(ReservationCapabilities {
+        supported_permissions: Permissions::from_bits_retain(raw.supported_access),
+        required_permissions: Permissions::from_bits_retain(raw.required_access),
+        address_domain: address_domain(raw.address_domain_ordinal),
+        max_bytes: raw.maximum_byte_length,
+        granularity: raw.reservation_granularity,
+        max_alignment: raw.maximum_alignment,
+        binding_granularity: raw.mapping_granularity,
+        min_address: raw.minimum_address,
+        max_address: raw.maximum_address,
+        source_flags: MemoryFlags::from_bits_retain(raw.required_source_flags),
+    })
+}
+
+impl Reservation {
+    /// The limits of each of `consumers`, which must be distinct and of `instance`.
+    pub(crate) fn capabilities(
+        instance: &Arc<Instance>,
+        consumers: &[Consumer],
+    ) -> Result<Vec<ReservationCapabilities>> {
+        let devices = consumers.iter().map(|(device, _)| device.as_ref());
+        check_devices(instance, devices.clone().flatten())?;
+        let query = |device| {
+            reservation_capabilities(instance, device).map_err(|error| {
+                error.context(format_args!("cannot reserve for {}", Self::name(device)))
+            })
+        };
+        devices.map(query).collect()
+    }
+
+    /// A consumer, for errors.
+    pub(crate) fn name(device: Option<&Arc<Device>>) -> String {
+        device.map_or("the host".to_owned(), |device| {
+            format!("{:?}", device.endpoint().summary.name)
+        })
+    }
+
+    /// Reserves `bytes` to be bound in multiples of `unit`. `capabilities` are those that
+    /// [`capabilities`](Self::capabilities) gave for `instance` and `consumers`.
+    pub(crate) fn new(
+        instance: &Arc<Instance>,
+        consumers: &[Consumer],
+        capabilities: &[ReservationCapabilities],
+        bytes: u64,
+        alignment: u64,
+        unit: u64,
+    ) -> Result<Self> {
+        let access = |((device, permissions), limits): (&Consumer, &ReservationCapabilities)| {
+            sys::amdf_memory_reservation_access_t {
+                device: device.as_deref().map_or(ptr::null_mut(), Device::raw),
+                address_domain_ordinal: limits
+                    .address_domain
+                    .unwrap_or(sys::AMDF_ADDRESS_DOMAIN_ORDINAL_NONE),
+                access: permissions.bits(),
+                mapping_granularity: unit,
+            }
+        };
+        let accesses: Vec<_> = consumers.iter().zip(capabilities).map(access).collect();
+        let info = sys::amdf_memory_reservation_create_info_t {
+            byte_length: bytes,
+            minimum_alignment: alignment,
+            access_count: accesses.len() as u32,
+            accesses: accesses.as_ptr(),
+            ..tagged()
+        };
+        let devices = consumers.iter().filter_map(|(device, _)| device.clone());
+        // SAFETY: the devices are live and of this instance, and are all that the handle borrows.
+        let owned = unsafe {
+            let handle = create!(
+                instance,
+                core.memory_reservation_create(instance.raw(), &raw const info)
+            )?;
+            Owned::new(handle, instance, (None, devices.collect()))
+        };
+        let handle = owned.raw();
+        let mut memory = Memory::new(Handle::Reservation(owned), None);
+        (memory.info.bytes, memory.info.alignment) = (bytes, alignment);
+
+        let mut projections: Vec<Projection> = Vec::new();
+        for (ordinal, (device, permissions)) in (0..).zip(consumers) {
+            let info = describe(&memory, handle, &projections, *permissions)?;
+            match device {
+                Some(device) => memory.accesses.push(device_access(device, ordinal, &info)),
+                None => {
+                    // SAFETY: `memory` destroys the view ahead of the reservation.
+                    memory.view = Some(unsafe { map(&memory, handle, ordinal) }?);
+                    memory.info.flags |= MemoryFlags::HOST_VISIBLE;
+                }
+            }
+            let device = device.clone();
+            projections.push(Projection { device, info });
+        }
+        let units = projections.iter().map(|side| side.info.granularity);
+        Ok(Self {
+            memory: Arc::new(memory),
+            granularity: units.fold(unit, u64::max),
+            source_flags: capabilities.iter().map(|side| side.source_flags).collect(),
+            projections,
+        })
+    }
+
+    pub(crate) fn raw(&self) -> *mut sys::amdf_memory_reservation_t {
+        match &self.memory.handle {
+            Handle::Reservation(owned) => owned.raw(),
+            Handle::Allocation(_) => unreachable!("`new` made the memory of a reservation"),
+        }
+    }
+
+    /// One ordinal for each set of consumers that share their page tables.
+    pub(crate) fn groups(&self) -> impl Iterator<Item = u32> {
+        (0..)
+            .zip(&self.projections)
+            .filter_map(|(ordinal, side)| (side.info.group == ordinal).then_some(ordinal))
+    }
+
+    fn descriptor(
+        &self,
+        group: u32,
+        update: &Update<'_>,
+    ) -> Result<sys::amdf_memory_mapping_update_t> {
+        let mut raw = sys::amdf_memory_mapping_update_t {
+            target_byte_offset: update.range.start as u64,
+            byte_length: update.range.len() as u64,
+            ..Default::default()
+        };
+        let Some((memory, offset)) = update.source else {
+            return Ok(raw);
+        };
+        let side = &self.projections[group as usize];
+        raw.memory = memory.raw();
+        raw.source_byte_offset = offset as u64;
+        raw.access = side.info.permissions.bits();
+        if let Some(device) = &side.device {
+            raw.memory_access_ordinal = memory.access(device)?.ordinal;
+        }
+        Ok(raw)
+    }
+
+    /// Changes the page tables of one group.
+    ///
+    /// # Safety
+    ///
+    /// Nothing uses the range, and no queued update is pending. The source is of this instance, and
+    /// both it and the old backing live until their removal is proven.
+    pub(crate) unsafe fn update(&self, group: u32, update: &Update<'_>) -> Result<()> {
+        let (raw, instance) = (self.descriptor(group, update)?, self.memory.instance());
+        let _serial = instance.serialize();
+        // SAFETY: the caller's.
+        unsafe {
+            call!(
+                instance.api,
+                core.memory_reservation_update(self.raw(), group, 1, &raw const raw)
+            )
+        }
+    }
+
+    /// Has `queue` change the first consumer's page tables between its commands. Gives the point.
+    ///
+    /// # Safety
+    ///
+    /// That consumer is the queue's device, no other queue uses the range meanwhile, and the
+    /// reservation lives until the point retires. For backing, as for [`update`](Self::update).
+    #[expect(dead_code)]
+    pub(crate) unsafe fn enqueue(&self, queue: &KernelQueue, update: &Update<'_>) -> Result<u64> {
+        let (raw, mut point) = (self.descriptor(0, update)?, 0);
+        // SAFETY: the caller's.
+        unsafe {
+            call!(
+                self.memory.instance().api,
+                core.kernel_queue_update_memory(
+                    queue.raw(),
+                    self.raw(),
+                    0,
+                    1,
+                    &raw const raw,
+                    &raw mut point
+                )
+            )
+        }?;
+        Ok(point)
+    }
+
+    /// Removes all bindings of one group, even after an update has failed.
+    ///
+    /// # Safety
+    ///
+    /// Nothing uses the reservation, and no queued update is pending.
+    pub(crate) unsafe fn detach(&self, group: u32) -> Result<()> {
+        let instance = self.memory.instance();
+        let _serial = instance.serialize();
+        // SAFETY: the caller's.
+        unsafe {
+            call!(
+                instance.api,
+                core.memory_reservation_detach(self.raw(), group)
+            )
+        }
+    }
+}
+
+/// Describes and checks the projection that follows the `earlier` ones.
+fn describe(
+    memory: &Memory,
+    handle: *mut sys::amdf_memory_reservation_t,
+    earlier: &[Projection],
+    permissions: Permissions,
+) -> Result<ReservationAccess> {
+    let (api, ordinal) = (&memory.instance().api, earlier.len() as u32);
+    // SAFETY: a thread-safe query of cached facts.
+    let raw = unsafe {
+        query!(api, core.memory_reservation_query_access_info(handle, ordinal) -> amdf_memory_reservation_access_info_t)
+    }?;
+    let info = ReservationAccess {
+        permissions: Permissions::from_bits_retain(raw.access),
+        address: raw.address,
+        address_kind: AddressKind::from_raw(raw.address_kind),
+        address_domain: address_domain(raw.address_domain_ordinal),
+        granularity: raw.mapping_granularity,
+        group: raw.mapping_access_ordinal,
+    };
+    // A consumer in no group would be left with a hole where the others have backing.
+    let leader = earlier.get(info.group as usize);
+    let grouped = info.group == ordinal || leader.is_some_and(|side| side.info.group == info.group);
+    let as_asked = grouped
+        && raw.byte_length == memory.info.bytes
+        && info.address.checked_add(raw.byte_length).is_some()
+        && info.granularity.is_power_of_two()
+        && info.permissions.contains(permissions);
+    match as_asked {
+        true => Ok(ReservationAccess {
+            permissions,
+            ..info
+        }),
+        false => Err(Error::misbehaved(
+            operation!(core.memory_reservation_query_access_info),
+            format_args!(
+                "access {ordinal} has {} bytes and is {info:?}",
+                raw.byte_length
+            ),
+        )),
+    }
+}
+
+fn device_access(device: &Arc<Device>, ordinal: u32, side: &ReservationAccess) -> Access {
+    Access {
+        device: Arc::clone(device),
+        ordinal,
+        address: side.address,
+        // Coherence and atomics belong to the backing.
+        info: AccessInfo {
+            permissions: side.permissions,
+            flags: MemoryFlags::DEVICE_ADDRESS,
+            atomics_32: AtomicOperations::empty(),
+            atomics_64: AtomicOperations::empty(),
+            address_kinds: AddressKinds::only(side.address_kind),
+            address_domain: side.address_domain,
+        },
+    }
+}
+
+/// # Safety
+///
+/// `memory` owns `handle` and outlives the view.
+unsafe fn map(
+    memory: &Memory,
+    handle: *mut sys::amdf_memory_reservation_t,
+    ordinal: u32,
+) -> Result<HostView> {
+    let (instance, info) = (memory.instance(), mapping::whole(memory.info.bytes));
+    // SAFETY: the caller's; a view may cover holes.
+    unsafe {
+        let view = create!(
+            instance,
+            core.memory_reservation_map(handle, ordinal, &raw const info)
+        )?;
+        HostView::adopt(view, instance, &info, memory.info.alignment)
+    }
+}

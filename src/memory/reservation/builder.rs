@@ -1,0 +1,169 @@
+//! Saying who a reservation is for, and making it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::Reservation;
+use crate::abi::{self, Consumer};
+use crate::error::{Error, Result};
+use crate::fabric::{Device, Fabric};
+use crate::info::{Permissions, ReservationCapabilities};
+use crate::memory::slice::byte_len;
+
+/// Describes a [`Reservation`] by who uses it.
+#[derive(Clone)]
+#[must_use]
+pub struct ReservationBuilder {
+    fabric: Fabric,
+    host: bool,
+    devices: Vec<Consumer>,
+    alignment: u64,
+    granularity: u64,
+}
+
+impl ReservationBuilder {
+    pub(super) fn new(fabric: &Fabric) -> Self {
+        Self {
+            fabric: fabric.clone(),
+            host: false,
+            devices: Vec::new(),
+            alignment: 1,
+            granularity: 1,
+        }
+    }
+
+    /// Lets the host read and write bound ranges. Device-local memory then cannot be bound.
+    pub fn host(mut self) -> Self {
+        self.host = true;
+        self
+    }
+
+    /// Lets `device` read and write bound ranges.
+    pub fn device(self, device: &Device) -> Self {
+        self.device_with(device, Permissions::READ_WRITE)
+    }
+
+    /// Gives `device` exactly `permissions` on bound ranges.
+    pub fn device_with(mut self, device: &Device, permissions: Permissions) -> Self {
+        self.devices
+            .push((Some(Arc::clone(&device.0)), permissions));
+        self
+    }
+
+    /// Requires the addresses to start at a multiple of `bytes`, a power of two.
+    pub fn alignment(mut self, bytes: usize) -> Self {
+        self.alignment = bytes.max(1) as u64;
+        self
+    }
+
+    /// Makes bindings multiples of at least `bytes`, a power of two. Some providers keep a record
+    /// for each unit, so a large reservation is cheaper with a large one.
+    pub fn granularity(mut self, bytes: usize) -> Self {
+        self.granularity = bytes.max(1) as u64;
+        self
+    }
+
+    /// Reserves addresses for `len` elements, rounded up to one or more whole units. All of it is a
+    /// hole.
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) names a consumer that cannot have such a
+    /// reservation, and [`OutOfRange`](crate::ErrorKind::OutOfRange) the longest that it can have.
+    #[doc(alias = "memory_reservation_create", alias = "memory_reservation_map")]
+    pub fn reserve<T: Pod>(&self, len: usize) -> Result<Reservation<T>> {
+        let wanted = byte_len::<T>(len)? as u64;
+        for (name, bytes) in [
+            ("alignment", self.alignment),
+            ("granularity", self.granularity),
+        ] {
+            if !bytes.is_power_of_two() {
+                return Err(Error::invalid(format!(
+                    "the {name} {bytes} is no power of two"
+                )));
+            }
+        }
+        let host = self.host.then_some((None, Permissions::READ_WRITE));
+        let consumers: Vec<_> = self.devices.iter().cloned().chain(host).collect();
+        if consumers.is_empty() {
+            return Err(Error::invalid("a reservation needs the host or a device"));
+        }
+        let instance = &self.fabric.0;
+        let limits = abi::Reservation::capabilities(instance, &consumers)?;
+        let binding_units = limits.iter().map(|side| side.binding_granularity);
+        let unit = binding_units.fold(self.granularity, u64::max);
+        let length_units = limits.iter().map(|side| side.granularity);
+        let bytes = wanted
+            .max(1)
+            .checked_next_multiple_of(length_units.fold(unit, u64::max))
+            .unwrap_or(u64::MAX);
+        let alignment = self.alignment.max(align_of::<T>() as u64);
+        for (consumer, limits) in consumers.iter().zip(&limits) {
+            check(consumer, limits, bytes, alignment)?;
+        }
+        abi::Reservation::new(instance, &consumers, &limits, bytes, alignment, unit)
+            .map(Reservation::new)
+            .map_err(|error| error.context(format_args!("reserving {bytes} bytes")))
+    }
+}
+
+fn check(
+    (device, permissions): &Consumer,
+    limits: &ReservationCapabilities,
+    bytes: u64,
+    alignment: u64,
+) -> Result<()> {
+    let name = abi::Reservation::name(device.as_ref());
+    let most = limits.max_bytes.min(isize::MAX as u64);
+    if bytes > most {
+        return Err(Error::out_of_range(format!(
+            "{bytes} bytes are past the limit of {most} for a reservation for {name}"
+        )));
+    }
+    if alignment > limits.max_alignment {
+        return Err(Error::unsupported(format!(
+            "cannot reserve with an alignment of {alignment}: the most for {name} is {}",
+            limits.max_alignment
+        )));
+    }
+    let (least, most) = (limits.required_permissions, limits.supported_permissions);
+    if permissions.is_empty() || !permissions.contains(least) || !most.contains(*permissions) {
+        return Err(Error::unsupported(format!(
+            "cannot reserve with the permissions {permissions}: {name} takes {least} to {most}"
+        )));
+    }
+    Ok(())
+}
+
+impl fmt::Debug for ReservationBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReservationBuilder")
+            .field("host", &self.host)
+            .field("devices", &self.devices.len())
+            .field("alignment", &self.alignment)
+            .field("granularity", &self.granularity)
+            .finish()
+    }
+}
+
+impl Fabric {
+    /// The limits of [reserving](Reservation) host addresses.
+    #[doc(alias = "instance_query_host_memory_reservation_capabilities")]
+    pub fn reservation_capabilities(&self) -> Result<ReservationCapabilities> {
+        abi::reservation_capabilities(&self.0, None)
+    }
+}
+
+impl Device {
+    /// The limits of [reserving](Reservation) this device's addresses.
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) if it has no reservations.
+    #[doc(alias = "device_query_memory_reservation_capabilities")]
+    pub fn reservation_capabilities(&self) -> Result<ReservationCapabilities> {
+        abi::reservation_capabilities(self.0.instance(), Some(&self.0))
+    }
+}
