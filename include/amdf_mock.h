@@ -35,7 +35,7 @@ typedef struct amdf_mock_text_t {
 
 // Something the client did that the libamdf contract forbids or leaves undefined.
 typedef struct amdf_mock_violation_t {
-  // Stable rule name, such as "device_destroyed_before_memory". Static storage.
+  // Stable rule name, such as "device-destroyed-before-memory". Static storage.
   const char* rule;
   // Entry name, such as "core.device_destroy", or "device" for executing work. Static storage.
   const char* call;
@@ -114,7 +114,7 @@ typedef struct amdf_mock_api_t {
   bool (*inject)(amdf_mock_world_t* world, const char* faults, amdf_mock_text_t* out_error);
   void (*clear_faults)(amdf_mock_world_t* world);
   // Makes events happen: "hold", "release", "step=N", "device_loss", "abort", "hang", "resume",
-  // "clock_reset", "trace_gap", "trace_restart" and "trace_discard".
+  // "clock_reset", "trace_gap", "trace_restart", "trace_discard" and "failed_rollback".
   bool (*trigger)(amdf_mock_world_t* world, const char* events, amdf_mock_text_t* out_error);
   // Returns once all published work that can run has run. It retires nothing.
   void (*settle)(amdf_mock_world_t* world);
@@ -133,7 +133,7 @@ typedef struct amdf_mock_api_t {
   // Reads one of the first 1024 violations. Returns false past the last one kept.
   bool (*query_violation)(amdf_mock_world_t* world, uint64_t index,
                           amdf_mock_violation_t* out_violation);
-  // Names one of `live_objects`, oldest first. Returns false past the last.
+  // Names one of `live_objects`, by kind and then by age. Returns false past the last.
   bool (*query_live_object)(amdf_mock_world_t* world, uint64_t index, const char** out_kind,
                             uint64_t* out_handle);
 
