@@ -1,9 +1,9 @@
 // Device addresses. They lie where no host pointer does, and far from small numbers.
 #include "queues.h"
 
-#define GPU_SPACE_BASE UINT64_C(0x110000000000)
-#define GPU_SPACE_LENGTH UINT64_C(0x2f0000000000)
-#define NPU_SPACE_BASE UINT64_C(0x410000000000)
+#define GPU_SPACE_BASE UINT64_C(0x113790000000)
+#define GPU_SPACE_LENGTH UINT64_C(0x2e0000000000)
+#define NPU_SPACE_BASE UINT64_C(0x413710000000)
 #define NPU_SPACE_LENGTH UINT64_C(0x130000000000)
 
 // The index of the first region that starts after `address`.

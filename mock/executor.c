@@ -43,9 +43,11 @@ void mock_settle(mock_world_t* world) {
 
 void mock_drive(mock_queue_t* queue) {
   mock_world_t* world = queue->object.world;
-  // A blocked queue may be waiting for another, which in fast mode nobody else would run.
-  if (mock_is_fast(world) && (mock_is_stopped(queue) || !(run_queue(queue) & MOCK_RUN_BLOCKED))) {
-    return;
+  if (mock_is_fast(world)) {
+    // A failed queue still has to complete what it accepted.
+    if (mock_is_stopped(queue) && queue->failure == MOCK_OK) return;
+    // A blocked one may be waiting for another, which nobody else would run.
+    if (!(run_queue(queue) & MOCK_RUN_BLOCKED)) return;
   }
   mock_lock(world);
   run_all_queues(world);

@@ -97,7 +97,9 @@ static void* resolve_range(running_kernel_t* kernel, uint64_t address, uint64_t 
     return NULL;
   }
   kernel->ranges = range;
-  return is_whole ? bytes : (gather_range(kernel->queue, range), range->gathered);
+  if (is_whole) return bytes;
+  gather_range(kernel->queue, range);
+  return range->gathered;
 }
 
 static void* resolve_for_kernel(const amdf_mock_dispatch_t* dispatch, uint64_t address,
