@@ -11,6 +11,8 @@ mod raw;
 mod cases;
 mod report;
 mod runner;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
 mod watchdog;
 
 use cases::Case;

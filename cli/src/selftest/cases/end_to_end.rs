@@ -1,28 +1,78 @@
 //! Whole tasks through the safe API, as an application does them.
 
-use amdf::{ErrorKind, Fabric};
+use amdf::format::xdna::Transaction;
+use amdf::info::EngineKind;
+use amdf::xdna::Context;
+use amdf::{Device, ErrorKind, Fabric, Progress};
 
-use crate::selftest::check::Outcome;
+use crate::selftest::check::{Outcome, Stop, optional};
+use crate::selftest::raw::PATIENCE;
 
 cases! { "end_to_end":
-    Fabric(devices_open_and_close),
+    Fabric(npu_timers_mark_a_program),
 }
 
-fn devices_open_and_close(fabric: &Fabric) -> Outcome {
-    let mut opened = 0;
-    for endpoint in fabric.endpoints()? {
-        match endpoint.open() {
-            Err(error) if error.kind() == ErrorKind::Unsupported => {}
-            device => {
-                let device = device?;
-                ensure_eq!(device.kind(), endpoint.kind());
-                ensure!(!endpoint.target()?.is_empty());
-                device.close()?;
-                opened += 1;
-            }
+/// Skips when the error reports a capability or an extension version that the provider lacks.
+#[track_caller]
+fn offered<T>(result: amdf::Result<T>) -> Outcome<T> {
+    match result {
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::Unsupported | ErrorKind::VersionMismatch
+            ) =>
+        {
+            Err(Stop::skip(error))
         }
-        endpoint.close()?;
+        other => Ok(other?),
     }
-    require!(opened > 0, "no device can be activated");
-    Ok(())
+}
+
+/// Runs `task` on a new device of each endpoint of this kind. Skips only if all of them do.
+fn on_each(fabric: &Fabric, kind: EngineKind, task: impl Fn(&Device) -> Outcome) -> Outcome {
+    let name = if kind == EngineKind::GPU {
+        "GPU"
+    } else {
+        "NPU"
+    };
+    let mut overall = Err(Stop::skip(format_args!("no {name}")));
+    for endpoint in fabric
+        .endpoints()?
+        .iter()
+        .filter(|endpoint| endpoint.kind() == kind)
+    {
+        let outcome = offered(endpoint.open()).and_then(|device| task(&device));
+        let teardown_errors = fabric.take_teardown_errors();
+        optional(outcome.clone())?;
+        ensure!(teardown_errors.is_empty(), "{teardown_errors:?}");
+        overall = overall.or(outcome);
+    }
+    overall
+}
+
+fn npu_timers_mark_a_program(fabric: &Fabric) -> Outcome {
+    on_each(fabric, EngineKind::XDNA, |npu| {
+        let context = offered(Context::new(npu))?;
+        let work = Transaction::builder(offered(context.geometry())?)
+            .noop()
+            .noop()
+            .build()?;
+        let program = offered(context.load(&work.with_timers_around(1, 2)?))?;
+        let mut queue = offered(context.queue())?;
+        offered(queue.attach_results(4))?;
+        queue.submit(&[&program])?;
+        let last = queue.submit(&[&program])?;
+        ensure_eq!(last.wait_timeout(PATIENCE)?, Progress::Done);
+
+        let records: Vec<_> = queue.collect_results()?.collect();
+        let ids: Vec<_> = records.iter().map(|record| record.id()).collect();
+        ensure_eq!(ids, [1, 2, 1, 2]);
+        for run in records.chunks(2) {
+            ensure!(
+                run[0].ticks() <= run[1].ticks(),
+                "the timer ran backwards in {run:?}"
+            );
+        }
+        Ok(queue.close()?)
+    })
 }

@@ -55,24 +55,20 @@ fn submit_refuses_bad_commands(gpu: &Device<'_>) -> Outcome {
         let padding = commands::padding(&gpu.endpoint.gpu_info()?, family, 8)?;
         let valid = Command::load(&memory, 0, &commands::bytes(&padding))?;
         let queue = KernelQueue::on_gpu(gpu, family.ordinal, 0)?;
-        refused(INVALID_ARGUMENT, |point| {
-            queue.offer(
-                Command {
-                    byte_length: 0,
-                    ..valid
-                },
-                point,
-            )
-        })?;
-        refused(OUT_OF_RANGE, |point| {
-            queue.offer(
-                Command {
-                    access_ordinal: 1,
-                    ..valid
-                },
-                point,
-            )
-        })?;
+        queue.refuses(
+            Command {
+                byte_length: 0,
+                ..valid
+            },
+            INVALID_ARGUMENT,
+        )?;
+        queue.refuses(
+            Command {
+                access_ordinal: 1,
+                ..valid
+            },
+            OUT_OF_RANGE,
+        )?;
         queue.run(valid)?;
     }
     Ok(())

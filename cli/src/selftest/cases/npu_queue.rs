@@ -95,9 +95,7 @@ fn submit_refuses_memory_of_another_context(npu: &Device<'_>) -> Outcome {
     {
         let other = npu.context()?;
         let foreign = Program::new(&other, &[])?;
-        refused(INVALID_ARGUMENT, |point| {
-            queue.offer(foreign.command(), point)
-        })?;
+        queue.refuses(foreign.command(), INVALID_ARGUMENT)?;
     }
     queue.run(program.command())
 }

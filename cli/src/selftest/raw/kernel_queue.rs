@@ -51,8 +51,17 @@ impl<'a> KernelQueue<'a> {
         })
     }
 
-    /// The bare submit call of the queue's engine, for requests that must be refused.
-    pub(crate) fn offer(&self, command: Command<'_>, point: &mut Slot<u64>) -> Reply {
+    /// Checks that a submission fails with `status` and gives no point.
+    #[track_caller]
+    pub(crate) fn refuses(&self, command: Command<'_>, status: Status) -> Outcome {
+        // If it is accepted after all, the device may be reading the command.
+        let hold = self.handle.api.hold();
+        refused(status, |point| self.offer(command, point))?;
+        hold.release();
+        Ok(())
+    }
+
+    fn offer(&self, command: Command<'_>, point: &mut Slot<u64>) -> Reply {
         let api = self.handle.api;
         let memory = command.memory.handle.pointer();
         let Command {

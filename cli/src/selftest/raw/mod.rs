@@ -45,8 +45,8 @@ pub(crate) const READ_WRITE_EXECUTE: amdf_memory_access_t = READ_WRITE | AMDF_ME
 pub(crate) const MAP_READ_WRITE: amdf_memory_map_flags_t =
     AMDF_MEMORY_MAP_FLAG_READ | AMDF_MEMORY_MAP_FLAG_WRITE;
 
-/// The longest that a case waits for a device.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+/// The longest that a case waits for a device. Unit tests wait only for one that hangs.
+pub(crate) const PATIENCE: Duration = Duration::from_millis(if cfg!(test) { 100 } else { 10_000 });
 pub(crate) const PATIENCE_NANOSECONDS: u64 = PATIENCE.as_nanos() as u64;
 
 /// Polls until `done`, for at most [`PATIENCE`].

@@ -1,0 +1,93 @@
+//! What keeps the self-test safe on a real machine.
+
+use amdf::mock::{Machine, Mock};
+use rustix::process::{Resource, getrlimit};
+use rustix::thread::capabilities;
+
+use super::check::Stop;
+use super::raw::os::without_locked_memory;
+
+fn run(mock: &Mock, filter: &str, may_trace: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    let collect = |result: super::report::CaseResult| {
+        lines.push(result.to_string());
+        Ok(())
+    };
+    super::run(
+        &mock.open().unwrap(),
+        super::matching(filter),
+        may_trace,
+        collect,
+    )
+    .unwrap();
+    lines
+}
+
+#[test]
+fn names_are_unique() {
+    let names: Vec<_> = super::cases::all().map(|case| case.name).collect();
+    assert_eq!(
+        std::collections::HashSet::<_>::from_iter(&names).len(),
+        names.len()
+    );
+}
+
+#[test]
+fn the_firmware_recorder_is_left_alone_without_permission() {
+    let mock = Mock::new(Machine::StrixHalo).unwrap();
+    let lines = run(&mock, "npu_trace.", false);
+    assert!(
+        lines[1..]
+            .iter()
+            .all(|line| line.contains("--firmware-trace")),
+        "{lines:?}"
+    );
+    assert_eq!(mock.calls("xdna.device_query_firmware_trace_info"), 1);
+    assert_eq!(mock.calls("xdna.device_configure_firmware_trace"), 0);
+    mock.assert_clean();
+}
+
+#[test]
+fn a_hung_device_costs_one_wait_and_keeps_its_memory() {
+    for (machine, filter) in [
+        (Machine::StrixHalo, "npu_queue."),
+        (Machine::StrixHalo, "user_queue."),
+        (Machine::StrixHaloWindows, "gpu_queue."),
+    ] {
+        let mock = Mock::new(machine).unwrap();
+        let gate = mock.hold();
+        let lines = run(&mock, filter, false);
+        let failure = lines
+            .iter()
+            .position(|line| line.starts_with("FAIL"))
+            .unwrap();
+        assert!(lines[failure].contains("DEADLINE_EXCEEDED"), "{lines:#?}");
+        let later = &lines[failure + 1..];
+        assert!(
+            !later.is_empty() && later.iter().all(|line| line.contains("never finished")),
+            "{lines:#?}"
+        );
+
+        // The work that was given up on can still run.
+        drop(gate);
+        mock.settle();
+        assert!(mock.violations().is_empty(), "{:?}", mock.violations());
+    }
+}
+
+#[test]
+fn the_locked_memory_limit_is_restored_after_a_failure() {
+    let state = || {
+        (
+            getrlimit(Resource::Memlock),
+            capabilities(None).unwrap().effective,
+        )
+    };
+    let before = state();
+    let failure = Err(Stop::Fail("on purpose".to_owned()));
+    let outcome = without_locked_memory(0, || {
+        assert_eq!(state().0.current, Some(0));
+        failure.clone()
+    });
+    assert_eq!((outcome, state()), (failure, before));
+}
