@@ -1,0 +1,13 @@
+//! Buffers, registration, sharing and reservations, on the mock's machines.
+
+#![cfg(target_os = "linux")]
+
+mod allocator;
+mod buffers;
+mod external;
+mod registration;
+mod reservation_failures;
+mod reservations;
+mod selection;
+mod support;
+mod visibility;
