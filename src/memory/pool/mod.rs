@@ -1,0 +1,211 @@
+//! A caching allocator that cuts buffers out of large slabs.
+
+mod ranges;
+mod slabs;
+mod stats;
+mod supply;
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+pub use stats::PoolStats;
+use supply::Supply;
+
+use super::slice::byte_len;
+use super::{Buffer, BufferBuilder, Storage};
+use crate::error::{Error, Result};
+use crate::fabric::Device;
+
+const DEFAULT_SLAB_BYTES: usize = 16 << 20;
+
+/// Makes ordinary [`Buffer`]s out of memory that it keeps, so that most never reach the driver.
+///
+/// A dropped buffer's block is given out again only after the last work that used it has finished,
+/// and no two blocks share a cache line. Clones are the same pool, and can be used from any thread.
+/// Buffers may outlive it.
+///
+/// ```
+/// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?;
+/// use amdf::{Buffer, memory::Pool};
+///
+/// let gpu = fabric.open_gpu()?;
+/// let pool = Pool::new(&Buffer::builder(&fabric).device(&gpu))?;
+/// pool.set_budget(Some(1 << 30));
+/// for step in 0..100 {
+///     let activations = pool.copied(&[step as f32; 1024])?;
+///     assert_eq!(activations.view(..1)?, [step as f32]);
+/// }
+/// assert_eq!((pool.stats().misses(), pool.stats().hits()), (1, 99));
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[derive(Clone)]
+#[doc(alias = "allocator", alias = "caching_allocator")]
+pub struct Pool(Arc<Supply>);
+
+impl Pool {
+    /// Makes an empty pool of the memory that `buffers` describes, with slabs of 16 MiB.
+    ///
+    /// Every block starts at a multiple of 256 bytes, or of the builder's alignment if that is more.
+    ///
+    /// # Errors
+    ///
+    /// If `buffers` could not make a buffer either.
+    pub fn new(buffers: &BufferBuilder) -> Result<Self> {
+        Self::with_slab_bytes(buffers, DEFAULT_SLAB_BYTES)
+    }
+
+    /// Makes a pool that grows by `slab_bytes` at a time. A request for more than an eighth of that
+    /// gets a slab of its own.
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Self::new), and [`OutOfRange`](crate::ErrorKind::OutOfRange) for a size that
+    /// is below the alignment or past what the memory allows.
+    pub fn with_slab_bytes(buffers: &BufferBuilder, slab_bytes: usize) -> Result<Self> {
+        Supply::new(buffers, slab_bytes).map(|supply| Self(Arc::new(supply)))
+    }
+
+    /// Makes a pool of pinned host memory, for staging copies to and from `device`.
+    ///
+    /// ```
+    /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::Rx7900Xtx)?.open()?;
+    /// let staging = amdf::memory::Pool::pinned(&fabric.open_gpu()?)?;
+    /// let batch = staging.zeroed::<u16>(4096)?;
+    /// assert!(staging.is_pinned(batch.view(100..)?));
+    /// assert!(!staging.is_pinned(&[0u16; 4]));
+    /// # Ok::<(), amdf::Error>(())
+    /// ```
+    #[doc(alias = "pin_memory", alias = "host_allocator")]
+    pub fn pinned(device: &Device) -> Result<Self> {
+        Self::new(&Buffer::builder(&device.fabric()).device(device))
+    }
+
+    /// Makes a buffer of `len` elements without writing to them. They hold zeros, or what an
+    /// earlier buffer of this pool left there; never bytes from elsewhere.
+    ///
+    /// # Errors
+    ///
+    /// [`ResourceExhausted`](crate::ErrorKind::ResourceExhausted), with the pool's figures, if the
+    /// budget or the driver has no room even after the cache was emptied.
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange) for a size past the memory's limit, and
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `T` needs more alignment than the
+    /// pool has.
+    #[inline]
+    #[doc(alias = "empty", alias = "malloc")]
+    pub fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        let (mut storage, is_new) = self.storage::<T>(len)?;
+        // As after a reservation, the host's cache may be behind on what devices wrote here.
+        if storage.is_lendable() && !storage.is_coherent() && !is_new {
+            storage.take_back_from_reservation();
+        }
+        Ok(Buffer::new(storage))
+    }
+
+    /// Makes a buffer of `len` zeros. Without a host view, the first stream to use it clears it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`allocate`](Self::allocate).
+    #[inline]
+    pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        let (mut storage, is_new) = self.storage::<T>(len)?;
+        if self.0.has_view && !is_new {
+            storage.zero()?;
+        }
+        Ok(Buffer::new(storage))
+    }
+
+    /// Makes a buffer that holds a copy of `data`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`allocate`](Self::allocate), and if the pool's memory has no host view.
+    #[inline]
+    pub fn copied<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
+        if !self.0.has_view {
+            return Err(Error::unsupported("the pool's memory has no host view")
+                .with_hint("allocate() and upload with a Stream, or add host_visible()"));
+        }
+        let (mut storage, _) = self.storage::<T>(data.len())?;
+        storage.write(0, bytemuck::cast_slice(data))?;
+        Ok(Buffer::new(storage))
+    }
+
+    #[inline]
+    fn storage<T>(&self, len: usize) -> Result<(Storage, bool)> {
+        let granule = self.0.sizes.granule;
+        if align_of::<T>() as u64 > granule {
+            return Err(misaligned(align_of::<T>(), granule));
+        }
+        self.0.storage(byte_len::<T>(len)?)
+    }
+
+    /// Its figures at this moment.
+    #[doc(alias = "memory_stats")]
+    pub fn stats(&self) -> PoolStats {
+        self.0.slabs().stats
+    }
+
+    /// Starts both peaks again from the present figures.
+    pub fn reset_peaks(&self) {
+        let stats = &mut self.0.slabs().stats;
+        (stats.peak_bytes_in_use, stats.peak_bytes_held) = (stats.bytes_in_use, stats.bytes_held);
+    }
+
+    /// Gives every empty slab back to the driver, and returns their size. It waits for no work.
+    ///
+    /// A release that fails shows in [`take_teardown_errors`](crate::Fabric::take_teardown_errors).
+    #[doc(alias = "trim")]
+    pub fn empty_cache(&self) -> u64 {
+        self.0.reclaim();
+        self.0.trim_to(0)
+    }
+
+    /// Limits the bytes held from the driver, or lifts the limit. Slabs in excess go at once if
+    /// they are empty, and otherwise when they become so.
+    pub fn set_budget(&self, bytes: Option<u64>) {
+        self.0.set_budget(bytes);
+    }
+
+    /// Sets the budget to `fraction` of `capacity` bytes. libamdf reports no capacity, so the
+    /// caller states it.
+    ///
+    /// # Errors
+    ///
+    /// If `fraction` is not from 0 to 1. The budget then stays as it was.
+    #[doc(alias = "set_per_process_memory_fraction")]
+    pub fn set_budget_fraction(&self, fraction: f64, capacity: u64) -> Result<()> {
+        if !(0.0..=1.0).contains(&fraction) {
+            let message = format!("a budget is a fraction from 0 to 1, not {fraction}");
+            return Err(Error::out_of_range(message));
+        }
+        self.set_budget(Some(((capacity as f64 * fraction) as u64).min(capacity)));
+        Ok(())
+    }
+
+    /// Whether `pointer` lies in host memory that this pool holds pinned for a device. It is never
+    /// so for device-local memory or a pool without devices. The pointer is not followed.
+    pub fn is_pinned<T: ?Sized>(&self, pointer: *const T) -> bool {
+        self.0.is_pinned() && self.0.slabs().maps(pointer.addr())
+    }
+}
+
+#[cold]
+fn misaligned(needed: usize, offered: u64) -> Error {
+    Error::invalid(format!(
+        "the elements need an alignment of {needed}, but the pool's blocks have {offered}"
+    ))
+    .with_hint("set the alignment on the pool's BufferBuilder")
+}
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pool")
+            .field("alignment", &self.0.sizes.granule)
+            .field("slab_bytes", &self.0.sizes.slab)
+            .field("stats", &self.stats())
+            .finish()
+    }
+}

@@ -1,0 +1,219 @@
+//! Which parts of which slabs are taken. Nothing here calls the provider: slabs that go are handed
+//! to the caller, who drops them outside the lock.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::PoolStats;
+use super::ranges::{RangeId, Ranges};
+use crate::abi::Memory;
+
+/// A request of more than one part in this many of a slab gets a slab of its own, and such a slab
+/// is reused only if no more than this part would lie idle. Both bound the waste to an eighth.
+const WASTE_DIVISOR: u64 = 8;
+
+/// A claim on some bytes of a slab.
+#[derive(Clone, Copy)]
+pub(super) struct Claim {
+    slab: u32,
+    /// `None` for the whole of a large slab.
+    range: Option<RangeId>,
+    bytes: u64,
+}
+
+pub(super) struct Block {
+    pub(super) claim: Claim,
+    pub(super) memory: Arc<Memory>,
+    pub(super) offset: usize,
+}
+
+struct Slab {
+    memory: Arc<Memory>,
+    /// `None` for a slab that serves one large block at a time.
+    first: Option<RangeId>,
+    /// When a block last came back, counted in requests.
+    last_used: u64,
+}
+
+/// The sizes that a pool works in. Every size passed to [`Slabs`] is a multiple of the granule.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sizes {
+    /// A power of two.
+    pub(super) granule: u64,
+    /// At most `u32::MAX` granules.
+    pub(super) slab: u64,
+    /// What the driver rounds a slab up to.
+    pub(super) driver_unit: u64,
+}
+
+impl Sizes {
+    #[inline]
+    pub(super) fn is_large(self, bytes: u64) -> bool {
+        bytes > self.slab / WASTE_DIVISOR
+    }
+
+    #[inline]
+    fn granules(self, bytes: u64) -> u32 {
+        (bytes >> self.granule.trailing_zeros()) as u32
+    }
+}
+
+pub(super) struct Slabs {
+    pub(super) stats: PoolStats,
+    /// The last handle is gone, so an empty slab is of no more use.
+    pub(super) closed: bool,
+    sizes: Sizes,
+    slabs: Vec<Option<Slab>>,
+    ranges: Ranges,
+    /// The size and index of each large slab that is not in use.
+    idle_large: BTreeSet<(u64, u32)>,
+}
+
+impl Slabs {
+    pub(super) fn new(sizes: Sizes) -> Self {
+        Self {
+            stats: PoolStats::default(),
+            closed: false,
+            sizes,
+            slabs: Vec::new(),
+            ranges: Ranges::new(),
+            idle_large: BTreeSet::new(),
+        }
+    }
+
+    /// A block from the slabs at hand.
+    #[inline]
+    pub(super) fn take(&mut self, bytes: u64) -> Option<Block> {
+        let (range, slab, start) = if self.sizes.is_large(bytes) {
+            (None, self.take_large(bytes)?, 0)
+        } else {
+            let (range, slab, start) = self.ranges.take(self.sizes.granules(bytes))?;
+            (Some(range), slab, start)
+        };
+        self.stats.hits += 1;
+        Some(self.lend(Claim { slab, range, bytes }, start))
+    }
+
+    fn take_large(&mut self, bytes: u64) -> Option<u32> {
+        let least = bytes.checked_next_multiple_of(self.sizes.driver_unit)?;
+        let most = least.max(bytes + bytes / WASTE_DIVISOR);
+        let fitting = self.idle_large.range((bytes, 0)..=(most, u32::MAX));
+        let found = fitting.copied().next()?;
+        self.idle_large.remove(&found);
+        Some(found.1)
+    }
+
+    /// Adds a slab, and takes its first `bytes`.
+    pub(super) fn add(&mut self, memory: Arc<Memory>, bytes: u64) -> Block {
+        let vacant = self.slabs.iter().position(Option::is_none);
+        let slab = vacant.unwrap_or_else(|| {
+            self.slabs.push(None);
+            self.slabs.len() - 1
+        }) as u32;
+        let (sizes, held) = (self.sizes, memory.info.bytes);
+        let range = (!sizes.is_large(bytes)).then(|| {
+            let len = sizes.granules(held.min(sizes.slab));
+            self.ranges.add_slab(slab, len, sizes.granules(bytes))
+        });
+        self.slabs[slab as usize] = Some(Slab {
+            memory,
+            first: range,
+            last_used: 0,
+        });
+        self.stats.slabs += 1;
+        self.stats.bytes_held += held;
+        self.stats.peak_bytes_held = self.stats.peak_bytes_held.max(self.stats.bytes_held);
+        self.lend(Claim { slab, range, bytes }, 0)
+    }
+
+    #[inline]
+    fn slab(&mut self, index: u32) -> &mut Slab {
+        self.slabs[index as usize]
+            .as_mut()
+            .expect("a slab stays while it has a claim")
+    }
+
+    #[inline]
+    fn lend(&mut self, claim: Claim, start: u32) -> Block {
+        let stats = &mut self.stats;
+        stats.blocks += 1;
+        stats.bytes_in_use += claim.bytes;
+        stats.peak_bytes_in_use = stats.peak_bytes_in_use.max(stats.bytes_in_use);
+        Block {
+            claim,
+            memory: Arc::clone(&self.slab(claim.slab).memory),
+            offset: (u64::from(start) * self.sizes.granule) as usize,
+        }
+    }
+
+    /// Ends a claim. Gives its slab if that is now empty and must not be cached.
+    #[inline]
+    pub(super) fn give_back(&mut self, claim: Claim) -> Option<Arc<Memory>> {
+        self.stats.blocks -= 1;
+        self.stats.bytes_in_use -= claim.bytes;
+        self.slab(claim.slab).last_used = self.stats.hits + self.stats.misses;
+        match claim.range {
+            Some(range) => self.ranges.give_back(range),
+            None => {
+                let bytes = self.slab(claim.slab).memory.info.bytes;
+                self.idle_large.insert((bytes, claim.slab));
+            }
+        }
+        let unwanted = self.closed || self.stats.bytes_held > self.budget();
+        (unwanted && self.is_idle(claim.slab)).then(|| self.remove(claim.slab))
+    }
+
+    #[inline]
+    pub(super) fn budget(&self) -> u64 {
+        self.stats.budget.unwrap_or(u64::MAX)
+    }
+
+    fn is_idle(&self, index: u32) -> bool {
+        self.slabs[index as usize]
+            .as_ref()
+            .is_some_and(|slab| match slab.first {
+                Some(first) => self.ranges.is_slab_empty(first),
+                None => self.idle_large.contains(&(slab.memory.info.bytes, index)),
+            })
+    }
+
+    /// `index` is idle.
+    fn remove(&mut self, index: u32) -> Arc<Memory> {
+        let slab = self.slabs[index as usize].take().expect("an idle slab");
+        let bytes = slab.memory.info.bytes;
+        match slab.first {
+            Some(first) => self.ranges.remove_slab(first),
+            None => drop(self.idle_large.remove(&(bytes, index))),
+        }
+        self.stats.slabs -= 1;
+        self.stats.bytes_held -= bytes;
+        slab.memory
+    }
+
+    /// Takes out empty slabs, least recently used first, until at most `limit` bytes are held.
+    #[must_use]
+    pub(super) fn trim_to(&mut self, limit: u64) -> Vec<Arc<Memory>> {
+        let mut removed = Vec::new();
+        if self.stats.bytes_held <= limit {
+            return removed;
+        }
+        let mut idle: Vec<_> = (0..self.slabs.len() as u32)
+            .filter(|&index| self.is_idle(index))
+            .collect();
+        idle.sort_by_key(|&index| self.slab(index).last_used);
+        for index in idle {
+            if self.stats.bytes_held > limit {
+                removed.push(self.remove(index));
+            }
+        }
+        removed
+    }
+
+    /// Whether the host view of some slab has `address` in it.
+    pub(super) fn maps(&self, address: usize) -> bool {
+        let slabs = self.slabs.iter().flatten();
+        slabs
+            .filter_map(|slab| slab.memory.view.as_ref())
+            .any(|view| address.wrapping_sub(view.pointer.addr().get()) < view.len)
+    }
+}

@@ -1,0 +1,217 @@
+//! Getting slabs from the provider and giving them back.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use super::slabs::{Block, Claim, Sizes, Slabs};
+use crate::abi::{Memory, lock};
+use crate::error::{Error, ErrorKind, Result};
+use crate::info::{MemoryFlags, ScopeKind};
+use crate::memory::select::Plan;
+use crate::memory::{BufferBuilder, Storage};
+use crate::queue::{Event, live_queues};
+
+/// No cache line of a known CPU, GPU or NPU is longer.
+const MIN_GRANULE: usize = 256;
+
+/// What the handles of one pool share. Blocks keep only `slabs`, so this ends with the last handle.
+pub(super) struct Supply {
+    slabs: Arc<Mutex<Slabs>>,
+    /// Held through a miss, so that misses share a new slab and cannot pass the budget together.
+    growing: Mutex<()>,
+    buffers: BufferBuilder,
+    plan: Plan,
+    pub(super) sizes: Sizes,
+    pub(super) has_view: bool,
+}
+
+/// Returns a block when dropped, which its storage does once no work uses it.
+struct Lease {
+    slabs: Arc<Mutex<Slabs>>,
+    claim: Claim,
+}
+
+impl Drop for Lease {
+    #[inline]
+    fn drop(&mut self) {
+        let unwanted = lock(&self.slabs).give_back(self.claim);
+        drop(unwanted);
+    }
+}
+
+impl Supply {
+    pub(super) fn new(buffers: &BufferBuilder, slab_bytes: usize) -> Result<Self> {
+        let plan = buffers.plan(MIN_GRANULE)?;
+        let request = plan.request(slab_bytes)?;
+        let granule = request.alignment;
+        let (slab, most) = (slab_bytes as u64, granule.saturating_mul(u32::MAX.into()));
+        if !(granule..=most).contains(&slab) {
+            return Err(Error::out_of_range(format!(
+                "a slab of this pool has {granule} to {most} bytes, not {slab}"
+            )));
+        }
+        let limits = &plan.limits;
+        let view_unit = plan.profile.host_view.map_or(1, |view| view.granularity);
+        let units = [limits.native_granularity, limits.granularity, view_unit];
+        let sizes = Sizes {
+            granule,
+            slab: slab.next_multiple_of(granule),
+            driver_unit: units.into_iter().fold(granule, u64::max),
+        };
+        Ok(Self {
+            slabs: Arc::new(Mutex::new(Slabs::new(sizes))),
+            growing: Mutex::new(()),
+            buffers: buffers.clone(),
+            has_view: request.flags.contains(MemoryFlags::HOST_VISIBLE),
+            plan,
+            sizes,
+        })
+    }
+
+    #[inline]
+    pub(super) fn slabs(&self) -> MutexGuard<'_, Slabs> {
+        lock(&self.slabs)
+    }
+
+    /// Host pages that a device can reach are locked in place for it.
+    pub(super) fn is_pinned(&self) -> bool {
+        self.plan.scope.kind != ScopeKind::LOCAL && !self.buffers.needs.devices.is_empty()
+    }
+
+    /// A block of `bytes`, at most `isize::MAX`, and whether its slab is new and so all zeros.
+    /// Otherwise it has an earlier owner's bytes, and the host's cache may be behind on them.
+    #[inline]
+    pub(super) fn storage(&self, bytes: usize) -> Result<(Storage, bool)> {
+        let mask = self.sizes.granule - 1;
+        let rounded = (bytes.max(1) as u64 + mask) & !mask;
+        let hit = self.slabs().take(rounded);
+        let (block, is_new) = match hit {
+            Some(block) => (block, false),
+            None => self.miss(rounded)?,
+        };
+        let lease = Arc::new(Lease {
+            slabs: Arc::clone(&self.slabs),
+            claim: block.claim,
+        });
+        let range = block.offset..block.offset + bytes;
+        // SAFETY: the claim covers whole cache lines until the lease is dropped, their last owner
+        // flushed them, and `new_slab` set every byte.
+        let storage = unsafe { Storage::new(block.memory, range, Some(lease)) };
+        Ok((storage, is_new))
+    }
+
+    /// Brings back the blocks of dropped buffers whose work has finished meanwhile.
+    pub(super) fn reclaim(&self) {
+        let devices = &self.buffers.needs.devices;
+        live_queues(|device| devices.iter().any(|(own, _)| Arc::ptr_eq(own, device)))
+            .into_iter()
+            .for_each(Event::free_parked);
+    }
+
+    /// Frees empty slabs until at most `limit` bytes are held, and gives their size.
+    pub(super) fn trim_to(&self, limit: u64) -> u64 {
+        let removed = self.slabs().trim_to(limit);
+        removed.iter().map(|memory| memory.info.bytes).sum()
+    }
+
+    pub(super) fn set_budget(&self, budget: Option<u64>) {
+        let _no_growth = lock(&self.growing);
+        self.slabs().stats.budget = budget;
+        self.trim_to(budget.unwrap_or(u64::MAX));
+    }
+
+    #[cold]
+    fn miss(&self, bytes: u64) -> Result<(Block, bool)> {
+        self.reclaim();
+        let _one_at_a_time = lock(&self.growing);
+        let mut slabs = self.slabs();
+        if let Some(block) = slabs.take(bytes) {
+            return Ok((block, false));
+        }
+        slabs.stats.misses += 1;
+        drop(slabs);
+        let grown = self.grow(bytes);
+        let mut slabs = self.slabs();
+        match grown {
+            Ok(memory) => Ok((slabs.add(memory, bytes), true)),
+            Err(error) => {
+                slabs.stats.failures += 1;
+                let stats = slabs.stats;
+                Err(error.context(format_args!("allocating {bytes} bytes in a pool ({stats})")))
+            }
+        }
+    }
+
+    /// A new slab with room for `bytes`.
+    fn grow(&self, bytes: u64) -> Result<Arc<Memory>> {
+        let least = self.driver_size(bytes)?;
+        let wanted = match self.sizes.is_large(bytes) {
+            true => least,
+            false => self.driver_size(self.sizes.slab)?,
+        };
+        // Empty slabs that could not serve this request go before the cache outgrows its use.
+        let stats = self.slabs().stats;
+        let peak = stats.peak_bytes_in_use.max(stats.bytes_in_use + bytes);
+        let allowance = peak.saturating_add(peak / 4 + self.sizes.slab);
+        let first_try = self.check_budget(wanted).and_then(|()| {
+            self.trim_to(allowance.saturating_sub(wanted));
+            self.new_slab(wanted)
+        });
+        match first_try {
+            Err(error) if error.kind() == ErrorKind::ResourceExhausted => {}
+            outcome => return outcome,
+        }
+
+        self.slabs().stats.retries += 1;
+        self.trim_to(0);
+        self.check_budget(least)?;
+        // What is left of a budget can be had whole. What is left in the driver is not known.
+        let budget = stats.budget.unwrap_or(u64::MAX);
+        if stats.bytes_held.saturating_add(wanted) <= budget {
+            return self.new_slab(least);
+        }
+        let room = budget - self.slabs().stats.bytes_held;
+        self.new_slab((room - room % self.sizes.driver_unit).clamp(least, wanted))
+    }
+
+    fn check_budget(&self, bytes: u64) -> Result<()> {
+        let slabs = self.slabs();
+        if slabs.stats.bytes_held.saturating_add(bytes) <= slabs.budget() {
+            return Ok(());
+        }
+        let message = format!("a slab of {bytes} bytes would pass the budget");
+        Err(Error::new(ErrorKind::ResourceExhausted, message).with_hint(
+            "drop buffers, wait for the work that uses dropped ones, or raise the budget",
+        ))
+    }
+
+    /// What the driver takes for `bytes`.
+    fn driver_size(&self, bytes: u64) -> Result<u64> {
+        let rounded = bytes.checked_next_multiple_of(self.sizes.driver_unit);
+        let rounded = rounded.and_then(|rounded| usize::try_from(rounded).ok());
+        Ok(self.plan.request(rounded.unwrap_or(usize::MAX))?.bytes)
+    }
+
+    fn new_slab(&self, bytes: u64) -> Result<Arc<Memory>> {
+        let request = self.plan.request(bytes as usize)?;
+        let memory = Arc::new(Memory::allocate(&self.plan.scope, request)?);
+        let Some(view) = &memory.view else {
+            return Ok(memory);
+        };
+        let (granule, line) = (self.sizes.granule, view.cache_line);
+        if !granule.is_multiple_of(line.max(1).into()) {
+            let message = format!("blocks of {granule} bytes would share cache lines of {line}");
+            return Err(Error::unsupported(message)
+                .with_hint("give the pool's BufferBuilder the line size as its alignment"));
+        }
+        // SAFETY: the allocation is new and whole, and this sets its bytes.
+        unsafe { Storage::new(Arc::clone(&memory), 0..view.len, None) }.zero()?;
+        Ok(memory)
+    }
+}
+
+impl Drop for Supply {
+    fn drop(&mut self) {
+        self.slabs().closed = true;
+        self.trim_to(0);
+    }
+}

@@ -1,0 +1,27 @@
+//! The caching allocator, on the mock.
+
+mod blocks;
+mod budget;
+mod in_flight;
+mod workload;
+
+use amdf::memory::{BufferBuilder, Pool};
+use amdf::mock::{Machine, Mock};
+use amdf::{Buffer, Device};
+
+const SLAB: usize = 1 << 20;
+
+fn for_device(device: &Device) -> BufferBuilder {
+    Buffer::builder(&device.fabric()).device(device)
+}
+
+fn pool_of(buffers: &BufferBuilder) -> Pool {
+    Pool::with_slab_bytes(buffers, SLAB).unwrap()
+}
+
+/// Runs `test` with a GPU of `machine`, and checks that it leaves nothing behind.
+fn with_gpu(machine: Machine, test: impl FnOnce(&Mock, &Device) -> amdf::Result<()>) {
+    let mock = Mock::new(machine).unwrap();
+    test(&mock, &mock.open().unwrap().open_gpu().unwrap()).unwrap();
+    mock.assert_clean();
+}
