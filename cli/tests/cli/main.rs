@@ -3,5 +3,11 @@
 mod completions;
 mod conventions;
 mod doctor;
+#[cfg(target_os = "linux")]
+mod info;
+#[cfg(target_os = "linux")]
+mod mock;
+#[cfg(target_os = "linux")]
+mod profile;
 mod support;
 mod timers;

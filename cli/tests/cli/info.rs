@@ -1,0 +1,95 @@
+//! `amdf info`, and how the commands choose their provider.
+
+use serde_json::{Value, json};
+
+use crate::support::{amdf, run};
+
+fn info(settings: &[(&str, &str)]) -> Value {
+    let mut command = amdf(&["info", "--json"]);
+    command.env("AMDF_PROVIDER", "mock");
+    let outcome = run(command.envs(settings.iter().copied())).succeeds();
+    assert_eq!(outcome.stderr, "");
+    serde_json::from_str(&outcome.stdout).unwrap()
+}
+
+fn column(rows: &Value, key: &str) -> Value {
+    let rows = rows.as_array().unwrap().iter();
+    rows.map(|row| row[key].clone()).collect()
+}
+
+#[test]
+fn json_lists_the_provider_endpoints_and_families() {
+    let report = info(&[]);
+    assert_eq!(report["provider"]["kind"], "mock");
+    let abi = amdf::native::AMDF_ABI_VERSION_LATEST;
+    assert_eq!(report["provider"]["abi_version"], abi);
+    let endpoints = &report["endpoints"];
+    assert_eq!(column(endpoints, "kind"), json!(["gpu", "xdna"]));
+    let targets = json!(["gfx1151", "amd.xdna.strix_halo.17f0_11"]);
+    assert_eq!(column(endpoints, "target"), targets);
+    assert_eq!(column(endpoints, "error"), json!([null, null]));
+    assert_eq!(endpoints[0]["gpu"]["lds_bytes"], "65536");
+    let families = &endpoints[1]["queue_families"];
+    assert_eq!(column(families, "command_type"), json!(["xdna"]));
+    assert_eq!(column(families, "publication_modes"), json!([["kernel"]]));
+}
+
+#[test]
+fn it_activates_nothing() {
+    let faults = "gpu.device_create=errno:13,xdna.device_create=errno:13";
+    assert_eq!(info(&[("AMDF_MOCK_FAULTS", faults)]), info(&[]));
+}
+
+#[test]
+fn a_machine_without_devices_is_no_failure() {
+    assert_eq!(
+        info(&[("AMDF_MOCK_MACHINE", "none")])["endpoints"],
+        json!([])
+    );
+}
+
+#[test]
+fn a_missing_extension_or_bad_endpoint_hides_nothing_else() {
+    let report = info(&[("AMDF_MOCK_OPTIONS", "xdna_extension=0")]);
+    assert_eq!(report["provider"]["xdna_version"], Value::Null);
+    assert_eq!(
+        column(&report["endpoints"], "target"),
+        json!(["gfx1151", null])
+    );
+    let error = report["endpoints"][1]["error"].as_str().unwrap();
+    assert!(error.contains("no XDNA extension"), "{error}");
+
+    let report = info(&[("AMDF_MOCK_FAULTS", "core.endpoint_open=errno:13")]);
+    let error = report["endpoints"][0]["error"].as_str().unwrap();
+    assert!(error.contains("EACCES"), "{error}");
+    assert_eq!(report["endpoints"][1]["architecture"], "aie2p");
+}
+
+#[test]
+fn odd_endpoints_are_printed_as_text() {
+    let odd = "odd_endpoints=npu_revision+engine_kind+flags+long_name+binary_name";
+    let settings = [("AMDF_PROVIDER", "mock"), ("AMDF_MOCK_OPTIONS", odd)];
+    let text = run(amdf(&["info"]).envs(settings)).succeeds().stdout;
+    assert!(text.starts_with("provider: mock, ABI "), "{text}");
+    for part in ["gfx1151 (rdna)", "sdma, user mode", "(unknown(", "\n6: "] {
+        assert!(text.contains(part), "{part} in {text}");
+    }
+    assert!(text.chars().all(|c| c == '\n' || !c.is_control()));
+}
+
+#[test]
+fn only_a_missing_library_leads_to_the_mock() {
+    let vendor = run(amdf(&["info"]).env("AMDF_PROVIDER", "vendor"));
+    let default = run(&mut amdf(&["info"])).succeeds();
+    // Where a libamdf is installed, both use it.
+    if vendor.code == Some(0) {
+        assert_eq!((default.stdout, &*default.stderr), (vendor.stdout, ""));
+    } else {
+        vendor.fails(1, "no libamdf is installed");
+        assert!(default.stdout.starts_with("provider: mock"));
+        assert!(default.stderr.contains("runs on the mock"));
+    }
+    run(amdf(&["info"]).env("AMDF_LIBRARY", "/nowhere/libamdf.so")).fails(1, "was not found");
+    let other_abi = [("AMDF_PROVIDER", "mock"), ("AMDF_MOCK_OPTIONS", "abi=99")];
+    run(amdf(&["info"]).envs(other_abi)).fails(1, "serves ABI 99");
+}
