@@ -3,7 +3,7 @@
 
 // A doorbell is a plain store, so the worker polls, ever more slowly while nothing happens.
 #define SHORTEST_POLL UINT64_C(20000)
-#define LONGEST_POLL UINT64_C(2000000)
+#define LONGEST_POLL UINT64_C(10000000)
 
 #define NTSTATUS_GPU_EXCEPTION 0xc01e0200u
 enum { GPU_FIRMWARE_BAD_PACKET = 0x20, NPU_FIRMWARE_ERROR = 5 };

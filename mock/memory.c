@@ -146,7 +146,10 @@ static amdf_status_t register_memory(const mock_plan_t* plan, amdf_memory_info_t
       mock_align_up(info.source_byte_offset + info.byte_length, unit);
   const uint64_t pinned =
       plan->npu_count && !world->machine->windows ? info.native_allocation_byte_length : 0;
-  if (pinned && !mock_can_pin(world, pinned)) return MOCK_ERRNO(ENOMEM);
+  // Other real limits are ignored, or the mock would depend on the machine that it runs on.
+  if (pinned && (!mock_can_pin(world, pinned) || mock_os_renounced_locked_memory())) {
+    return MOCK_ERRNO(ENOMEM);
+  }
   if (plan->count && !mock_os_is_mapped(pages, info.byte_length)) return MOCK_ERRNO(EFAULT);
 
   // Pages that the provider knows already must keep a single cache model.

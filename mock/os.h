@@ -63,6 +63,8 @@ MOCK_INTERNAL int mock_os_close(int file);
 MOCK_INTERNAL bool mock_os_is_nonblocking_event(int file);
 MOCK_INTERNAL void mock_os_signal_event(int file);
 
+// Whether the process has lowered its own locked-memory limit to zero.
+MOCK_INTERNAL bool mock_os_renounced_locked_memory(void);
 MOCK_INTERNAL uint64_t mock_os_process_id(void);
 // Keeps this library loaded until the process exits.
 MOCK_INTERNAL void mock_os_pin_library(void);

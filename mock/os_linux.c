@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -187,6 +188,11 @@ void mock_os_signal_event(int file) {
   // A full counter is already readable, so the result does not matter.
   const ssize_t written = write(file, &credit, sizeof credit);
   (void)written;
+}
+
+bool mock_os_renounced_locked_memory(void) {
+  struct rlimit limit;
+  return getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == 0 && limit.rlim_max != 0;
 }
 
 uint64_t mock_os_process_id(void) { return (uint64_t)getpid(); }

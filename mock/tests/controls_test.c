@@ -83,6 +83,22 @@ TEST(table_variants, "machine=none") {
         API(INVALID_ARGUMENT));
 }
 
+TEST(lies_reach_the_client, "") {
+  const buffer_t buffer = create_buffer((request_t){0});
+  amdf_host_mapping_info_t view = {HEADER(HOST_MAPPING_INFO, view)};
+  amdf_endpoint_info_t endpoint = {HEADER(ENDPOINT_INFO, endpoint)};
+  amdf_memory_t* memory = buffer.memory;
+  configure("lies=null_handles+null_pointers+short_mappings");
+  OK(try_create((request_t){0}, &memory));
+  OK(core->host_mapping_query_info(buffer.view, &view));
+  CHECK(!memory && !view.pointer && view.byte_length == PAGE / 2);
+  configure("lies=absurd_counts+unterminated_names+unknown_values");
+  OK(core->endpoint_query_info(gpu_endpoint, &endpoint));
+  CHECK(endpoint.queue_family_count == UINT32_MAX && endpoint.engine_kind > AMDF_ENGINE_KIND_XDNA);
+  CHECK(!memchr(endpoint.name, 0, sizeof endpoint.name));
+  destroy_buffer(buffer);
+}
+
 TEST(machines_have_their_endpoints, "machine=none") {
   static const uint32_t expected[] = {2, 2, 1, 1, 8, 2, 0};
   close_machine();

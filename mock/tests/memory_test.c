@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,6 +43,19 @@ TEST(limits_give_the_drivers_errors, "memory_capacity=8K") {
   EQUAL(try_create((request_t){.devices = {npu}}, &memory), NATIVE(ERRNO, EAGAIN));
   EQUAL(try_create((request_t){.devices = {npu}, .pages = pages, .length = 100}, &memory),
         NATIVE(ERRNO, ENOMEM));
+}
+
+TEST(a_process_that_renounces_locked_memory_cannot_register, "") {
+  static uint8_t pages[100];
+  const request_t request = {.devices = {npu}, .pages = pages, .length = sizeof pages};
+  amdf_memory_t* memory;
+  struct rlimit limit;
+  OK(getrlimit(RLIMIT_MEMLOCK, &limit));
+  if (limit.rlim_cur == 0) return;
+  OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){0, limit.rlim_max}));
+  EQUAL(try_create(request, &memory), NATIVE(ERRNO, ENOMEM));
+  OK(setrlimit(RLIMIT_MEMLOCK, &limit));
+  destroy_buffer(create_buffer(request));
 }
 
 TEST(non_coherent_memory_is_stale_in_both_directions, "hrx_build") {
