@@ -1,5 +1,3 @@
-#![cfg(target_os = "linux")]
-
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;

@@ -2,6 +2,7 @@
 
 mod completions;
 mod conventions;
+#[cfg(target_os = "linux")]
 mod doctor;
 #[cfg(target_os = "linux")]
 mod info;
@@ -9,5 +10,7 @@ mod info;
 mod mock;
 #[cfg(target_os = "linux")]
 mod profile;
+#[cfg(target_os = "linux")]
+mod selftest;
 mod support;
 mod timers;

@@ -1,0 +1,298 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{amdf, run};
+
+const MACHINES: [&str; 7] = [
+    "strix-halo",
+    "strix-point",
+    "rx7900xtx",
+    "rx9070xt",
+    "mi300x-8",
+    "strix-halo-windows",
+    "none",
+];
+
+/// One line for each of the 55 behaviours taken from the vendor's conformance suite.
+const VENDOR_BEHAVIOURS: &str = include_str!("selftest_vendor_cases.txt");
+
+fn selftest(args: &[&str]) -> Command {
+    let mut command = amdf(&["selftest"]);
+    command.args(args).env("AMDF_PROVIDER", "mock");
+    command
+}
+
+/// A finished run: the self-test's report and the mock's own.
+struct Run {
+    code: Option<i32>,
+    report: Value,
+    mock: Value,
+}
+
+impl Run {
+    fn with(settings: &[(&str, &str)]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("mock.json");
+        let outcome = run(selftest(&["--json"])
+            .envs(settings.iter().copied())
+            .env("AMDF_MOCK_REPORT", &path));
+        let report = serde_json::from_str(&outcome.stdout);
+        Self {
+            code: outcome.code,
+            report: report.unwrap_or_else(|_| panic!("{settings:?}: {outcome:?}")),
+            mock: serde_json::from_slice(&fs::read(path).unwrap()).unwrap(),
+        }
+    }
+
+    /// The names and reasons of the results with this outcome.
+    fn results(&self, outcome: &str) -> BTreeMap<String, String> {
+        let results = self.report["results"].as_array().unwrap().iter();
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        results
+            .filter(|result| result["outcome"] == outcome)
+            .map(|result| (text(&result["name"]), text(&result["reason"])))
+            .collect()
+    }
+
+    fn called_entries(&self) -> impl Iterator<Item = String> {
+        let calls = self.mock["calls"].as_object().unwrap().iter();
+        calls
+            .filter(|(_, count)| **count != 0)
+            .map(|(entry, _)| entry.clone())
+    }
+
+    #[track_caller]
+    fn assert_clean(&self, setting: &str) {
+        assert_eq!(self.results("fail"), BTreeMap::new(), "{setting}");
+        assert_eq!(self.code, Some(0), "{setting}");
+        assert_eq!(self.mock["violations"], json!([]), "{setting}");
+        assert_eq!(self.mock["live_objects"], 0, "{setting}");
+        assert_eq!(self.mock["mandated_leaks"], 0, "{setting}");
+    }
+}
+
+/// The slots of the four tables of ABI 10.
+fn entries() -> BTreeSet<String> {
+    let mock = amdf::mock::Mock::builder().build().unwrap();
+    let is_in_abi_10 =
+        |entry: &&str| entry.contains('.') && !entry.ends_with("user_queue_mapping_flush");
+    mock.entries()
+        .into_iter()
+        .filter(is_in_abi_10)
+        .map(str::to_owned)
+        .collect()
+}
+
+#[test]
+fn the_machines_together_pass_every_case_and_reach_every_entry() {
+    let (mut passed, mut skipped, mut called) = (BTreeSet::new(), BTreeMap::new(), BTreeSet::new());
+    for machine in MACHINES {
+        let run = Run::with(&[("AMDF_MOCK_MACHINE", machine)]);
+        run.assert_clean(machine);
+        passed.extend(run.results("pass").into_keys());
+        skipped.extend(run.results("skip"));
+        called.extend(run.called_entries());
+    }
+    assert!(skipped.values().all(|reason| !reason.is_empty()));
+    if amdf::native::AMDF_ABI_VERSION_LATEST == 11 {
+        passed.extend(
+            skipped
+                .keys()
+                .filter(|name| name.contains("allocator"))
+                .cloned(),
+        );
+    }
+    skipped.retain(|name, _| !passed.contains(name));
+    assert_eq!(skipped, BTreeMap::new(), "these pass on no machine");
+
+    let required = VENDOR_BEHAVIOURS
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
+    assert_eq!(required.clone().count(), 55);
+    let names = required.flat_map(str::split_whitespace);
+    assert_eq!(
+        Vec::from_iter(names.filter(|name| !passed.contains(*name))),
+        [""; 0]
+    );
+
+    let entries = entries();
+    assert_eq!(entries.len(), 77);
+    assert_eq!(
+        Vec::from_iter(entries.difference(&called)),
+        [""; 0],
+        "these are never called"
+    );
+}
+
+#[test]
+fn other_conforming_providers_pass_or_skip() {
+    for (options, skip) in [
+        ("hrx_build", None),
+        ("early_wake,process_ebusy,point_step=1000", None),
+        ("machine=rx7900xtx,small_bar", None),
+        ("odd_endpoints=npu_revision+engine_kind+flags", None),
+        ("families=none", Some("gpu.transfer_queues_copy_bytes")),
+        (
+            "gpu_extension=1,xdna_extension=1",
+            Some("npu_timer.records_append_in_execution_order"),
+        ),
+        (
+            "gpu_extension=0,xdna_extension=0,observation_extension=0",
+            Some("clock.host_clock_keeps_time"),
+        ),
+        (
+            "notifications=0",
+            Some("npu_queue.notifications_lead_to_retirement"),
+        ),
+        (
+            "firmware_trace=0,result_buffers=0",
+            Some("npu_trace.recorder_describes_itself"),
+        ),
+        (
+            "timer_mhz=0,gpu_clock_hz=0",
+            Some("clock.npu_timer_has_a_rate"),
+        ),
+    ] {
+        let run = Run::with(&[("AMDF_MOCK_OPTIONS", options)]);
+        run.assert_clean(options);
+        assert!(
+            skip.is_none_or(|name| run.results("skip").contains_key(name)),
+            "{options}"
+        );
+    }
+}
+
+#[test]
+fn a_broken_or_lying_provider_fails_the_case_that_covers_it() {
+    for (options, case) in [
+        ("broken=copies", "gpu.transfer_queues_copy_bytes"),
+        (
+            "broken=copies,machine=strix-halo-windows",
+            "gpu_queue.full_window_is_accepted_and_retired",
+        ),
+        ("lies=null_pointers", "memory.overlapping_views_share_bytes"),
+        (
+            "lies=short_mappings",
+            "memory.overlapping_views_share_bytes",
+        ),
+        ("lies=absurd_counts", "run.setup"),
+        (
+            "lies=unterminated_names",
+            "discovery.enumerate_counts_then_fills",
+        ),
+        (
+            "lies=progress_overrun",
+            "npu_queue.refresh_advances_monotonically",
+        ),
+        (
+            "null_slots=gpu.device_query_clock_sample",
+            "query.gpu_extension_negotiates",
+        ),
+    ] {
+        let run = Run::with(&[("AMDF_MOCK_OPTIONS", options)]);
+        let failures = run.results("fail");
+        assert!(failures.contains_key(case), "{options}: {failures:#?}");
+        assert_eq!(run.code, Some(1), "{options}");
+    }
+}
+
+#[test]
+fn wrong_timer_records_fail() {
+    let outcome =
+        run(selftest(&["--filter", "npu_timer."]).env("AMDF_MOCK_OPTIONS", "broken=timers"));
+    assert_eq!(outcome.code, Some(1), "{outcome:?}");
+    assert!(
+        outcome
+            .stdout
+            .contains("FAIL  npu_timer.records_append_in_execution_order [1]: ")
+    );
+    assert!(
+        outcome
+            .stderr
+            .contains("npu_timer.records_append_in_execution_order")
+    );
+}
+
+/// No status goes unread, and a case that stops half way frees nothing that a device may use.
+#[test]
+fn a_failure_of_any_entry_fails_the_run_without_a_violation() {
+    // Without the first two no fabric opens, and the last has no status.
+    let exempt = [
+        "core.instance_create",
+        "core.query_extension",
+        "core.external_memory_release",
+    ];
+    for entry in entries()
+        .iter()
+        .filter(|entry| !exempt.contains(&entry.as_str()))
+    {
+        let fault = format!("{entry}@1+=internal");
+        let machine = match entry.as_str() {
+            "core.kernel_queue_update_memory" | "gpu.kernel_queue_submit" => "strix-halo-windows",
+            _ => "strix-halo",
+        };
+        let run = Run::with(&[("AMDF_MOCK_FAULTS", &fault), ("AMDF_MOCK_MACHINE", machine)]);
+        assert_eq!(run.code, Some(1), "{entry}");
+        let reasons = run.results("fail");
+        assert!(
+            reasons.values().any(|reason| reason.contains(entry)),
+            "{entry}: {reasons:#?}"
+        );
+        assert_eq!(run.mock["violations"], json!([]), "{entry}");
+    }
+}
+
+#[test]
+fn the_report_names_provider_versions_and_devices() {
+    let text = run(&mut selftest(&["--filter", "gpu.transfer"]))
+        .succeeds()
+        .stdout;
+    let lines: Vec<_> = text.lines().collect();
+    let abi = amdf::native::AMDF_ABI_VERSION_LATEST;
+    assert!(lines[0].starts_with(concat!("amdf ", env!("CARGO_PKG_VERSION"), " on ")));
+    assert!(lines[1].starts_with(&format!("provider: mock, ABI {abi}, GPU extension 2")));
+    assert!(lines[2].ends_with("gfx1151, PCI 1002:1586:c1"), "{text}");
+    assert_eq!(
+        lines[5..],
+        [
+            "pass  gpu.transfer_queues_copy_bytes [0]",
+            "",
+            "1 passed, 0 failed, 0 skipped"
+        ]
+    );
+
+    let outcome = run(selftest(&["--json", "--filter", "npu.context_matches"])
+        .env("AMDF_MOCK_MACHINE", "rx9070xt"))
+    .succeeds();
+    let report: Value = serde_json::from_str(&outcome.stdout).unwrap();
+    assert_eq!(report["provider"]["kind"], "mock");
+    assert_eq!(report["provider"]["abi_version"], abi);
+    assert_eq!(report["devices"][0]["target"], "gfx1201");
+    assert_eq!(
+        (&report["passed"], &report["skipped"]),
+        (&json!(0), &json!(1))
+    );
+    let skip = json!({"name": "npu.context_matches_its_device", "devices": [], "outcome": "skip", "reason": "no NPU"});
+    assert_eq!(report["results"], json!([skip]));
+}
+
+#[test]
+fn a_filter_that_matches_nothing_is_an_error() {
+    run(&mut selftest(&["--filter", "nonesuch"])).fails(1, "no case has \"nonesuch\" in its name");
+}
+
+#[test]
+fn a_library_that_does_not_load_is_an_error() {
+    run(selftest(&[]).env("AMDF_LIBRARY", "/nonexistent/libamdf.so"))
+        .fails(1, "/nonexistent/libamdf.so");
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert_eq!(run(selftest(&[]).stdout(writer)).succeeds().stderr, "");
+}
