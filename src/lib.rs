@@ -4,12 +4,14 @@ mod abi;
 mod error;
 mod fabric;
 pub mod format;
+pub mod gpu;
 pub mod info;
 mod macros;
 pub mod memory;
 #[cfg(feature = "mock")]
 pub mod mock;
 mod queue;
+pub mod stream;
 pub mod xdna;
 
 pub use amdf_sys as native;
@@ -17,3 +19,4 @@ pub use error::{Error, ErrorKind, Rejected, Result, Status, StatusDomain};
 pub use fabric::{Device, Endpoint, Fabric, FabricBuilder, NativeApi};
 pub use memory::Buffer;
 pub use queue::{Event, Progress};
+pub use stream::Stream;

@@ -32,6 +32,17 @@ impl Health {
         status: Status::OK,
     };
 
+    /// The health of a queue that waits for work that ended in `failure`.
+    pub(crate) fn caused_by(failure: &Error) -> Self {
+        Self {
+            state: match failure.kind() {
+                ErrorKind::DeviceLost => sys::AMDF_QUEUE_STATE_DEVICE_LOST,
+                _ => sys::AMDF_QUEUE_STATE_FAILED,
+            },
+            status: failure.status().unwrap_or(Status::INTERNAL),
+        }
+    }
+
     /// The failure that `operation` revealed, if any.
     pub(crate) fn failure(self, operation: &'static str) -> Option<Error> {
         if self == Self::GOOD {

@@ -146,3 +146,63 @@ pub(super) fn check_memory_shape(instance: &Arc<Instance>) -> Result<()> {
         _ => Ok(()),
     }
 }
+
+/// What a host producer does between writing packets and publishing them.
+#[derive(Clone, Copy, Debug)]
+#[allow(dead_code, reason = "each ABI needs only some")]
+pub(super) enum Publication {
+    /// Before ABI 13 rings are ordinary memory.
+    Nothing,
+    StoreFence,
+    FullFence,
+    /// From ABI 14.
+    Flush,
+}
+
+impl Publication {
+    pub(super) fn of(_mapping: &sys::amdf_user_queue_mapping_info_t) -> Result<Self> {
+        #[cfg(amdf_abi_14)]
+        match _mapping.host_publish_executor {
+            sys::AMDF_CACHE_TRANSITION_EXECUTOR_NONE => return Ok(Self::Nothing),
+            sys::AMDF_CACHE_TRANSITION_EXECUTOR_HOST_API => return Ok(Self::Flush),
+            sys::AMDF_CACHE_TRANSITION_EXECUTOR_HOST_DIRECT => {}
+            other => {
+                return Err(Error::unsupported(format!(
+                    "ring publication {other} is not known"
+                )));
+            }
+        }
+        #[cfg(amdf_abi_13)]
+        match _mapping.host_publish_fence {
+            sys::AMDF_HOST_CACHE_FENCE_NONE => {}
+            sys::AMDF_HOST_CACHE_FENCE_X86_SFENCE => return Ok(Self::StoreFence),
+            sys::AMDF_HOST_CACHE_FENCE_X86_MFENCE => return Ok(Self::FullFence),
+            other => {
+                return Err(Error::unsupported(format!(
+                    "ring fence {other} is not known"
+                )));
+            }
+        }
+        Ok(Self::Nothing)
+    }
+
+    /// # Safety
+    ///
+    /// `_mapping` is the live host mapping that this came from.
+    #[inline]
+    pub(super) unsafe fn run(
+        self,
+        _api: &Api,
+        _mapping: *mut sys::amdf_user_queue_mapping_t,
+    ) -> Result<()> {
+        match self {
+            Self::StoreFence => super::host_ring::store_fence(),
+            Self::FullFence => super::host_ring::full_fence(),
+            #[cfg(amdf_abi_14)]
+            // SAFETY: the caller's.
+            Self::Flush => return unsafe { call!(_api, core.user_queue_mapping_flush(_mapping)) },
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -227,3 +227,63 @@ facts! {
         capabilities: KernelQueueCapabilities,
     }
 }
+
+open_enum! {
+    /// A user queue's standing with the GPU's scheduler.
+    #[doc(alias = "amdf_queue_priority_t")]
+    Priority {
+        /// Below normal.
+        LOW = AMDF_QUEUE_PRIORITY_LOW,
+        /// The default, and the only one that every family has.
+        NORMAL = AMDF_QUEUE_PRIORITY_NORMAL,
+        /// Above normal.
+        HIGH = AMDF_QUEUE_PRIORITY_HIGH,
+    }
+}
+
+facts! {
+    /// What a user queue was granted.
+    #[doc(alias = "amdf_user_queue_info_t")]
+    UserQueueInfo {
+        /// The ordinal of its family.
+        family_ordinal: u32,
+        /// Its packet language.
+        command_type: CommandType,
+        /// Its priority.
+        priority: Priority,
+        /// Whether several producers can share it.
+        multi_producer: bool,
+        /// Who can write its ring.
+        capabilities: UserQueueCapabilities,
+        /// The length of its ring.
+        ring_bytes: u64,
+        /// The most private memory that one work-item of a dispatch may use.
+        scratch_bytes_per_item: u32,
+        /// Whether firmware writes start and end times into completion signals.
+        dispatch_timestamps: bool,
+    }
+
+    /// How far a ring has come: in bytes for SDMA, dwords for PM4 and packets for AQL.
+    #[derive(Copy)]
+    #[doc(alias = "amdf_user_queue_status_t")]
+    RingStatus {
+        /// What producers have put in.
+        published: u64,
+        /// What the GPU has taken out. That frees ring space, but the work may still run.
+        consumed: u64,
+    }
+
+    /// Where code on a GPU finds the parts of one of its own queues.
+    #[derive(Copy)]
+    #[doc(alias = "amdf_user_queue_mapping_info_t")]
+    RingAddresses {
+        /// The ring.
+        ring: u64,
+        /// The 64-bit read index.
+        read_index: u64,
+        /// The 64-bit write index.
+        write_index: u64,
+        /// The 64-bit doorbell, which must never be read.
+        doorbell: u64,
+    }
+}

@@ -368,18 +368,24 @@ impl Storage {
         self.cache_control(operation, range)
     }
 
+    /// Fails unless the buffer was made for `device` to read, or to write.
+    #[inline]
+    pub(crate) fn require_permission(&self, device: &Device, write: bool) -> Result<()> {
+        let granted = self.memory().access(device)?.info.permissions;
+        let needed = match write {
+            true => Permissions::WRITE,
+            false => Permissions::READ,
+        };
+        match granted.contains(needed) {
+            true => Ok(()),
+            false => Err(not_permitted(needed, granted)),
+        }
+    }
+
     /// Makes the buffer ready for work on `site`, or refuses.
     #[inline]
     pub(crate) fn admit(&self, site: &Site<'_>, write: bool) -> Result<()> {
-        let granted = self.memory().access(site.device)?.info.permissions;
-        let needed = if write {
-            Permissions::WRITE
-        } else {
-            Permissions::READ
-        };
-        if !granted.contains(needed) {
-            return Err(not_permitted(needed, granted));
-        }
+        self.require_permission(site.device, write)?;
         self.usage.admit(site, write)?;
         self.flush_dirty()
     }

@@ -1,11 +1,12 @@
 //! A place in a queue's order of work.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, ptr};
 
-use super::live_queues;
 use super::registry::Slot;
-use crate::abi::Keep;
+use super::{DeviceFence, live_queues};
+use crate::abi::{self, Keep};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 
@@ -157,6 +158,12 @@ impl Event {
         .with_hint("wait for it first, through the buffer, the work's event or its queue"))
     }
 
+    /// How `device` can wait for the work by itself, if it is that device's and it can.
+    pub(crate) fn device_fence(self, device: &Arc<abi::Device>) -> Option<DeviceFence> {
+        let source = self.slot.source().filter(|_| !self.slot.has_failed())?;
+        Arc::ptr_eq(source.device(), device).then(|| source.fence(self.point))?
+    }
+
     /// Holds `keep` until the work is over.
     pub(crate) fn park(self, keep: Keep) {
         self.slot.park(self.point, keep);
@@ -188,7 +195,7 @@ impl Device {
     ///
     /// The first failure among them, after the others have finished.
     pub fn synchronize(&self) -> Result<()> {
-        let queues = live_queues(|device| std::sync::Arc::ptr_eq(device, &self.0));
+        let queues = live_queues(|device| Arc::ptr_eq(device, &self.0));
         let outcomes: Vec<_> = queues.into_iter().map(Event::wait).collect();
         outcomes.into_iter().collect()
     }

@@ -3,14 +3,18 @@
 //! Every queue counts its submissions on a [`Timeline`]. Submitting stamps each buffer's [`Usage`]
 //! with the new point, so safety lives in the buffer and an [`Event`] can be copied or forgotten.
 
+mod backoff;
 mod event;
+mod order;
 mod registry;
 mod sync;
 mod timeline;
 mod tracker;
 mod usage;
 
+pub(crate) use backoff::Backoff;
 pub use event::{Event, Progress};
+pub(crate) use order::{Condition, DeviceFence, Order};
 pub(crate) use registry::{Source, live_queues};
 pub(crate) use timeline::Timeline;
 pub(crate) use tracker::{Engine, Resource, Site, Tracker};

@@ -8,7 +8,7 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use super::{Event, Timeline};
+use super::{DeviceFence, Event, Timeline};
 use crate::abi::{Device, lock};
 use crate::error::Result;
 
@@ -21,6 +21,7 @@ static FREE: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
 /// A live queue, as one who holds only an event can use it.
 pub(crate) trait Source: Send + Sync {
     fn device(&self) -> &Arc<Device>;
+    fn fence(&self, point: u64) -> Option<DeviceFence>;
     fn refresh(&self) -> Result<()>;
     fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<()>;
 }

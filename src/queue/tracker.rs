@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
-use super::registry::{Claim, Slot};
+use super::registry::Claim;
 use super::timeline::NEVER;
-use super::{Event, Progress, Source};
+use super::{DeviceFence, Event, Order, Progress, Source};
 use crate::abi::{self, Device, Health, KernelQueue, Observation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::sole_owner;
@@ -24,6 +24,11 @@ pub(crate) trait Engine: Send + Sync + Sized + 'static {
 
     /// Sleeps until `point` retires or the queue fails; `None` if time ran out first.
     fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<Option<Observation>>;
+
+    /// How its GPU can wait for `point`, if it can.
+    fn fence(&self, _point: u64) -> Option<DeviceFence> {
+        None
+    }
 
     /// Called once all its work has retired.
     fn close(self) -> Result<()>;
@@ -50,17 +55,7 @@ impl Engine for KernelQueue {
 /// The queue that work is about to go to.
 pub(crate) struct Site<'a> {
     pub(crate) device: &'a Device,
-    pub(super) slot: &'static Slot,
-    base: u64,
-    after: &'a [Event],
-}
-
-impl Site<'_> {
-    /// Whether the queue itself runs new work only after `event`.
-    pub(crate) fn follows(&self, event: Event) -> bool {
-        (ptr::eq(event.slot, self.slot) && event.point > self.base)
-            || self.after.iter().any(|waited| waited.covers(event))
-    }
+    pub(super) order: &'a Order,
 }
 
 /// Something that a submission uses and that has to know it.
@@ -117,6 +112,10 @@ impl<E: Engine> Source for Shared<E> {
         &self.device
     }
 
+    fn fence(&self, point: u64) -> Option<DeviceFence> {
+        self.engine.fence(point.checked_sub(self.claim.base)?)
+    }
+
     #[inline]
     fn refresh(&self) -> Result<()> {
         let known = self.claim.slot.succeeded();
@@ -140,8 +139,7 @@ impl<E: Engine> Source for Shared<E> {
 /// The one submitter of a queue. Dropping it waits a bounded time for the work, then leaks.
 pub(crate) struct Tracker<E: Engine> {
     shared: Arc<Shared<E>>,
-    /// Other queues' work that this one has been told to wait for.
-    after: Vec<Event>,
+    order: Order,
     drained: Option<Result<()>>,
     /// Set once `close` has taken over from `drop`.
     closing: bool,
@@ -157,8 +155,8 @@ impl<E: Engine> Tracker<E> {
         let source = Arc::downgrade(&shared);
         shared.claim.slot.set_source(Some(source));
         Self {
+            order: Order::new(&shared.claim),
             shared,
-            after: Vec::new(),
             drained: None,
             closing: false,
         }
@@ -175,19 +173,14 @@ impl<E: Engine> Tracker<E> {
     }
 
     #[inline]
-    pub(crate) fn site(&self) -> Site<'_> {
-        Site {
-            device: &self.shared.device,
-            slot: self.shared.claim.slot,
-            base: self.shared.claim.base,
-            after: &self.after,
-        }
+    pub(crate) fn order(&mut self) -> &mut Order {
+        &mut self.order
     }
 
     /// The end of everything submitted so far.
     #[inline]
     pub(crate) fn last(&self) -> Event {
-        let slot = self.shared.claim.slot;
+        let slot = self.order.slot;
         Event::new(slot, slot.submitted())
     }
 
@@ -199,24 +192,47 @@ impl<E: Engine> Tracker<E> {
         resources: impl Iterator<Item: Resource> + Clone,
         publish: impl FnOnce(&E) -> Result<u64>,
     ) -> Result<Event> {
-        let site = self.site();
-        let slot = site.slot;
+        let event = self.try_submit(resources, |engine| publish(engine).map(Some))?;
+        Ok(event.expect("the work was published"))
+    }
+
+    /// [`submit`](Self::submit), for a `publish` that can also decline for lack of room.
+    #[inline]
+    pub(crate) fn try_submit(
+        &mut self,
+        resources: impl Iterator<Item: Resource> + Clone,
+        publish: impl FnOnce(&E) -> Result<Option<u64>>,
+    ) -> Result<Option<Event>> {
+        let (device, order) = (&**self.device(), &self.order);
+        let slot = order.slot;
         slot.check_health()?;
         resources
             .clone()
-            .try_for_each(|resource| resource.admit(&site))?;
+            .try_for_each(|resource| resource.admit(&Site { device, order }))?;
 
         let previous = slot.submitted();
         slot.begin_publishing();
-        let native = publish(self.engine()).inspect_err(|_| slot.end_publishing(previous))?;
-        let point = native.saturating_add(site.base);
+        let native = match publish(self.engine()) {
+            Ok(Some(native)) => native,
+            declined => {
+                slot.end_publishing(previous);
+                return declined.map(|_| None);
+            }
+        };
+        let point = native.saturating_add(order.base);
         if point <= previous || point == NEVER {
             return Err(self.lose_track(resources, native));
         }
         slot.end_publishing(point);
         let event = Event::new(slot, point);
         resources.for_each(|resource| resource.stamp(event));
-        Ok(event)
+        Ok(Some(event))
+    }
+
+    /// Asks the provider for news, and fails if the queue has.
+    pub(crate) fn refresh(&self) -> Result<()> {
+        self.shared.refresh()?;
+        self.order.slot.check_health()
     }
 
     /// Work was accepted under a point that says nothing, so its end can never be proven.

@@ -61,7 +61,7 @@ impl Usage {
     /// Fails unless work on `site` may read or write now. After it, `stamp` does not allocate.
     #[inline]
     pub(crate) fn admit(&self, site: &Site<'_>, write: bool) -> Result<()> {
-        if self.is_for(site.slot) && self.next.get().is_none() {
+        if self.is_for(site.order.slot) && self.next.get().is_none() {
             return Ok(());
         }
         self.admit_among_queues(site, write)
@@ -69,9 +69,9 @@ impl Usage {
 
     #[inline(never)]
     fn admit_among_queues(&self, site: &Site<'_>, write: bool) -> Result<()> {
-        self.entry(site.slot);
+        self.entry(site.order.slot);
         self.conflicts(write)
-            .filter(|&event| !site.follows(event))
+            .filter(|&event| !site.order.follows(event))
             .try_for_each(|event| admit_after(event, write))
     }
 

@@ -1,0 +1,121 @@
+//! Short-lived bytes for a GPU to read: commands, kernel arguments and uploads.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::slice;
+
+use crate::abi::CacheOperation;
+use crate::error::{Error, Result};
+use crate::memory::{Buffer, BufferBuilder, Use};
+use crate::queue::Event;
+
+/// No two pieces share a cache line, even a GPU's long one.
+const PIECE_ALIGNMENT: usize = 128;
+const BASE_ALIGNMENT: usize = 4096;
+
+/// A ring of pieces in one buffer. The host writes new ones while work reads older ones.
+///
+/// Work stamps the whole buffer as read, which keeps it alive; which piece is free is known here.
+pub(crate) struct Arena {
+    buffer: Buffer,
+    /// The last piece. Positions count all bytes ever handed out, so they do not wrap.
+    newest: Range<usize>,
+    /// Where each submitted piece starts, and work that uses it.
+    in_flight: VecDeque<(usize, Event)>,
+}
+
+impl Arena {
+    pub(crate) fn new(builder: BufferBuilder, bytes: usize) -> Result<Self> {
+        Ok(Self {
+            buffer: builder
+                .alignment(BASE_ALIGNMENT)
+                .zeroed(bytes.next_multiple_of(BASE_ALIGNMENT))?,
+            newest: 0..0,
+            in_flight: VecDeque::new(),
+        })
+    }
+
+    /// The longest piece. Several fit at once, so that the host can stay ahead of the device.
+    pub(crate) fn max_piece(&self) -> usize {
+        self.buffer.len() / 4
+    }
+
+    /// Copies `bytes` to a new piece, waiting for earlier work if there is no room, and gives its
+    /// offset.
+    pub(crate) fn push(&mut self, bytes: &[u8]) -> Result<usize> {
+        let copy = |piece: &mut [u8]| {
+            piece.copy_from_slice(bytes);
+            Ok(())
+        };
+        self.push_with(bytes.len(), 1, copy)
+            .map(|(offset, ())| offset)
+    }
+
+    /// Has `fill` write a new piece, waiting for earlier work if there is no room. `alignment` is a
+    /// power of two up to 4096. Gives the piece's offset, and what `fill` gives.
+    pub(crate) fn push_with<R>(
+        &mut self,
+        bytes: usize,
+        alignment: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<R>,
+    ) -> Result<(usize, R)> {
+        let offset = self.make_room(bytes, alignment)?;
+        let storage = &self.buffer.storage;
+        let base = storage
+            .host_pointer()
+            .expect("system memory has a host view");
+        // SAFETY: the piece lies in the buffer, was zeroed at the start, and its lines are clear of
+        // every piece that work may still use. Nothing else takes views of the buffer.
+        let result = fill(unsafe { slice::from_raw_parts_mut(base.add(offset).as_ptr(), bytes) });
+        if let Some(view) = storage
+            .memory()
+            .view
+            .as_ref()
+            .filter(|_| !storage.is_coherent())
+        {
+            let start = storage.offset() + offset;
+            // SAFETY: as above.
+            unsafe { view.cache_control(CacheOperation::Flush, start..start + bytes) }?;
+        }
+        Ok((offset, result?))
+    }
+
+    fn make_room(&mut self, bytes: usize, alignment: usize) -> Result<usize> {
+        let capacity = self.buffer.len();
+        if bytes > self.max_piece() || alignment > BASE_ALIGNMENT {
+            let most = self.max_piece();
+            return Err(Error::out_of_range(format!(
+                "{bytes} bytes are past the limit of {most}"
+            )));
+        }
+        let mut start = self
+            .newest
+            .end
+            .next_multiple_of(alignment.max(PIECE_ALIGNMENT));
+        if start % capacity + bytes > capacity {
+            start = start.next_multiple_of(capacity);
+        }
+        while let Some(&(oldest, event)) = self.in_flight.front() {
+            if !event.has_retired() {
+                if start + bytes - oldest <= capacity {
+                    break;
+                }
+                event.wait()?;
+            }
+            self.in_flight.pop_front();
+        }
+        self.newest = start..start + bytes;
+        Ok(start % capacity)
+    }
+
+    /// The piece at `offset`, for a submission to declare.
+    pub(crate) fn piece(&self, offset: usize, bytes: usize) -> Use<'_> {
+        Use::reading(&self.buffer.storage).part(offset..offset + bytes)
+    }
+
+    /// Keeps the last piece until `event`. It must follow every attempt to submit the piece, with
+    /// the queue's last event if the attempt failed.
+    pub(crate) fn hold_until(&mut self, event: Event) {
+        self.in_flight.push_back((self.newest.start, event));
+    }
+}

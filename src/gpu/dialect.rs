@@ -1,0 +1,233 @@
+//! One vocabulary of transfers over the two packet languages that can express them.
+
+use crate::abi::Device;
+use crate::error::{Error, Result};
+use crate::format::{pm4, sdma};
+use crate::info::{CommandType, QueueFamily};
+use crate::native::{AMDF_GPU_PM4_QUEUE_FORMAT_VERSION_1, AMDF_GPU_SDMA_QUEUE_FORMAT_VERSION_1};
+use crate::queue::Condition;
+
+/// A step of a transfer, between GPU addresses.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Op {
+    Copy {
+        source: u64,
+        target: u64,
+        bytes: u64,
+    },
+    /// `target` and `bytes` are multiples of 4.
+    Fill {
+        target: u64,
+        pattern: u32,
+        bytes: u64,
+    },
+    /// Later steps see what earlier ones wrote.
+    Order,
+    /// Stores the 64-bit GPU clock at a multiple of 32, once earlier steps have finished.
+    Timestamp {
+        target: u64,
+    },
+    /// Stores a dword once earlier steps have finished.
+    Store {
+        target: u64,
+        value: u32,
+    },
+    Wait(Condition),
+}
+
+impl Op {
+    /// Splits a copy or fill after `most` bytes, a multiple of 4.
+    #[inline]
+    pub(crate) fn split(self, most: u64) -> (Self, Option<Self>) {
+        match self {
+            Self::Copy {
+                source,
+                target,
+                bytes,
+            } if bytes > most => (
+                Self::Copy {
+                    source,
+                    target,
+                    bytes: most,
+                },
+                Some(Self::Copy {
+                    source: source + most,
+                    target: target + most,
+                    bytes: bytes - most,
+                }),
+            ),
+            Self::Fill {
+                target,
+                pattern,
+                bytes,
+            } if bytes > most => (
+                Self::Fill {
+                    target,
+                    pattern,
+                    bytes: most,
+                },
+                Some(Self::Fill {
+                    target: target + most,
+                    pattern,
+                    bytes: bytes - most,
+                }),
+            ),
+            _ => (self, None),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Dialect {
+    Sdma(sdma::Encoder),
+    Pm4(pm4::Encoder),
+}
+
+impl Dialect {
+    /// The most dwords of one packet-sized [`Op`].
+    pub(crate) const MAX_OP_DWORDS: usize = 24;
+    /// The most dwords that `release`, a store and `pad` add together.
+    pub(crate) const MAX_END_DWORDS: usize = 32;
+
+    pub(crate) fn new(device: &Device, family: &QueueFamily) -> Result<Self> {
+        let features = family.format_features;
+        let encoder = match (family.command_type, family.format_version) {
+            (CommandType::SDMA, AMDF_GPU_SDMA_QUEUE_FORMAT_VERSION_1) => {
+                sdma::Encoder::new(features).map(Self::Sdma)
+            }
+            (CommandType::PM4, AMDF_GPU_PM4_QUEUE_FORMAT_VERSION_1) => {
+                let gfx = device.endpoint().gpu.clone()?.gfx_ip;
+                pm4::Encoder::new(features, gfx.major, gfx.minor).map(Self::Pm4)
+            }
+            (kind, version) => {
+                return Err(Error::unsupported(format!(
+                    "{kind} version {version} is not a known format"
+                )));
+            }
+        };
+        encoder.map_err(|error| Error::unsupported(error.to_string()))
+    }
+
+    /// The most that one copy or fill packet moves.
+    #[inline]
+    pub(crate) fn packet_bytes(self) -> u64 {
+        u64::from(match self {
+            Self::Sdma(_) => sdma::MAX_PACKET_BYTES,
+            Self::Pm4(_) => pm4::MAX_PACKET_BYTES,
+        })
+    }
+
+    /// Makes what the host and other queues wrote visible to what follows.
+    #[inline]
+    pub(crate) fn acquire(self, out: &mut Vec<u32>) {
+        match self {
+            Self::Sdma(sdma) => sdma
+                .acquire()
+                .into_iter()
+                .for_each(|packet| out.extend(packet)),
+            Self::Pm4(pm4) => out.extend_from_slice(&pm4.barrier()),
+        }
+    }
+
+    /// Finishes what came before and makes it visible to the host and other queues.
+    #[inline]
+    pub(crate) fn release(self, out: &mut Vec<u32>) {
+        match self {
+            Self::Sdma(sdma) => sdma
+                .release()
+                .into_iter()
+                .for_each(|packet| out.extend(packet)),
+            Self::Pm4(pm4) => {
+                out.extend(pm4.drain());
+                out.extend_from_slice(&pm4.barrier());
+            }
+        }
+    }
+
+    /// Stores a dword after a `release`.
+    #[inline]
+    pub(crate) fn signal(self, target: u64, value: u32, out: &mut Vec<u32>) -> Result<()> {
+        match self {
+            Self::Sdma(sdma) => out.extend(sdma.fence(target, value)?),
+            Self::Pm4(pm4) => out.extend(pm4.write(target, value)?),
+        }
+        Ok(())
+    }
+
+    /// Brings a submission of `dwords` to a length that can be published.
+    #[inline]
+    pub(crate) fn pad(self, dwords: usize, out: &mut Vec<u32>) {
+        if let Self::Pm4(pm4) = self {
+            out.extend_from_slice(&pm4.pad(dwords));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn encode(self, op: Op, out: &mut Vec<u32>) -> Result<()> {
+        match (self, op) {
+            (
+                Self::Sdma(sdma),
+                Op::Copy {
+                    source,
+                    target,
+                    bytes,
+                },
+            ) => {
+                sdma.copy(source, target, bytes)?
+                    .for_each(|packet| out.extend(packet));
+            }
+            (
+                Self::Pm4(pm4),
+                Op::Copy {
+                    source,
+                    target,
+                    bytes,
+                },
+            ) => {
+                pm4.copy(source, target, bytes)?
+                    .for_each(|packet| out.extend(packet));
+            }
+            (
+                Self::Sdma(sdma),
+                Op::Fill {
+                    target,
+                    pattern,
+                    bytes,
+                },
+            ) => {
+                sdma.fill(target, pattern, bytes)?
+                    .for_each(|packet| out.extend(packet));
+            }
+            (
+                Self::Pm4(pm4),
+                Op::Fill {
+                    target,
+                    pattern,
+                    bytes,
+                },
+            ) => {
+                pm4.fill(target, pattern, bytes)?
+                    .for_each(|packet| out.extend(packet));
+            }
+            // The engine overlaps transfers, and finishes them at a NOP.
+            (Self::Sdma(_), Op::Order) => out.push(sdma::NOP),
+            (Self::Pm4(pm4), Op::Order) => out.extend(pm4.drain()),
+            (Self::Sdma(sdma), Op::Timestamp { target }) => out.extend(sdma.timestamp(target)?),
+            (Self::Pm4(pm4), Op::Timestamp { target }) => {
+                out.extend(pm4.drain());
+                out.extend(pm4.timestamp(target)?);
+            }
+            (_, Op::Store { target, value }) => {
+                self.release(out);
+                self.signal(target, value, out)?;
+            }
+            (Self::Sdma(sdma), Op::Wait(until)) => {
+                out.extend(sdma.wait(until.address, until.compare, until.reference, u32::MAX)?);
+            }
+            (Self::Pm4(pm4), Op::Wait(until)) => {
+                out.extend(pm4.wait(until.address, until.compare, until.reference, u32::MAX)?);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! Proof that a user queue's work is over.
+//!
+//! A consumed ring entry proves nothing, so every submission ends by changing a word in memory.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use super::dependencies::Dependencies;
+use crate::abi::{self, Health, Observation};
+use crate::error::Result;
+use crate::fabric::Device;
+use crate::format::{Compare, aql::Signal};
+use crate::info::{CommandType, MemoryFlags};
+use crate::memory::Buffer;
+use crate::queue::{Backoff, Condition, DeviceFence, Engine};
+
+/// An AQL signal counts down from here, so its low dword is the complement of the count.
+const SIGNAL_START: i64 = i64::MAX;
+/// Devices compare 32 bits, which is only right well ahead of their wrapping.
+const LAST_COMPARABLE_POINT: u64 = 1 << 31;
+
+/// One producer's view of a user queue. Its points are 1, 2, 3 and so on.
+pub(crate) struct FencedQueue {
+    pub(super) native: Arc<abi::UserQueue>,
+    pub(super) dependencies: Dependencies,
+    /// A signal block for AQL, and a plain dword otherwise. Only `completed` reads it.
+    fence: Arc<Buffer>,
+    pub(super) address: u64,
+    is_signal: bool,
+    /// The last point that the device may know of.
+    issued: AtomicU64,
+}
+
+impl FencedQueue {
+    pub(super) fn new(native: Arc<abi::UserQueue>, device: &Device) -> Result<Self> {
+        let is_signal = native.info.command_type == CommandType::AQL;
+        let builder = Buffer::builder(&device.fabric()).device(device).coherent();
+        let builder = builder.alignment(Signal::BYTES);
+        let fence = Arc::new(match is_signal {
+            true => builder
+                .with_access_flags(MemoryFlags::QUEUE_STORAGE)
+                .copied(&Signal::encode(SIGNAL_START)),
+            false => builder.zeroed(Signal::BYTES),
+        }?);
+        native.borrow(fence.clone());
+        Ok(Self {
+            address: fence.device_address(device)?,
+            dependencies: Dependencies::default(),
+            issued: AtomicU64::new(0),
+            native,
+            fence,
+            is_signal,
+        })
+    }
+
+    /// The last point handed out. Only the submitter calls this and `set_issued`.
+    #[inline]
+    pub(super) fn issued(&self) -> u64 {
+        self.issued.load(Acquire)
+    }
+
+    #[inline]
+    pub(super) fn set_issued(&self, point: u64) {
+        self.issued.store(point, Release);
+    }
+
+    fn word_offset(&self) -> usize {
+        if self.is_signal {
+            Signal::VALUE_OFFSET
+        } else {
+            0
+        }
+    }
+
+    /// The last point that the fence proves over. A wrong fence gives one past all that were issued.
+    #[inline]
+    fn completed(&self) -> u64 {
+        let base = self
+            .fence
+            .host_pointer()
+            .expect("system memory has a host view");
+        // SAFETY: the word is aligned, lies within the buffer, which is coherent, and is reached
+        // only atomically.
+        let word = unsafe { AtomicU32::from_ptr(base.add(self.word_offset()).cast().as_ptr()) }
+            .load(Acquire);
+        let low = if self.is_signal { !word } else { word };
+        let issued = self.issued();
+        let behind = (issued as u32).wrapping_sub(low);
+        issued.checked_sub(behind.into()).unwrap_or(u64::MAX - 1)
+    }
+}
+
+impl Engine for FencedQueue {
+    const OPERATION: &'static str = "core.user_queue_query_status";
+
+    /// The status is read after the fence, so that it covers the work that the fence does.
+    #[inline]
+    fn refresh(&self) -> Result<Observation> {
+        let retired = self.completed();
+        let (health, _) = self.native.status()?;
+        self.dependencies.qualify(Observation { retired, health })
+    }
+
+    /// The provider's own wait spins, and knows only the ring.
+    #[inline]
+    fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<Option<Observation>> {
+        let mut backoff = Backoff::new(timeout);
+        loop {
+            let seen = self.refresh()?;
+            if seen.retired >= point || seen.health != Health::GOOD {
+                return Ok(Some(seen));
+            }
+            if !backoff.pause() {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn fence(&self, point: u64) -> Option<DeviceFence> {
+        let (compare, reference) = match self.is_signal {
+            true => (Compare::LessOrEqual, !(point as u32)),
+            false => (Compare::GreaterOrEqual, point as u32),
+        };
+        (point <= LAST_COMPARABLE_POINT).then(|| DeviceFence {
+            condition: Condition {
+                address: self.address + self.word_offset() as u64,
+                compare,
+                reference,
+            },
+            memory: self.fence.clone(),
+        })
+    }
+
+    fn close(self) -> Result<()> {
+        // Other producers may go on using the queue.
+        Arc::into_inner(self.native).map_or(Ok(()), abi::UserQueue::close)
+    }
+}

@@ -1,0 +1,172 @@
+//! A GPU queue that takes its commands through the driver.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::{fmt, iter};
+
+use crate::abi;
+use crate::error::{Error, Result};
+use crate::fabric::Device;
+use crate::info::{CommandType, KernelQueueInfo, Permissions, PublicationModes, QueueFamily};
+use crate::memory::{Binding, Slice, Use};
+use crate::native::amdf_kernel_queue_t;
+use crate::queue::{Event, Progress, Tracker};
+
+/// An SDMA or PM4 queue that runs command buffers handed to the driver; the only kind on Windows.
+///
+/// "Kernel" means the operating system's. Dropping the queue waits for its work
+/// [for a bounded time](crate::FabricBuilder::drop_timeout).
+///
+/// ```
+/// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHaloWindows)?.open()?;
+/// use amdf::info::{CommandType, Permissions};
+/// use amdf::{Buffer, format::sdma, gpu::KernelQueue, memory::Binding};
+///
+/// let gpu = fabric.open_gpu()?;
+/// let mut queue = KernelQueue::new(&gpu, CommandType::SDMA, None)?;
+/// let encoder = sdma::Encoder::new(queue.family().format_features())?;
+/// let mut buffer = Buffer::<u32>::zeroed(&gpu, 4)?;
+///
+/// let packets: Vec<u32> = encoder.fill(buffer.device_address(&gpu)?, 7, 16)?.flatten().collect();
+/// let executable = Permissions::READ_WRITE | Permissions::EXECUTE;
+/// let commands = Buffer::builder(&fabric).device_with(&gpu, executable).copied(&packets)?;
+/// // SAFETY: the commands write the 16 bytes of `buffer` and nothing else.
+/// unsafe { queue.submit(&commands, &[Binding::write(&mut buffer)]) }?.wait()?;
+/// assert_eq!(buffer.view(..)?, [7; 4]);
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[doc(alias = "amdf_kernel_queue_t")]
+pub struct KernelQueue {
+    pub(crate) tracker: Tracker<abi::KernelQueue>,
+    family: QueueFamily,
+}
+
+impl KernelQueue {
+    /// Makes a queue of `gpu`'s family for `command_type`. `max_pending` is how many submissions
+    /// can be unfinished; the provider's default is 4096.
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) without such a family, as on Linux.
+    #[doc(alias = "kernel_queue_create")]
+    pub fn new(
+        gpu: &Device,
+        command_type: CommandType,
+        max_pending: Option<NonZeroU32>,
+    ) -> Result<Self> {
+        let family = super::family(gpu, command_type, PublicationModes::KERNEL)?.clone();
+        let max_pending = max_pending.map_or(0, NonZeroU32::get);
+        let native = abi::KernelQueue::for_gpu(&gpu.0, family.ordinal, max_pending)?;
+        let tracker = Tracker::new(native, &gpu.0);
+        Ok(Self { tracker, family })
+    }
+
+    /// The GPU that it belongs to.
+    pub fn device(&self) -> Device {
+        Device(Arc::clone(self.tracker.device()))
+    }
+
+    /// Its family, whose format features choose the packet encodings.
+    pub fn family(&self) -> &QueueFamily {
+        &self.family
+    }
+
+    /// What it was granted.
+    #[doc(alias = "kernel_queue_query_info")]
+    pub fn info(&self) -> &KernelQueueInfo {
+        &self.tracker.engine().info
+    }
+
+    /// Runs `commands`, which the GPU must have [`Permissions::EXECUTE`] on, and protects them and
+    /// the buffers that they use until they have finished.
+    ///
+    /// # Errors
+    ///
+    /// Nothing is submitted on an error. It is [`Busy`](crate::ErrorKind::Busy) while too many
+    /// submissions are unfinished or unfinished work on another queue conflicts with a binding.
+    ///
+    /// # Safety
+    ///
+    /// `commands` are whole packets of the queue's format that no other process changes. They read
+    /// and write memory only as `bindings` declare, do their own cache work, and end only when all
+    /// that they started has. Memory without a host view is not cleared here: they must set it
+    /// before anything reads it.
+    #[inline]
+    #[doc(alias = "kernel_queue_submit")]
+    pub unsafe fn submit<'a>(
+        &mut self,
+        commands: impl Into<Slice<'a, u32>>,
+        bindings: &[Binding<'_>],
+    ) -> Result<Event> {
+        let uses = bindings.iter().map(|binding| binding.inner);
+        // SAFETY: the caller's.
+        unsafe { self.submit_uses(commands.into().inner, uses) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit).
+    #[inline]
+    pub(crate) unsafe fn submit_uses<'a>(
+        &mut self,
+        commands: Use<'_>,
+        uses: impl Iterator<Item = Use<'a>> + Clone,
+    ) -> Result<Event> {
+        let memory = commands.storage.memory();
+        let access = memory.access(self.tracker.device())?;
+        if commands.len == 0 || !access.info.permissions.contains(Permissions::EXECUTE) {
+            return Err(Error::invalid(
+                "commands must not be empty, and the GPU needs EXECUTE on them",
+            ));
+        }
+        let start = commands.storage.offset() + commands.start;
+        #[expect(clippy::map_identity, reason = "it shortens the lifetime")]
+        let uses = iter::once(commands).chain(uses.map(|other| other));
+        // SAFETY: the caller vouches for the commands. Their stamp keeps them alive and unchanged.
+        let submit = |queue: &abi::KernelQueue| unsafe {
+            queue.submit_gpu(memory, access.ordinal, start..start + commands.len)
+        };
+        self.tracker.submit(uses, submit)
+    }
+
+    /// [`Event::poll`], without the lock that keeps a queue from closing under a lone event.
+    #[inline]
+    pub fn poll(&self, event: Event) -> Result<Progress> {
+        self.tracker.poll(event)
+    }
+
+    /// Sleeps until all that was submitted has finished.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Event::wait`].
+    #[inline]
+    pub fn synchronize(&self) -> Result<()> {
+        self.tracker.wait(self.tracker.last())
+    }
+
+    /// The raw queue. It stays owned by this crate: do not destroy it or submit to it.
+    pub fn native_handle(&self) -> *mut amdf_kernel_queue_t {
+        self.tracker.engine().raw()
+    }
+
+    /// Waits for the work as dropping does, destroys the queue, and returns the outcome.
+    ///
+    /// # Errors
+    ///
+    /// The failure of its work or of its teardown, or [`TimedOut`](crate::ErrorKind::TimedOut) if
+    /// it had to be leaked.
+    #[doc(alias = "kernel_queue_destroy")]
+    pub fn close(self) -> Result<()> {
+        self.tracker.close()
+    }
+}
+
+impl fmt::Debug for KernelQueue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KernelQueue")
+            .field("info", self.info())
+            .field("last", &self.tracker.last())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,173 @@
+//! Placing packets in a ring and publishing them, by each format's rules.
+
+use crate::abi::HostRing;
+use crate::error::{Error, Result};
+use crate::format::pm4;
+
+const AQL_PACKET_DWORDS: usize = 16;
+
+/// The memory that a queue shares with its producers. Its methods are those of [`HostRing`].
+pub(super) trait Port {
+    fn dwords(&self) -> usize;
+    fn read_index(&self) -> u64;
+    fn write_index(&self) -> u64;
+    fn store(&self, at: usize, values: &[u32]);
+    fn finish_stores(&self) -> Result<()>;
+    fn store_header(&self, at: usize, header: u32);
+    fn store_write_index(&self, index: u64);
+    fn reserve(&self, from: u64, to: u64) -> bool;
+    fn ring_doorbell(&self, value: u64);
+}
+
+macro_rules! forward {
+    ($($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+        #[inline]
+        fn $name(&self, $($argument: $type),*) $(-> $result)? {
+            HostRing::$name(self, $($argument),*)
+        }
+    )*};
+}
+
+impl Port for HostRing {
+    forward! {
+        dwords() -> usize;
+        read_index() -> u64;
+        write_index() -> u64;
+        store(at: usize, values: &[u32]);
+        finish_stores() -> Result<()>;
+        store_header(at: usize, header: u32);
+        store_write_index(index: u64);
+        reserve(from: u64, to: u64) -> bool;
+        ring_doorbell(value: u64);
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Protocol {
+    /// Indices count bytes, and the ring may fill up.
+    Sdma,
+    /// Indices count dwords, the read index wraps, and one dword stays free.
+    Pm4(pm4::Encoder),
+    /// Indices count packets, each of which its own header publishes.
+    Aql { multi_producer: bool },
+}
+
+impl Protocol {
+    /// The longest publication. Half a ring always fits an empty one, wherever its end falls.
+    pub(super) fn max_dwords(port: &impl Port) -> usize {
+        port.dwords() / 2
+    }
+
+    /// Publishes `parts` as one run of whole packets, or gives `false` if there is no room yet.
+    /// Nothing is published on an error.
+    ///
+    /// # Safety
+    ///
+    /// The device may run the packets. Only a multi-producer ring has a second producer meanwhile.
+    #[inline]
+    pub(super) unsafe fn publish(self, port: &impl Port, parts: [&[u32]; 2]) -> Result<bool> {
+        let len = parts[0].len() + parts[1].len();
+        assert!(len <= Self::max_dwords(port));
+        match self {
+            Self::Aql { multi_producer } => publish_packets(port, parts, multi_producer),
+            _ => self.publish_run(port, parts, len),
+        }
+    }
+
+    #[inline]
+    fn publish_run(self, port: &impl Port, parts: [&[u32]; 2], len: usize) -> Result<bool> {
+        let capacity = port.dwords() as u64;
+        let (read, write) = (port.read_index(), port.write_index());
+        let (unit, free) = match self {
+            Self::Pm4(_) => (
+                1,
+                capacity - 1 - (write.wrapping_sub(read) & (capacity - 1)),
+            ),
+            _ => (4, free_space(read, write, capacity * 4)? / 4),
+        };
+        let start = ((write / unit) & (capacity - 1)) as usize;
+        // The packets are opaque here, so none of the run may straddle the ring's end.
+        let skip = Some(port.dwords() - start)
+            .filter(|&rest| rest < len)
+            .unwrap_or(0);
+        if (skip + len) as u64 > free {
+            return Ok(false);
+        }
+        let at = match skip {
+            0 => start,
+            _ => self.pad_to_end(port, start).map(|()| 0)?,
+        };
+        port.store(at, parts[0]);
+        port.store(at + parts[0].len(), parts[1]);
+        port.finish_stores()?;
+        let end = write.wrapping_add((skip + len) as u64 * unit);
+        port.store_write_index(end);
+        port.ring_doorbell(end);
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn pad_to_end(self, port: &impl Port, start: usize) -> Result<()> {
+        // Zeros are SDMA's NOP and the body of PM4's.
+        const ZEROS: [u32; 256] = [0; 256];
+        for at in (start..port.dwords()).step_by(ZEROS.len()) {
+            let dwords = ZEROS.len().min(port.dwords() - at);
+            port.store(at, &ZEROS[..dwords]);
+            if let Self::Pm4(encoder) = self {
+                port.store(at, &[encoder.nop(dwords)?]);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn publish_packets(port: &impl Port, parts: [&[u32]; 2], multi_producer: bool) -> Result<bool> {
+    let capacity = (port.dwords() / AQL_PACKET_DWORDS) as u64;
+    let packets = || {
+        parts
+            .into_iter()
+            .flat_map(|part| part.as_chunks::<AQL_PACKET_DWORDS>().0)
+    };
+    let count = packets().count() as u64;
+    // Reserving only space that is free, unlike a blind fetch-add, leaves a way to give up: a slot
+    // that is reserved and never published blocks the queue for good.
+    let first = loop {
+        let write = port.write_index();
+        let read = port.read_index();
+        if multi_producer && port.write_index() != write {
+            continue;
+        }
+        if count > free_space(read, write, capacity)? {
+            return Ok(false);
+        }
+        if !multi_producer || port.reserve(write, write + count) {
+            break write;
+        }
+    };
+    let slots = || (first..).map(|index| (index & (capacity - 1)) as usize * AQL_PACKET_DWORDS);
+    for (at, packet) in slots().zip(packets()) {
+        port.store(at + 1, &packet[1..]);
+    }
+    port.finish_stores()?;
+    if !multi_producer {
+        port.store_write_index(first + count);
+    }
+    for (at, packet) in slots().zip(packets()) {
+        port.store_header(at, packet[0]);
+    }
+    port.ring_doorbell(first + count - 1);
+    Ok(true)
+}
+
+/// The room in a ring whose indices never wrap.
+#[inline]
+fn free_space(read: u64, write: u64, capacity: u64) -> Result<u64> {
+    let free = write
+        .checked_sub(read)
+        .and_then(|used| capacity.checked_sub(used));
+    free.filter(|_| write < u64::MAX / 2).ok_or_else(|| {
+        let answer = format_args!("a ring of {capacity} is read at {read} and written at {write}");
+        Error::misbehaved("core.user_queue_map", answer)
+    })
+}

@@ -1,0 +1,59 @@
+//! What a queue's next work is known to come after.
+
+use std::ptr;
+
+use super::Event;
+use super::registry::{Claim, Slot};
+use crate::abi::Keep;
+use crate::format::Compare;
+
+/// A test of a dword in memory, for a GPU to wait on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Condition {
+    pub(crate) address: u64,
+    pub(crate) compare: Compare,
+    pub(crate) reference: u32,
+}
+
+/// How a GPU can wait for an event of one of its own queues.
+pub(crate) struct DeviceFence {
+    pub(crate) condition: Condition,
+    /// To be kept until the wait is over.
+    pub(crate) memory: Keep,
+}
+
+pub(crate) struct Order {
+    pub(super) slot: &'static Slot,
+    pub(super) base: u64,
+    /// For each other queue, the latest event that this one waits for.
+    waited: Vec<Event>,
+}
+
+impl Order {
+    pub(super) fn new(claim: &Claim) -> Self {
+        Self {
+            slot: claim.slot,
+            base: claim.base,
+            waited: Vec::new(),
+        }
+    }
+
+    /// Whether the queue itself runs new work only after `event`.
+    #[inline]
+    pub(crate) fn follows(&self, event: Event) -> bool {
+        ptr::eq(event.slot, self.slot) || self.waited.iter().any(|waited| waited.covers(event))
+    }
+
+    /// Records that the queue has been given a wait for `event`.
+    pub(crate) fn add(&mut self, event: Event) {
+        if !self.follows(event) {
+            self.waited
+                .retain(|&waited| !event.covers(waited) && !waited.has_retired());
+            self.waited.push(event);
+        }
+    }
+
+    pub(crate) fn waited(&self, index: usize) -> Option<Event> {
+        self.waited.get(index).copied()
+    }
+}

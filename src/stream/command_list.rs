@@ -1,0 +1,188 @@
+//! Transfers that are recorded once and replayed.
+
+use std::ops::Range;
+use std::ptr;
+
+use bytemuck::Pod;
+
+use super::Stream;
+use super::steps::{self, Step};
+use crate::error::{Error, Result};
+use crate::fabric::Device;
+use crate::gpu::Op;
+use crate::memory::{Binding, Slice, SliceMut, Use};
+use crate::queue::Event;
+
+/// Copies and fills, checked once and then [replayed](Stream::replay) as one submission.
+///
+/// The list holds addresses and no buffers, so those stay free to be refilled between replays.
+/// Each replay names them again, which is what protects them.
+///
+/// ```
+/// # let gpu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_gpu()?;
+/// use amdf::{Buffer, Stream, memory::Binding, stream::CommandList};
+///
+/// let mut input = Buffer::<u32>::zeroed(&gpu, 2)?;
+/// let mut output = Buffer::<u32>::zeroed(&gpu, 3)?;
+/// let mut list = CommandList::new(&gpu);
+/// list.copy(&input, output.slice_mut(1..)?)?;
+/// list.fill(output.slice_mut(..1)?, 0xff)?;
+///
+/// let mut stream = Stream::new(&gpu)?;
+/// for frame in 0..3 {
+///     input.write(0, &[frame, frame])?;
+///     stream.replay(&list, &[Binding::read(&input), Binding::write(&mut output)])?.wait()?;
+///     assert_eq!(output.view(..)?, [0xff, frame, frame]);
+/// }
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct CommandList {
+    device: Device,
+    steps: Vec<Step>,
+    /// For each buffer, the smallest address range that covers all that is read, and likewise all
+    /// that is written.
+    touched: Vec<Touched>,
+}
+
+#[derive(Clone, Debug)]
+struct Touched {
+    /// The address of the buffer's first byte.
+    buffer: u64,
+    addresses: Range<u64>,
+    write: bool,
+}
+
+impl CommandList {
+    /// Starts an empty list for streams of `gpu`.
+    pub fn new(gpu: &Device) -> Self {
+        Self {
+            device: gpu.clone(),
+            steps: Vec::new(),
+            touched: Vec::new(),
+        }
+    }
+
+    /// Records a [`Stream::copy`], to run after all that was recorded before.
+    ///
+    /// # Errors
+    ///
+    /// If the lengths differ, or if either was not made for this GPU or lacks the permission. The
+    /// list is then unchanged.
+    pub fn copy<'s, 't, T: Pod>(
+        &mut self,
+        source: impl Into<Slice<'s, T>>,
+        target: impl Into<SliceMut<'t, T>>,
+    ) -> Result<()> {
+        let (source, target) = (source.into().inner, target.into().inner);
+        let copy = steps::copy(&self.device.0, source, target, size_of::<T>())?;
+        self.record([Step::Op(copy)], &[source, target])
+    }
+
+    /// Records a [`Stream::fill`], to run after all that was recorded before.
+    ///
+    /// # Errors
+    ///
+    /// As for [`copy`](Self::copy).
+    pub fn fill<'t, T: Pod>(&mut self, target: impl Into<SliceMut<'t, T>>, value: T) -> Result<()> {
+        let target = target.into().inner;
+        let address = target.address(&self.device.0)?;
+        self.record(
+            steps::fill(address, target.len as u64, bytemuck::bytes_of(&value)),
+            &[target],
+        )
+    }
+
+    fn record(&mut self, steps: impl IntoIterator<Item = Step>, uses: &[Use<'_>]) -> Result<()> {
+        let device = &self.device.0;
+        let describe = |bytes: &Use<'_>| {
+            bytes.storage.require_permission(device, bytes.write)?;
+            let (buffer, start) = (bytes.storage.address(device)?, bytes.address(device)?);
+            Ok(Touched {
+                buffer,
+                addresses: start..start + bytes.len as u64,
+                write: bytes.write,
+            })
+        };
+        let touched = uses.iter().map(describe).collect::<Result<Vec<_>>>()?;
+        if touched.iter().all(|new| new.addresses.is_empty()) {
+            return Ok(());
+        }
+        for new in touched {
+            match self
+                .touched
+                .iter_mut()
+                .find(|old| (old.buffer, old.write) == (new.buffer, new.write))
+            {
+                Some(Touched { addresses: old, .. }) => {
+                    *old = old.start.min(new.addresses.start)..old.end.max(new.addresses.end);
+                }
+                None => self.touched.push(new),
+            }
+        }
+        if !self.steps.is_empty() {
+            self.steps.push(Step::Op(Op::Order));
+        }
+        self.steps.extend(steps);
+        Ok(())
+    }
+
+    /// Fails unless `bindings` grant all that the steps do.
+    #[inline]
+    fn check(&self, bindings: &[Binding<'_>]) -> Result<()> {
+        for (index, touched) in self.touched.iter().enumerate() {
+            let grants = |binding: &Binding<'_>| {
+                let bytes = binding.inner;
+                let covers = |start| {
+                    start <= touched.addresses.start
+                        && touched.addresses.end <= start + bytes.len as u64
+                };
+                (bytes.write || !touched.write) && bytes.address(&self.device.0).is_ok_and(covers)
+            };
+            // Bindings in the order of first use are found at once.
+            if !bindings.get(index).is_some_and(grants) && !bindings.iter().any(grants) {
+                return Err(touched.unbound());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Touched {
+    #[cold]
+    fn unbound(&self) -> Error {
+        let (start, end) = (
+            self.addresses.start - self.buffer,
+            self.addresses.end - self.buffer,
+        );
+        let verb = if self.write { "writes" } else { "reads" };
+        Error::invalid(format!(
+            "the list {verb} bytes {start}..{end} of the buffer at {:#x}, which no binding allows",
+            self.buffer
+        ))
+    }
+}
+
+impl Stream {
+    /// Runs `list`. `bindings` name every buffer that it was recorded with, as written if it writes
+    /// them.
+    ///
+    /// # Errors
+    ///
+    /// If a buffer is missing from `bindings` or the list is for another device, and as for
+    /// [`copy`](Self::copy).
+    #[inline]
+    pub fn replay(&mut self, list: &CommandList, bindings: &[Binding<'_>]) -> Result<Event> {
+        if !ptr::eq(&*list.device.0, &*self.device().0) {
+            return Err(Error::invalid(
+                "the command list was recorded for another device",
+            ));
+        }
+        list.check(bindings)?;
+        let uses = bindings.iter().map(|binding| binding.inner);
+        uses.clone()
+            .try_for_each(|bytes| self.clear_blank(bytes, false))?;
+        // SAFETY: `check` found every address of the steps within a binding that allows its use.
+        unsafe { self.run_steps(|| list.steps.iter().copied(), uses) }
+    }
+}
