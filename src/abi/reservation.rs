@@ -234,7 +234,6 @@ impl Reservation {
     ///
     /// That consumer is the queue's device, no other queue uses the range meanwhile, and the
     /// reservation lives until the point retires. For backing, as for [`update`](Self::update).
-    #[expect(dead_code)]
     pub(crate) unsafe fn enqueue(&self, queue: &KernelQueue, update: &Update<'_>) -> Result<u64> {
         let (raw, mut point) = (self.descriptor(0, update)?, 0);
         // SAFETY: the caller's.

@@ -119,6 +119,11 @@ impl KernelQueue {
                 "commands must not be empty, and the GPU needs EXECUTE on them",
             ));
         }
+        if memory.raw().is_null() {
+            return Err(Error::unsupported(
+                "commands must lie in a buffer, not in a reservation",
+            ));
+        }
         let start = commands.storage.offset() + commands.start;
         #[expect(clippy::map_identity, reason = "it shortens the lifetime")]
         let uses = iter::once(commands).chain(uses.map(|other| other));

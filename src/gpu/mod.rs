@@ -12,6 +12,7 @@ mod dependencies;
 mod dialect;
 mod fence;
 mod kernel_queue;
+mod memory_updates;
 mod ring;
 mod user_queue;
 mod user_queue_builder;

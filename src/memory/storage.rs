@@ -33,6 +33,8 @@ pub(crate) struct Storage {
     coherent: bool,
     /// Another process or buffer may change the bytes at any time.
     shared: bool,
+    /// A queue has been told to change what is behind these reserved addresses.
+    remapped: bool,
     /// Some work has used it since the host last had it to itself.
     in_use: AtomicBool,
     /// Nothing has set the bytes, which the host cannot reach. They count as zeros.
@@ -74,6 +76,7 @@ impl Storage {
             lendable: cached,
             coherent: cached && flags.all(|flags| flags.contains(MemoryFlags::HOST_COHERENT)),
             shared: false,
+            remapped: false,
             in_use: AtomicBool::new(false),
             blank: AtomicBool::new(view.is_none()),
             dirty: Span::default(),
@@ -387,6 +390,9 @@ impl Storage {
     pub(crate) fn admit(&self, site: &Site<'_>, write: bool) -> Result<()> {
         self.require_permission(site.device, write)?;
         self.usage.admit(site, write)?;
+        if self.remapped {
+            self.admit_remapped(site)?;
+        }
         self.flush_dirty()
     }
 

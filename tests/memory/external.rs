@@ -8,7 +8,7 @@ use std::{env, io};
 
 use amdf::ErrorKind::*;
 use amdf::info::{ExternalMemoryInfo, ExternalMemoryType as Type};
-use amdf::memory::{Binding, ExternalMemory};
+use amdf::memory::{Binding, ExternalMemory, Pool};
 use amdf::mock::{Machine, Mock};
 use amdf::{Buffer, Fabric, Result};
 
@@ -171,6 +171,23 @@ fn a_refused_export_leaves_the_buffer_private() {
         let refused = shareable(fabric, &[1])?.export(.., Type::OPAQUE_FD);
         assert_fails(refused, Unsupported, "external_memory_release");
         assert_eq!(mock.calls("core.memory_export"), 0);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_pooled_buffer_is_not_exported() {
+    on(Machine::StrixHalo, |_, fabric| {
+        let pool = Pool::new(
+            &Buffer::builder(fabric)
+                .device(&fabric.open_gpu()?)
+                .shareable(),
+        )?;
+        assert_fails(
+            pool.zeroed::<u8>(4)?.export(.., Type::OPAQUE_FD),
+            Unsupported,
+            "pooled",
+        );
         Ok(())
     });
 }

@@ -5,6 +5,8 @@
 mod allocator;
 mod buffers;
 mod external;
+mod on_devices;
+mod queued_updates;
 mod registration;
 mod reservation_failures;
 mod reservations;

@@ -3,7 +3,7 @@
 use amdf::Buffer;
 use amdf::ErrorKind::*;
 use amdf::info::{AddressKind, ExternalMemoryType, MemoryFlags, Permissions};
-use amdf::memory::{Binding, Reservation};
+use amdf::memory::{Binding, Pool, Reservation};
 use amdf::mock::Machine;
 
 use crate::support::*;
@@ -286,6 +286,20 @@ fn work_keeps_bindings_in_place_but_lets_the_reservation_grow() {
         drop(gate);
         event.wait()?;
         assert_eq!(mock.allocated_bytes(), held - 3 * PAGE as u64);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_pools_blocks_can_be_backing() {
+    on(Machine::StrixHalo, |_, fabric| {
+        let mut reservation = eight_pages(fabric, &[&fabric.open_npu()?])?;
+        let pool = Pool::new(&reservation.backing().alignment(PAGE))?;
+        for page in [0, 1] {
+            reservation.bind(page * PAGE, pool.copied(&[page as u8; PAGE])?)?;
+        }
+        reservation.view_mut(PAGE - 1..=PAGE)?.reverse();
+        assert_eq!(reservation.unbind(PAGE)?.view(..2)?, [0, 1]);
         Ok(())
     });
 }

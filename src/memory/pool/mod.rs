@@ -96,9 +96,9 @@ impl Pool {
     #[doc(alias = "empty", alias = "malloc")]
     pub fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let (mut storage, is_new) = self.storage::<T>(len)?;
-        // As after a reservation, the host's cache may be behind on what devices wrote here.
+        // The host's cache may be behind on what devices wrote here.
         if storage.is_lendable() && !storage.is_coherent() && !is_new {
-            storage.take_back_from_reservation();
+            storage.assume_stale();
         }
         Ok(Buffer::new(storage))
     }

@@ -261,6 +261,6 @@ pub(super) fn update_to(range: Range<usize>, backing: Option<&Storage>) -> Updat
 
 /// A buffer again, once its removal is proven.
 pub(super) fn returned<T: Pod>(mut backing: Storage) -> Buffer<T> {
-    backing.take_back_from_reservation();
+    backing.assume_stale();
     Buffer::new(backing)
 }

@@ -3,6 +3,7 @@
 mod bind;
 mod builder;
 mod ledger;
+mod queued;
 
 use std::fmt;
 use std::ops::{Range, RangeBounds};

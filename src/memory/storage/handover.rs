@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Extents, Storage};
 use crate::abi::{Held, Memory};
 use crate::error::{Error, ErrorKind, Result};
+use crate::queue::Site;
 
 impl Storage {
     pub(in crate::memory) fn is_pooled(&self) -> bool {
@@ -35,8 +36,8 @@ impl Storage {
         self.take_memory()?.into_held()
     }
 
-    /// Notes that the bytes may have been written through a reservation's addresses.
-    pub(in crate::memory) fn take_back_from_reservation(&mut self) {
+    /// Notes that devices may have written the bytes while they were not this buffer's.
+    pub(in crate::memory) fn assume_stale(&mut self) {
         self.stale.add(0..self.len);
         *self.in_use.get_mut() = true;
     }
@@ -77,6 +78,16 @@ impl Storage {
 
     pub(in crate::memory) fn open_all_holes(&mut self) {
         *self.extents() = Extents::default();
+    }
+
+    pub(in crate::memory) fn mark_remapped(&mut self) {
+        self.remapped = true;
+    }
+
+    /// A writer may follow work that failed, but a queued update that failed may have left a hole.
+    #[inline(never)]
+    pub(in crate::memory) fn admit_remapped(&self, site: &Site<'_>) -> Result<()> {
+        self.usage.admit(site, false)
     }
 
     fn extents(&mut self) -> &mut Extents {
