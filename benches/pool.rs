@@ -12,7 +12,7 @@ use amdf::mock::{Machine, Mock};
 use amdf::{Buffer, Result};
 use workload::{DISTRIBUTIONS, Random, churn};
 
-const ROUNDS: usize = 101;
+const ROUNDS: usize = 501;
 const STEPS: usize = 100_000;
 const SLAB: usize = 16 << 20;
 
@@ -86,7 +86,7 @@ fn replacing(buffers: &BufferBuilder, live: usize) -> Result<impl FnMut() -> Res
 fn flatness(buffers: &BufferBuilder) -> Result<bool> {
     let counts = [1000, 10_000, 100_000];
     let [few, more, most] = counts.map(|live| replacing(buffers, live));
-    let times = medians(10_000, [&mut few?, &mut more?, &mut most?])?;
+    let times = medians(1000, [&mut few?, &mut more?, &mut most?])?;
     println!("\nreplacing a block among            ns     / 1,000");
     for (live, time) in counts.iter().zip(times) {
         println!("  {live:<26}{time:>9.1}{:>12.3}", time / times[0]);
@@ -108,7 +108,7 @@ fn footprint(buffers: &BufferBuilder) -> Result<bool> {
     for (name, mut distribution) in DISTRIBUTIONS {
         met &= row(name, &mut distribution)? <= 1.25;
     }
-    // The worst case for blocks that cannot move, so it has no target: no old hole fits a new size.
+    // No target: old holes do not fit new sizes, which no allocator of fixed blocks can mend.
     let mut step = 0;
     row("ever growing (no target)", &mut |random, slab| {
         step += 1;

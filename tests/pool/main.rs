@@ -1,4 +1,5 @@
 //! The caching allocator, on the mock.
+#![cfg(target_os = "linux")]
 
 mod blocks;
 mod budget;

@@ -11,10 +11,10 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 pub use stats::PoolStats;
-use supply::Supply;
+use supply::{Loan, Supply};
 
 use super::slice::byte_len;
-use super::{Buffer, BufferBuilder, Storage};
+use super::{Buffer, BufferBuilder};
 use crate::error::{Error, Result};
 use crate::fabric::Device;
 
@@ -95,12 +95,13 @@ impl Pool {
     #[inline]
     #[doc(alias = "empty", alias = "malloc")]
     pub fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let (mut storage, is_new) = self.storage::<T>(len)?;
-        // The host's cache may be behind on what devices wrote here.
-        if storage.is_lendable() && !storage.is_coherent() && !is_new {
-            storage.assume_stale();
+        let loan = self.lend::<T>(len)?;
+        if loan.is_new || !loan.may_be_stale() {
+            return Ok(loan.into_buffer());
         }
-        Ok(Buffer::new(storage))
+        let mut buffer = loan.into_buffer();
+        buffer.storage.assume_stale();
+        Ok(buffer)
     }
 
     /// Makes a buffer of `len` zeros. Without a host view, the first stream to use it clears it.
@@ -110,11 +111,13 @@ impl Pool {
     /// As for [`allocate`](Self::allocate).
     #[inline]
     pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let (mut storage, is_new) = self.storage::<T>(len)?;
-        if self.0.has_view && !is_new {
-            storage.zero()?;
+        let loan = self.lend::<T>(len)?;
+        if loan.is_new || !self.0.has_view {
+            return Ok(loan.into_buffer());
         }
-        Ok(Buffer::new(storage))
+        let mut buffer = loan.into_buffer();
+        buffer.storage.zero()?;
+        Ok(buffer)
     }
 
     /// Makes a buffer that holds a copy of `data`.
@@ -128,18 +131,18 @@ impl Pool {
             return Err(Error::unsupported("the pool's memory has no host view")
                 .with_hint("allocate() and upload with a Stream, or add host_visible()"));
         }
-        let (mut storage, _) = self.storage::<T>(data.len())?;
-        storage.write(0, bytemuck::cast_slice(data))?;
-        Ok(Buffer::new(storage))
+        let mut buffer = self.lend::<T>(data.len())?.into_buffer();
+        buffer.write(0, data)?;
+        Ok(buffer)
     }
 
     #[inline]
-    fn storage<T>(&self, len: usize) -> Result<(Storage, bool)> {
+    fn lend<T>(&self, len: usize) -> Result<Loan> {
         let granule = self.0.sizes.granule;
         if align_of::<T>() as u64 > granule {
             return Err(misaligned(align_of::<T>(), granule));
         }
-        self.0.storage(byte_len::<T>(len)?)
+        self.0.lend(byte_len::<T>(len)?)
     }
 
     /// Its figures at this moment.

@@ -28,6 +28,8 @@ struct Node {
 pub(super) struct Ranges {
     nodes: Vec<Node>,
     spare_nodes: Vec<u32>,
+    /// The last range given back. It is not merged yet, as the next request is often for its like.
+    recent: Option<u32>,
     /// Which levels have a free range, and which classes of each level.
     levels: u32,
     classes: [u32; LEVELS],
@@ -46,6 +48,7 @@ impl Ranges {
         Self {
             nodes: Vec::new(),
             spare_nodes: Vec::new(),
+            recent: None,
             levels: 0,
             classes: [0; LEVELS],
             lists: Box::new([NONE; LEVELS * CLASSES]),
@@ -68,7 +71,8 @@ impl Ranges {
         RangeId(id)
     }
 
-    pub(super) fn is_slab_empty(&self, first: RangeId) -> bool {
+    pub(super) fn is_slab_empty(&mut self, first: RangeId) -> bool {
+        self.free_recent();
         let node = &self.nodes[first.0 as usize];
         node.free && node.right == NONE
     }
@@ -83,6 +87,15 @@ impl Ranges {
     /// Takes `len` units, and gives their slab and start too.
     #[inline]
     pub(super) fn take(&mut self, len: u32) -> Option<(RangeId, u32, u32)> {
+        let nodes = &self.nodes;
+        let recent = self.recent.take_if(|id| nodes[*id as usize].len == len);
+        let id = recent.or_else(|| self.cut(len))?;
+        let node = self.node(id);
+        Some((RangeId(id), node.slab, node.start))
+    }
+
+    fn cut(&mut self, len: u32) -> Option<u32> {
+        self.free_recent();
         let class = class_of(len);
         // Its own class may hold shorter ranges, so only the latest of them is tried.
         let id = match self.lists[class] {
@@ -91,12 +104,23 @@ impl Ranges {
         };
         self.unlist(id);
         self.split(id, len);
-        let node = self.node(id);
-        Some((RangeId(id), node.slab, node.start))
+        Some(id)
     }
 
     #[inline]
-    pub(super) fn give_back(&mut self, RangeId(mut id): RangeId) {
+    pub(super) fn give_back(&mut self, range: RangeId) {
+        self.free_recent();
+        self.recent = Some(range.0);
+    }
+
+    #[inline]
+    fn free_recent(&mut self) {
+        if let Some(id) = self.recent.take() {
+            self.free(id);
+        }
+    }
+
+    fn free(&mut self, mut id: u32) {
         let Node { left, right, .. } = *self.node(id);
         if right != NONE && self.node(right).free {
             self.unlist(right);

@@ -168,7 +168,7 @@ impl Slabs {
         self.stats.budget.unwrap_or(u64::MAX)
     }
 
-    fn is_idle(&self, index: u32) -> bool {
+    fn is_idle(&mut self, index: u32) -> bool {
         self.slabs[index as usize]
             .as_ref()
             .is_some_and(|slab| match slab.first {

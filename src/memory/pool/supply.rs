@@ -1,13 +1,16 @@
 //! Getting slabs from the provider and giving them back.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
+
+use bytemuck::Pod;
 
 use super::slabs::{Block, Claim, Sizes, Slabs};
 use crate::abi::{Memory, lock};
 use crate::error::{Error, ErrorKind, Result};
-use crate::info::{MemoryFlags, ScopeKind};
+use crate::info::{Cacheability, MemoryFlags, ScopeKind};
 use crate::memory::select::Plan;
-use crate::memory::{BufferBuilder, Storage};
+use crate::memory::{Buffer, BufferBuilder, Storage};
 use crate::queue::{Event, live_queues};
 
 /// No cache line of a known CPU, GPU or NPU is longer.
@@ -35,6 +38,35 @@ impl Drop for Lease {
     fn drop(&mut self) {
         let unwanted = lock(&self.slabs).give_back(self.claim);
         drop(unwanted);
+    }
+}
+
+/// A block on its way to a buffer. It is far cheaper to move than the storage that it becomes.
+pub(super) struct Loan {
+    lease: Arc<Lease>,
+    memory: Arc<Memory>,
+    range: Range<usize>,
+    /// Its slab is new, and so all zeros. Otherwise it has an earlier owner's bytes, and the host's
+    /// cache may be behind on them.
+    pub(super) is_new: bool,
+}
+
+impl Loan {
+    /// Whether the host caches this memory and some device does not keep that cache up to date.
+    #[inline]
+    pub(super) fn may_be_stale(&self) -> bool {
+        let view = self.memory.view.as_ref();
+        let is_coherent = |flags: MemoryFlags| flags.contains(MemoryFlags::HOST_COHERENT);
+        let mut accesses = self.memory.accesses().iter();
+        view.is_some_and(|view| view.cacheability == Cacheability::WRITE_BACK)
+            && !accesses.all(|access| is_coherent(access.info.flags))
+    }
+
+    #[inline]
+    pub(super) fn into_buffer<T: Pod>(self) -> Buffer<T> {
+        // SAFETY: the claim covers whole cache lines until the lease is dropped, their last owner
+        // flushed them, and `new_slab` set every byte.
+        Buffer::new(unsafe { Storage::new(self.memory, self.range, Some(self.lease)) })
     }
 }
 
@@ -77,10 +109,8 @@ impl Supply {
         self.plan.scope.kind != ScopeKind::LOCAL && !self.buffers.needs.devices.is_empty()
     }
 
-    /// A block of `bytes`, at most `isize::MAX`, and whether its slab is new and so all zeros.
-    /// Otherwise it has an earlier owner's bytes, and the host's cache may be behind on them.
-    #[inline]
-    pub(super) fn storage(&self, bytes: usize) -> Result<(Storage, bool)> {
+    /// A block of `bytes`, which are at most `isize::MAX`.
+    pub(super) fn lend(&self, bytes: usize) -> Result<Loan> {
         let mask = self.sizes.granule - 1;
         let rounded = (bytes.max(1) as u64 + mask) & !mask;
         let hit = self.slabs().take(rounded);
@@ -88,15 +118,15 @@ impl Supply {
             Some(block) => (block, false),
             None => self.miss(rounded)?,
         };
-        let lease = Arc::new(Lease {
-            slabs: Arc::clone(&self.slabs),
-            claim: block.claim,
-        });
-        let range = block.offset..block.offset + bytes;
-        // SAFETY: the claim covers whole cache lines until the lease is dropped, their last owner
-        // flushed them, and `new_slab` set every byte.
-        let storage = unsafe { Storage::new(block.memory, range, Some(lease)) };
-        Ok((storage, is_new))
+        Ok(Loan {
+            lease: Arc::new(Lease {
+                slabs: Arc::clone(&self.slabs),
+                claim: block.claim,
+            }),
+            memory: block.memory,
+            range: block.offset..block.offset + bytes,
+            is_new,
+        })
     }
 
     /// Brings back the blocks of dropped buffers whose work has finished meanwhile.
