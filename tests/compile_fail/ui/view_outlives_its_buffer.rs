@@ -1,0 +1,7 @@
+fn misuse(buffer: amdf::Buffer) -> amdf::Result<u8> {
+    let bytes = buffer.view(..)?;
+    drop(buffer);
+    Ok(bytes[0])
+}
+
+fn main() {}

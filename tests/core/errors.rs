@@ -1,0 +1,110 @@
+//! What an error keeps, and its hints.
+
+use amdf::ErrorKind::{Busy, Other, PermissionDenied, ResourceExhausted};
+use amdf::info::Lifetime;
+use amdf::mock::Mock;
+use amdf::{Buffer, Fabric, Result, Status, StatusDomain};
+
+use crate::support::{Npu, cleanly, fails, halo, halo_with};
+
+#[test]
+fn a_node_that_may_not_be_opened_is_permission_denied() {
+    cleanly(halo(), |mock, fabric| {
+        mock.fail_from("gpu.device_create", 1, Status::errno(13))?;
+        mock.fail_from("xdna.device_create", 1, Status::errno(13))?;
+        for (opened, entry, node) in [
+            (fabric.open_gpu(), "gpu.device_create", "/dev/kfd"),
+            (fabric.open_npu(), "xdna.device_create", "/dev/accel"),
+        ] {
+            let error = fails(opened, PermissionDenied, "ERRNO 13 (EACCES)");
+            let status = error.status().unwrap();
+            assert_eq!((status.domain(), status.code()), (StatusDomain::ERRNO, 13));
+            assert_eq!(error.operation(), Some(entry));
+            assert!(error.hint().unwrap().contains(node));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_low_locked_memory_limit_is_pointed_at() {
+    cleanly(halo_with("locked_memory", "8M"), |mock, fabric| {
+        let error = fails(fabric.open_npu(), ResourceExhausted, "locked-memory limit");
+        assert_eq!(error.status(), Some(Status::errno(11)));
+
+        mock.set_option("locked_memory", "65M")?;
+        let large = Buffer::<u8>::zeroed(&fabric.open_npu()?, 2 << 20);
+        let error = fails(large, ResourceExhausted, "locked-memory limit");
+        assert_eq!(error.status(), Some(Status::errno(11)));
+        Ok(())
+    });
+}
+
+#[test]
+fn errno_11_is_not_taken_for_a_buffer_that_is_too_small() {
+    cleanly(halo(), |mock, fabric| {
+        mock.fail("core.endpoint_enumerate", 1, Status::errno(11))?;
+        fails(fabric.endpoints(), ResourceExhausted, "EAGAIN");
+        assert_eq!(mock.calls("core.endpoint_enumerate"), 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn unknown_statuses_are_kept_and_printable() {
+    cleanly(halo(), |mock, fabric| {
+        for (status, text) in [
+            (Status::new(StatusDomain::from_raw(77), 6), "unknown(77) 6"),
+            (Status::new(StatusDomain::API, 999), "API 999"),
+            (
+                Status::new(StatusDomain::HRESULT, 0x8000_4005),
+                "0x80004005",
+            ),
+        ] {
+            mock.fail("gpu.device_create", 1, status)?;
+            assert_eq!(fails(fabric.open_gpu(), Other, text).status(), Some(status));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_second_process_lifetime_is_told_of_the_way_out() {
+    cleanly(halo_with("process_ebusy", 1), |mock, first| {
+        assert_eq!(first.lifetime(), Lifetime::PROCESS);
+        first.open_gpu()?;
+        fails(mock.open()?.open_gpu(), Busy, "Lifetime::INSTANCE");
+        let own = mock.open_with(Fabric::builder().lifetime(Lifetime::INSTANCE))?;
+        own.open_gpu().map(drop)
+    });
+}
+
+fn whole_path(mock: &Mock) -> Result<()> {
+    let mut npu = Npu::open(&mock.open()?)?;
+    let program = npu.timers([1, 2])?;
+    npu.queue.attach_results(2)?;
+    npu.queue.submit(&[&program])?.wait()?;
+    assert_eq!(npu.ids()?, [1, 2]);
+    Ok(())
+}
+
+#[test]
+fn a_failure_of_any_one_call_breaks_no_rule() -> Result<()> {
+    let counted = halo();
+    whole_path(&counted)?;
+    for status in [Status::errno(5), Status::BUSY] {
+        for nth in 1..=counted.calls("*") {
+            let mock = halo();
+            mock.fail("*", nth, status)?;
+            let outcome = whole_path(&mock);
+            let log = mock.call_log();
+            let entry = log.iter().find(|call| call.is_injected()).unwrap().entry();
+            if let Err(error) = outcome {
+                assert_eq!(error.status(), Some(status), "{entry}: {error}");
+            }
+            assert_eq!(mock.violations(), [], "{entry} with {status}");
+            assert_eq!(mock.live_objects(), [], "{entry} with {status}");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,14 @@
+//! Fabrics, endpoints, buffers and the NPU, against the mock as a shared library.
+#![cfg(target_os = "linux")]
+
+mod buffers;
+mod contexts;
+mod endpoints;
+mod errors;
+mod in_flight;
+mod negotiation;
+mod provider_choice;
+mod results;
+mod support;
+mod teardown;
+mod threads;

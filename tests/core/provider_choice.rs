@@ -1,0 +1,269 @@
+//! Which library a process gets. Each case is a child process with an environment of its own.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, thread};
+
+use amdf::ErrorKind::{Busy, LibraryNotFound, LibraryUnusable};
+use amdf::info::ProviderKind;
+use amdf::{Buffer, Fabric, Result};
+use tempfile::TempDir;
+
+use crate::support::{ABI, fails};
+
+const ROLE: &str = "PROVIDER_CHOICE_ROLE";
+const VENDOR: &str = "vendor.so";
+
+/// A folder on the loader's path, beside a stand-in for a vendor's library.
+struct Machine(TempDir);
+
+impl Machine {
+    /// `None` where a real libamdf is linked or installed, which a child would find.
+    fn new() -> Option<Self> {
+        let machine = Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        fs::create_dir(machine.path("lib")).unwrap();
+        if machine.open(&[]).starts_with("vendor") {
+            eprintln!("skipped: this machine has a libamdf");
+            return None;
+        }
+        amdf::mock::export(machine.path("mock")).unwrap();
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/core/stand_in.c");
+        let mock = format!("-DMOCK={:?}", machine.path("mock/lib/libamdf.so"));
+        machine.compile(
+            VENDOR,
+            &[source, &mock, "-Imock/include", "-ldl", "-pthread"],
+        );
+        Some(machine)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn compile(&self, library: &str, arguments: &[&str]) {
+        let compiler = env::var("CC").unwrap_or_else(|_| "cc".to_owned());
+        let mut words = compiler.split_whitespace();
+        let mut command = Command::new(words.next().unwrap());
+        command
+            .args(words)
+            .args(["-shared", "-fPIC", "-o", library]);
+        let status = command.args(arguments).current_dir(&self.0).status();
+        assert!(status.unwrap().success());
+    }
+
+    fn install(&self, name: &str) {
+        fs::copy(self.path(VENDOR), self.path("lib").join(name)).unwrap();
+    }
+
+    /// Runs [`child`] in `role`, and gives the outcome that it prints.
+    fn run(&self, role: &str, settings: &[(&str, &str)]) -> String {
+        let mut command = Command::new(env::current_exe().unwrap());
+        command.args([
+            "--exact",
+            "provider_choice::child",
+            "--ignored",
+            "--nocapture",
+        ]);
+        for (name, _) in env::vars_os() {
+            if name == "CI" || name.to_string_lossy().starts_with("AMDF_") {
+                command.env_remove(name);
+            }
+        }
+        let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let folders = [self.path("lib")]
+            .into_iter()
+            .chain(env::split_paths(&inherited));
+        command.env("LD_LIBRARY_PATH", env::join_paths(folders).unwrap());
+        command.env(ROLE, role).envs(settings.iter().copied());
+        let output = command.current_dir(&self.0).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stderr).unwrap().trim().to_owned()
+    }
+
+    fn open(&self, settings: &[(&str, &str)]) -> String {
+        self.run("open", settings)
+    }
+}
+
+fn describe(opened: Result<Fabric>) -> String {
+    match opened.as_ref().map(Fabric::provider) {
+        Ok(provider) if provider.is_fallback() => "fallback".to_owned(),
+        Ok(provider) => {
+            let path = provider.path().unwrap_or(Path::new("built in"));
+            format!("{} {}", provider.kind(), path.display())
+        }
+        Err(error) => format!("{error:?}"),
+    }
+}
+
+#[test]
+#[ignore = "the other tests of this module run it"]
+fn child() -> Result<()> {
+    let opened = match env::var(ROLE).as_deref() {
+        Ok("open") => Fabric::open(),
+        Ok("fall back") => Fabric::builder().mock_fallback(true).open(),
+        Ok("never fall back") => Fabric::builder().mock_fallback(false).open(),
+        // SAFETY: the file is the stand-in.
+        Ok("load") => unsafe { Fabric::load(Path::new(".").join(VENDOR)) },
+        Ok("install later") => {
+            fails(Fabric::open(), LibraryNotFound, "no libamdf is installed");
+            fs::copy(VENDOR, "lib/libamdf.so")?;
+            Fabric::open()
+        }
+        Ok("share") => share(),
+        _ => return Ok(()),
+    };
+    eprintln!("{}", describe(opened));
+    Ok(())
+}
+
+/// Threads that each open, use and drop everything, under a driver that allows one instance.
+fn share() -> Result<Fabric> {
+    for _ in 0..3 {
+        let worker = thread::spawn(|| Buffer::<u8>::zeroed(&Fabric::open()?.open_gpu()?, 1));
+        worker.join().unwrap()?;
+    }
+    let (first, second) = (Fabric::open()?, Fabric::open()?);
+    assert_eq!(first.provider().kind(), ProviderKind::Vendor);
+    assert_eq!(first.native_handle(), second.native_handle());
+    fails(first.close(), Busy, "still in use");
+    fails(Fabric::builder().open()?.open_gpu(), Busy, "EBUSY");
+    Ok(second)
+}
+
+#[track_caller]
+fn assert_error(outcome: &str, kind: &str, cause: &str) {
+    assert!(
+        outcome.starts_with(kind) && outcome.contains(cause),
+        "{outcome}"
+    );
+}
+
+#[test]
+fn with_no_library_the_error_lists_each_name_and_a_later_try_can_succeed() {
+    let Some(machine) = Machine::new() else {
+        return;
+    };
+    let outcome = machine.open(&[]);
+    for name in [&format!("libamdf.so.{ABI}"), "libamdf.so"] {
+        let tried = format!("{name} was not found: {name}: ");
+        assert_error(&outcome, "LibraryNotFound", &tried);
+    }
+    assert_eq!(outcome.lines().count(), 1);
+    assert_eq!(machine.run("install later", &[]), "vendor libamdf.so");
+}
+
+#[test]
+fn the_mock_stands_in_only_where_that_was_allowed() {
+    let Some(machine) = Machine::new() else {
+        return;
+    };
+    let provider = |name| ("AMDF_PROVIDER", name);
+    assert_eq!(machine.open(&[provider("mock")]), "mock built in");
+    for (role, settings, falls_back) in [
+        ("open", &[provider("auto")][..], true),
+        ("open", &[("CI", "true")], true),
+        (
+            "open",
+            &[("CI", "1"), provider(""), ("AMDF_LIBRARY", "")],
+            true,
+        ),
+        ("open", &[("CI", "false")], false),
+        ("open", &[("CI", "")], false),
+        ("open", &[("CI", "true"), provider("vendor")], false),
+        ("fall back", &[], true),
+        ("fall back", &[provider("vendor")], false),
+        ("never fall back", &[("CI", "true")], false),
+    ] {
+        let outcome = machine.run(role, settings);
+        let expected = if falls_back {
+            "fallback"
+        } else {
+            "LibraryNotFound"
+        };
+        assert!(outcome.starts_with(expected), "{settings:?}: {outcome}");
+    }
+    assert_error(&machine.open(&[provider("mok")]), "InvalidArgument", "mok");
+}
+
+#[test]
+fn either_installed_name_loads_and_the_versioned_one_comes_first() {
+    let Some(machine) = Machine::new() else {
+        return;
+    };
+    let (soname, auto) = (format!("libamdf.so.{ABI}"), [("AMDF_PROVIDER", "auto")]);
+    machine.install("libamdf.so");
+    assert_eq!(machine.open(&auto), "vendor libamdf.so");
+    machine.install(&soname);
+    assert_eq!(machine.open(&auto), format!("vendor {soname}"));
+    fs::remove_file(machine.path("lib/libamdf.so")).unwrap();
+    assert_eq!(machine.open(&auto), format!("vendor {soname}"));
+    assert_eq!(machine.open(&[("AMDF_PROVIDER", "mock")]), "mock built in");
+}
+
+#[test]
+fn a_named_file_is_used_or_is_an_error() {
+    let Some(machine) = Machine::new() else {
+        return;
+    };
+    machine.install("libamdf.so");
+    let named = |path| [("AMDF_LIBRARY", path), ("AMDF_PROVIDER", "mock")];
+    assert_eq!(machine.open(&named("./vendor.so")), "vendor ./vendor.so");
+    let export = "mock/lib/libamdf.so";
+    assert_eq!(machine.open(&named(export)), format!("mock {export}"));
+    let absent = named("./absent.so");
+    assert_error(&machine.open(&absent), "LibraryNotFound", "AMDF_LIBRARY");
+    assert_eq!(machine.run("load", &absent), "vendor ./vendor.so");
+
+    fs::write(machine.path("text.so"), "no library").unwrap();
+    // SAFETY: the file holds no code.
+    let text = unsafe { Fabric::load(machine.path("text.so")) };
+    fails(text, LibraryUnusable, "text.so cannot be loaded");
+}
+
+#[test]
+fn a_library_that_is_there_but_wrong_never_leads_to_the_mock() {
+    let Some(machine) = Machine::new() else {
+        return;
+    };
+    let auto = ("AMDF_PROVIDER", "auto");
+    let other = ABI + 4;
+    machine.install(&format!("libamdf.so.{other}"));
+    let outcome = machine.open(&[auto, ("AMDF_MOCK_OPTIONS", &format!("abi={other}"))]);
+    assert_error(&outcome, "VersionMismatch", &format!("serves ABI {other}"));
+
+    machine.install("libamdf.so");
+    let soname = format!("lib/libamdf.so.{ABI}");
+    fs::write(machine.path(&soname), "cut short").unwrap();
+    assert_error(
+        &machine.open(&[auto]),
+        "LibraryUnusable",
+        "cannot be loaded",
+    );
+
+    fs::write(machine.path("other.c"), "int unrelated;").unwrap();
+    machine.compile(&soname, &["other.c"]);
+    let outcome = machine.open(&[auto]);
+    assert_error(
+        &outcome,
+        "LibraryUnusable",
+        "does not export amdf_query_api",
+    );
+
+    machine.compile("libgone.so", &["other.c"]);
+    machine.compile(&soname, &["other.c", "-Wl,--no-as-needed", "-L.", "-lgone"]);
+    fs::remove_file(machine.path("libgone.so")).unwrap();
+    assert_error(&machine.open(&[auto]), "LibraryUnusable", "libgone.so");
+}
+
+#[test]
+fn a_vendor_library_has_one_instance_for_all_threads() {
+    let Some(machine) = Machine::new() else {
+        return;
+    };
+    // Under another name, a second search would find the mock behind it by its soname.
+    let soname = format!("libamdf.so.{ABI}");
+    machine.install(&soname);
+    let outcome = machine.run("share", &[("AMDF_MOCK_OPTIONS", "process_ebusy=1")]);
+    assert_eq!(outcome, format!("vendor {soname}"));
+}

@@ -1,0 +1,88 @@
+//! An NPU that is ready for work, and assertions on errors.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use amdf::format::xdna::Transaction;
+use amdf::memory::Binding;
+use amdf::mock::{Machine, Mock};
+use amdf::xdna::{Context, Program, Queue};
+use amdf::{Buffer, Device, Error, ErrorKind, Event, Fabric, Result};
+
+pub(crate) const ABI: u32 = amdf::native::AMDF_ABI_VERSION_LATEST;
+/// How long to wait for work that is known never to finish.
+pub(crate) const MOMENT: Duration = Duration::from_millis(5);
+
+/// Asserts that `outcome` is an error of `kind` whose text holds `cause`.
+#[track_caller]
+pub(crate) fn fails(outcome: Result<impl Debug>, kind: ErrorKind, cause: &str) -> Error {
+    let error = outcome.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.to_string().contains(cause), "{cause:?} in: {error}");
+    error
+}
+
+pub(crate) fn halo() -> Mock {
+    Mock::new(Machine::StrixHalo).unwrap()
+}
+
+pub(crate) fn halo_with(option: &str, value: impl std::fmt::Display) -> Mock {
+    Mock::builder().option(option, value).build().unwrap()
+}
+
+/// Runs `test` on a fabric of `mock`, and checks that all was released by the rules.
+#[track_caller]
+pub(crate) fn cleanly(mock: Mock, test: impl FnOnce(&Mock, &Fabric) -> Result<()>) {
+    let fabric = mock.open().unwrap();
+    test(&mock, &fabric).unwrap();
+    let errors = fabric.take_teardown_errors();
+    assert!(errors.is_empty(), "{errors:?}");
+    fabric.close().unwrap();
+    mock.assert_clean();
+    assert_eq!(mock.leaks(), 0);
+}
+
+pub(crate) struct Npu {
+    pub(crate) device: Device,
+    pub(crate) context: Context,
+    pub(crate) queue: Queue,
+    pub(crate) noop: Program,
+}
+
+impl Npu {
+    pub(crate) fn open(fabric: &Fabric) -> Result<Self> {
+        Self::on(Context::new(&fabric.open_npu()?)?)
+    }
+
+    pub(crate) fn on(context: Context) -> Result<Self> {
+        Ok(Self {
+            device: context.device(),
+            queue: context.queue()?,
+            noop: context.load(&Transaction::builder(context.geometry()?).noop().build()?)?,
+            context,
+        })
+    }
+
+    pub(crate) fn timers(&self, ids: impl IntoIterator<Item = u32>) -> Result<Program> {
+        let mut stream = Transaction::builder(self.context.geometry()?);
+        for id in ids {
+            stream.record_timer(id);
+        }
+        self.context.load(&stream.build()?)
+    }
+
+    pub(crate) fn buffer(&self) -> Result<Buffer> {
+        Buffer::zeroed(&self.device, 4096)
+    }
+
+    /// Submits a NOOP that is declared to use `bindings`.
+    pub(crate) fn run(&mut self, bindings: &[Binding<'_>]) -> Result<Event> {
+        // SAFETY: a NOOP touches nothing.
+        unsafe { self.queue.submit_unchecked(&[&self.noop], bindings) }
+    }
+
+    pub(crate) fn ids(&mut self) -> Result<Vec<u32>> {
+        let records = self.queue.collect_results()?;
+        Ok(records.map(|record| record.id()).collect())
+    }
+}
