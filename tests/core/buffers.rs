@@ -2,7 +2,7 @@
 
 use amdf::ErrorKind::{InvalidArgument, OutOfRange};
 use amdf::memory::Binding;
-use amdf::{Buffer, Status};
+use amdf::{Buffer, Status, Stream};
 
 use crate::support::{Npu, cleanly, fails, halo};
 
@@ -101,6 +101,22 @@ fn a_devices_writes_are_brought_in_once() {
         let calls = mock.calls(CACHE_CONTROL);
         buffer.view(..1).and(buffer.view(4000..))?;
         assert_eq!(mock.calls(CACHE_CONTROL), calls + 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn host_and_device_take_turns_in_one_cache_line_and_lose_nothing() {
+    cleanly(halo(), |_, fabric| {
+        let (gpu, npu) = (fabric.open_gpu()?, fabric.open_npu()?);
+        let both = Buffer::builder(fabric).device(&gpu).device(&npu);
+        let (mut buffer, mut stream) = (both.zeroed::<u32>(50)?, Stream::new(&gpu)?);
+        buffer.view_mut(..25)?.fill(1);
+        stream.fill(buffer.slice_mut(25..)?, 2)?;
+        buffer.wait()?;
+        buffer.view_mut(24..25)?[0] = 3;
+        assert_eq!(buffer.view(23..26)?, [1, 3, 2]);
+        assert_eq!(stream.read_back(buffer.slice(23..26)?)?.wait()?, [1, 3, 2]);
         Ok(())
     });
 }

@@ -4,6 +4,7 @@
 mod blocks;
 mod budget;
 mod in_flight;
+mod streams;
 mod workload;
 
 use amdf::memory::{BufferBuilder, Pool};
