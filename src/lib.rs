@@ -18,5 +18,7 @@ pub use amdf_sys as native;
 pub use error::{Error, ErrorKind, Rejected, Result, Status, StatusDomain};
 pub use fabric::{Device, Endpoint, Fabric, FabricBuilder, NativeApi};
 pub use memory::Buffer;
-pub use queue::{Event, Progress};
+#[cfg(feature = "async")]
+pub use queue::EventFuture;
+pub use queue::{Event, Notifier, Progress};
 pub use stream::Stream;

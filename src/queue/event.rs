@@ -30,7 +30,8 @@ impl Progress {
 /// The end of one submission, and of all before it on the same queue.
 ///
 /// An event owns nothing: the buffers themselves know what uses them. It can be copied, sent to
-/// another thread, dropped or forgotten, and it stays true after its queue is gone.
+/// another thread, dropped or forgotten, and it stays true after its queue is gone. With the `async`
+/// feature it can be awaited.
 ///
 /// ```
 /// # use amdf::{format::xdna::*, xdna::Context};

@@ -5,15 +5,23 @@
 
 mod backoff;
 mod event;
+#[cfg(feature = "async")]
+mod future;
+mod notifier;
 mod order;
 mod registry;
 mod sync;
 mod timeline;
 mod tracker;
 mod usage;
+#[cfg(feature = "async")]
+mod watch;
 
 pub(crate) use backoff::Backoff;
 pub use event::{Event, Progress};
+#[cfg(feature = "async")]
+pub use future::EventFuture;
+pub use notifier::Notifier;
 pub(crate) use order::{Condition, DeviceFence, Order};
 pub(crate) use registry::{Source, live_queues};
 pub(crate) use timeline::Timeline;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use super::{DeviceFence, Event, Timeline};
-use crate::abi::{Device, lock};
+use crate::abi::{Device, NativeEvent, lock};
 use crate::error::Result;
 
 /// A timeline that has come further is not passed on, which leaves a provider all other points.
@@ -24,6 +24,11 @@ pub(crate) trait Source: Send + Sync {
     fn fence(&self, point: u64) -> Option<DeviceFence>;
     fn refresh(&self) -> Result<()>;
     fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<()>;
+    /// Whether `point` is of this queue, and not of an earlier one on its timeline.
+    fn issued(&self, point: u64) -> bool;
+    fn can_notify(&self) -> bool;
+    /// Asks for a signal at `point`, which it issued, and keeps `event` until then.
+    fn notify(&self, point: u64, event: &Arc<NativeEvent>) -> Result<()>;
 }
 
 /// Each has cache lines of its own, so that queues on different threads do not slow each other.
@@ -31,6 +36,8 @@ pub(crate) trait Source: Send + Sync {
 pub(crate) struct Slot {
     timeline: Timeline,
     source: Mutex<Option<Weak<dyn Source>>>,
+    #[cfg(feature = "async")]
+    pub(super) watch: super::watch::Watch,
 }
 
 impl Slot {
@@ -66,6 +73,8 @@ impl Claim {
             let slot = Box::leak(Box::new(Slot {
                 timeline: Timeline::new(),
                 source: Mutex::new(None),
+                #[cfg(feature = "async")]
+                watch: Default::default(),
             }));
             lock(&ALL).push(slot);
             slot

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
+use super::notifier::cannot_notify;
 use super::registry::Claim;
 use super::timeline::NEVER;
 use super::{DeviceFence, Event, Order, Progress, Source};
-use crate::abi::{self, Device, Health, KernelQueue, Observation};
+use crate::abi::{self, Device, Health, KernelQueue, NativeEvent, Observation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::sole_owner;
 
@@ -30,6 +31,11 @@ pub(crate) trait Engine: Send + Sync + Sized + 'static {
         None
     }
 
+    /// The queue to ask for notifications, if it has any.
+    fn notifying(&self) -> Option<&KernelQueue> {
+        None
+    }
+
     /// Called once all its work has retired.
     fn close(self) -> Result<()>;
 }
@@ -45,6 +51,10 @@ impl Engine for KernelQueue {
     #[inline]
     fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<Option<Observation>> {
         self.wait(point, timeout)
+    }
+
+    fn notifying(&self) -> Option<&KernelQueue> {
+        self.can_notify().then_some(self)
     }
 
     fn close(self) -> Result<()> {
@@ -132,6 +142,22 @@ impl<E: Engine> Source for Shared<E> {
         {
             self.record(seen, known);
         }
+        Ok(())
+    }
+
+    fn issued(&self, point: u64) -> bool {
+        point > self.claim.base
+    }
+
+    fn can_notify(&self) -> bool {
+        self.engine.notifying().is_some()
+    }
+
+    fn notify(&self, point: u64, event: &Arc<NativeEvent>) -> Result<()> {
+        let queue = self.engine.notifying().ok_or_else(cannot_notify)?;
+        // SAFETY: an event's point is one that its queue returned, and parking keeps `event`.
+        unsafe { queue.request_notification(point - self.claim.base, event) }?;
+        self.claim.slot.park(point, event.clone());
         Ok(())
     }
 }

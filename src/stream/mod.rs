@@ -4,6 +4,8 @@ mod builder;
 mod command_list;
 #[cfg(feature = "kernels")]
 mod compute;
+#[cfg(feature = "async")]
+mod future;
 #[cfg(feature = "kernels")]
 mod kernel;
 mod lane;
@@ -17,6 +19,8 @@ use std::{fmt, iter};
 pub use builder::StreamBuilder;
 use bytemuck::Pod;
 pub use command_list::CommandList;
+#[cfg(feature = "async")]
+pub use future::PendingFuture;
 #[cfg(feature = "kernels")]
 pub use kernel::{Argument, Kernel, Launch, Module};
 pub use pending::Pending;

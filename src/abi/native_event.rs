@@ -1,0 +1,220 @@
+//! The operating system's object that a kernel queue can signal.
+
+pub(crate) use self::os::NativeEvent;
+use super::KernelQueue;
+use crate::error::Result;
+
+impl KernelQueue {
+    /// Whether it can signal this system's kind of event.
+    pub(crate) fn can_notify(&self) -> bool {
+        self.info.notification_types.contains(NativeEvent::KIND)
+    }
+
+    /// Asks for one signal when `point` is over.
+    ///
+    /// # Safety
+    ///
+    /// This queue returned `point`. After a success, `event` lives until `point` has retired.
+    pub(crate) unsafe fn request_notification(
+        &self,
+        point: u64,
+        event: &NativeEvent,
+    ) -> Result<()> {
+        let (api, described) = (self.owned.api(), event.describe());
+        // SAFETY: the caller's, and `event` is of the type that it describes itself as. The call is
+        // thread-safe with submission and waits.
+        unsafe {
+            call!(
+                api,
+                core.kernel_queue_request_notification(self.raw(), point, &raw const described)
+            )
+        }
+    }
+}
+
+#[cfg(not(windows))]
+mod os {
+    use std::ffi::{c_int, c_uint};
+    use std::fs::File;
+    use std::io::{self, Read, Write};
+    use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+
+    use amdf_sys as sys;
+
+    use crate::info::NotificationTypes;
+
+    const EFD_CLOEXEC: c_int = 0o2_000_000;
+    const EFD_NONBLOCK: c_int = 0o4000;
+
+    unsafe extern "C" {
+        safe fn eventfd(count: c_uint, flags: c_int) -> c_int;
+    }
+
+    /// A nonblocking eventfd.
+    #[derive(Debug)]
+    pub(crate) struct NativeEvent(File);
+
+    impl NativeEvent {
+        pub(super) const KIND: NotificationTypes = NotificationTypes::EVENTFD;
+
+        pub(crate) fn new() -> io::Result<Self> {
+            match eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) {
+                -1 => Err(io::Error::last_os_error()),
+                // SAFETY: the descriptor is new.
+                descriptor => Ok(Self(unsafe { File::from_raw_fd(descriptor) })),
+            }
+        }
+
+        pub(super) fn describe(&self) -> sys::amdf_native_event_t {
+            sys::amdf_native_event_t {
+                type_: sys::AMDF_NATIVE_EVENT_TYPE_EVENTFD,
+                reserved: 0,
+                payload: sys::amdf_native_event_payload_t {
+                    file_descriptor: self.0.as_raw_fd().into(),
+                },
+            }
+        }
+
+        pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
+            self.0.as_fd()
+        }
+
+        pub(crate) fn signal(&self) -> io::Result<()> {
+            // A counter too full to add to is signalled already.
+            unless_blocked((&self.0).write_all(&1_u64.to_ne_bytes())).map(drop)
+        }
+
+        /// Clears the signal, and says whether there was one.
+        pub(crate) fn drain(&self) -> io::Result<bool> {
+            unless_blocked((&self.0).read_exact(&mut [0; 8]))
+        }
+
+        /// Sleeps until it is signalled, for at most `milliseconds`. It may return early.
+        #[cfg(feature = "async")]
+        pub(crate) fn sleep(&self, milliseconds: u16) -> io::Result<()> {
+            use std::ffi::{c_short, c_ulong};
+
+            const POLLIN: c_short = 1;
+            #[repr(C)]
+            struct PollFd {
+                fd: c_int,
+                events: c_short,
+                revents: c_short,
+            }
+            unsafe extern "C" {
+                fn poll(entries: *mut PollFd, count: c_ulong, milliseconds: c_int) -> c_int;
+            }
+
+            let mut entry = PollFd {
+                fd: self.0.as_raw_fd(),
+                events: POLLIN,
+                revents: 0,
+            };
+            // SAFETY: `entry` is one valid `struct pollfd`.
+            if unsafe { poll(&raw mut entry, 1, milliseconds.into()) } >= 0 {
+                return Ok(());
+            }
+            match io::Error::last_os_error() {
+                error if error.kind() == io::ErrorKind::Interrupted => Ok(()),
+                error => Err(error),
+            }
+        }
+    }
+
+    fn unless_blocked(outcome: io::Result<()>) -> io::Result<bool> {
+        match outcome {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+}
+
+#[cfg(windows)]
+mod os {
+    use std::ffi::c_void;
+    use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, HandleOrNull, OwnedHandle};
+    use std::{io, ptr};
+
+    use amdf_sys as sys;
+
+    use crate::info::NotificationTypes;
+
+    const WAIT_OBJECT_0: u32 = 0;
+    const WAIT_TIMEOUT: u32 = 258;
+
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        fn CreateEventW(
+            attributes: *const c_void,
+            manual_reset: i32,
+            signalled: i32,
+            name: *const u16,
+        ) -> HandleOrNull;
+        safe fn SetEvent(event: BorrowedHandle<'_>) -> i32;
+        safe fn ResetEvent(event: BorrowedHandle<'_>) -> i32;
+        safe fn WaitForSingleObject(object: BorrowedHandle<'_>, milliseconds: u32) -> u32;
+    }
+
+    /// A manual-reset event, which like an eventfd stays signalled until it is drained.
+    #[derive(Debug)]
+    pub(crate) struct NativeEvent(OwnedHandle);
+
+    impl NativeEvent {
+        pub(super) const KIND: NotificationTypes = NotificationTypes::WIN32_EVENT;
+
+        pub(crate) fn new() -> io::Result<Self> {
+            // SAFETY: both pointers may be null.
+            let created = unsafe { CreateEventW(ptr::null(), 1, 0, ptr::null()) };
+            let handle = created.try_into().map_err(|_| io::Error::last_os_error())?;
+            Ok(Self(handle))
+        }
+
+        pub(super) fn describe(&self) -> sys::amdf_native_event_t {
+            sys::amdf_native_event_t {
+                type_: sys::AMDF_NATIVE_EVENT_TYPE_WIN32_EVENT,
+                reserved: 0,
+                payload: sys::amdf_native_event_payload_t {
+                    native_handle: self.0.as_raw_handle(),
+                },
+            }
+        }
+
+        pub(crate) fn handle(&self) -> BorrowedHandle<'_> {
+            self.0.as_handle()
+        }
+
+        pub(crate) fn signal(&self) -> io::Result<()> {
+            check(SetEvent(self.handle()))
+        }
+
+        /// Clears the signal, and says whether there was one.
+        pub(crate) fn drain(&self) -> io::Result<bool> {
+            let signalled = self.wait(0)?;
+            if signalled {
+                check(ResetEvent(self.handle()))?;
+            }
+            Ok(signalled)
+        }
+
+        /// Sleeps until it is signalled, for at most `milliseconds`.
+        #[cfg(feature = "async")]
+        pub(crate) fn sleep(&self, milliseconds: u16) -> io::Result<()> {
+            self.wait(milliseconds).map(drop)
+        }
+
+        fn wait(&self, milliseconds: u16) -> io::Result<bool> {
+            match WaitForSingleObject(self.handle(), milliseconds.into()) {
+                WAIT_OBJECT_0 => Ok(true),
+                WAIT_TIMEOUT => Ok(false),
+                _ => Err(io::Error::last_os_error()),
+            }
+        }
+    }
+
+    fn check(succeeded: i32) -> io::Result<()> {
+        match succeeded {
+            0 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        }
+    }
+}
