@@ -4,7 +4,7 @@ use amdf::ErrorKind::{InvalidArgument, OutOfRange};
 use amdf::memory::Binding;
 use amdf::{Buffer, Status, Stream};
 
-use crate::support::{Npu, cleanly, fails, halo};
+use crate::support::{Npu, cleanly, fails, halo, halo_with};
 
 const CACHE_CONTROL: &str = "core.host_mapping_cache_control";
 
@@ -107,10 +107,10 @@ fn a_devices_writes_are_brought_in_once() {
 
 #[test]
 fn host_and_device_take_turns_in_one_cache_line_and_lose_nothing() {
-    cleanly(halo(), |_, fabric| {
-        let (gpu, npu) = (fabric.open_gpu()?, fabric.open_npu()?);
-        let both = Buffer::builder(fabric).device(&gpu).device(&npu);
-        let (mut buffer, mut stream) = (both.zeroed::<u32>(50)?, Stream::new(&gpu)?);
+    // This build's GPU memory is coherent only on request.
+    cleanly(halo_with("hrx_build", 1), |_, fabric| {
+        let gpu = fabric.open_gpu()?;
+        let (mut buffer, mut stream) = (Buffer::<u32>::zeroed(&gpu, 50)?, Stream::new(&gpu)?);
         buffer.view_mut(..25)?.fill(1);
         stream.fill(buffer.slice_mut(25..)?, 2)?;
         buffer.wait()?;

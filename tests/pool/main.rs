@@ -23,7 +23,10 @@ fn pool_of(buffers: &BufferBuilder) -> Pool {
 
 /// Runs `test` with a GPU of `machine`, and checks that it leaves nothing behind.
 fn with_gpu(machine: Machine, test: impl FnOnce(&Mock, &Device) -> amdf::Result<()>) {
-    let mock = Mock::new(machine).unwrap();
+    with_gpu_of(Mock::new(machine).unwrap(), test);
+}
+
+fn with_gpu_of(mock: Mock, test: impl FnOnce(&Mock, &Device) -> amdf::Result<()>) {
     test(&mock, &mock.open().unwrap().open_gpu().unwrap()).unwrap();
     mock.assert_clean();
 }

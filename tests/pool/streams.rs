@@ -1,14 +1,16 @@
 //! Recycled blocks, with a GPU that really reads and writes them.
 
 use amdf::Stream;
-use amdf::mock::Machine::{Rx7900Xtx, StrixHalo};
+use amdf::mock::{Machine::Rx7900Xtx, Mock};
 
-use crate::{SLAB, for_device, pool_of, with_gpu};
+use crate::{SLAB, for_device, pool_of, with_gpu, with_gpu_of};
 
 #[test]
 fn host_and_device_agree_on_a_recycled_block_that_is_not_coherent() {
-    with_gpu(StrixHalo, |_, gpu| {
-        let pool = pool_of(&for_device(gpu).device(&gpu.fabric().open_npu()?));
+    // This build's GPU memory is coherent only on request.
+    let mock = Mock::builder().option("hrx_build", 1).build().unwrap();
+    with_gpu_of(mock, |_, gpu| {
+        let pool = pool_of(&for_device(gpu));
         let mut stream = Stream::new(gpu)?;
         let mut leave_unread = |value: u32| {
             let filled = stream.fill(&mut pool.allocate(100)?, value);
