@@ -243,6 +243,12 @@ fn a_refused_buffer_comes_back_and_nothing_changes() {
             Unsupported,
             "Reservation::backing()",
         );
+        let combined = on_gpu
+            .backing()
+            .device_local()
+            .host_visible()
+            .zeroed(PAGE)?;
+        assert_fails(on_gpu.bind(0, combined), Unsupported, "write-combined");
         let read_only = Buffer::builder(fabric).device_with(&gpu, Permissions::READ);
         assert_fails(
             on_gpu.bind(0, read_only.zeroed(PAGE)?),

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use super::Reservation;
 use crate::abi::{Update, changed_nothing};
 use crate::error::{Error, Rejected, Result, Status};
+use crate::info::Cacheability;
 use crate::memory::slice::byte_offset;
 use crate::memory::{Buffer, Storage};
 
@@ -169,6 +170,12 @@ impl<T: Pod> Reservation<T> {
             return Err(
                 Error::unsupported(format!("the buffer is not {lacking}")).with_hint(USE_BACKING)
             );
+        }
+        // Streams pick their engine by a buffer's host view, which a reservation would hide.
+        let view = memory.view.as_ref();
+        if view.is_some_and(|view| view.cacheability == Cacheability::WRITE_COMBINED) {
+            return Err(Error::unsupported("write-combined memory cannot be bound")
+                .with_hint("build device-local backing without host_visible()"));
         }
         for side in native.memory.accesses() {
             let granted = memory.access(&side.device)?.info.permissions;
