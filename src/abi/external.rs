@@ -128,8 +128,7 @@ impl Memory {
         // SAFETY: the value is ours and is not used again.
         unsafe { release(&raw mut value) };
         let transport = transport.ok_or_else(|| {
-            let answer =
-                format_args!("{bytes} bytes of {memory_type} gave an unusable {exported:?}");
+            let answer = format!("{bytes} bytes of {memory_type} gave an unusable {exported:?}");
             Error::misbehaved(operation!(core.memory_export), answer)
         })?;
         Ok((transport?, exported))

@@ -107,7 +107,7 @@ impl HostView {
                 .checked_add(request.byte_length)
                 .is_some_and(|end| end <= isize::MAX as u64);
         if !as_asked {
-            let answer = format_args!(
+            let answer = format!(
                 "a request for {} bytes at offset {} gave {} bytes at offset {} ({pointer:p}, \
                  {granted})",
                 request.byte_length, request.byte_offset, raw.byte_length, raw.memory_byte_offset,

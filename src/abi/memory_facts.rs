@@ -18,7 +18,7 @@ pub(super) fn describe(memory: &Memory, request: &MemoryRequest<'_>) -> Result<M
     let (bytes, devices) = (raw.byte_length, raw.access_count as usize);
     if bytes != request.bytes || devices != request.accesses.len() || !flags.contains(request.flags)
     {
-        let answer = format_args!(
+        let answer = format!(
             "it describes {bytes} bytes for {devices} devices with flags {flags}, but {} bytes for \
              {} with flags {} were made",
             request.bytes,
@@ -62,7 +62,7 @@ pub(super) fn establish(memory: &Memory, ordinal: u32, wanted: &AccessRequest) -
     // The contract does not list MAPPING_SOURCE among the flags that an access reports.
     let reported = wanted.flags - MemoryFlags::MAPPING_SOURCE;
     if !info.permissions.contains(wanted.permissions) || !info.flags.contains(reported) {
-        let answer = format_args!("access {ordinal} has less than was asked for: {info:?}");
+        let answer = format!("access {ordinal} has less than was asked for: {info:?}");
         return Err(Error::misbehaved(
             operation!(core.memory_query_access_info),
             answer,

@@ -252,7 +252,7 @@ fn profile(
 ) -> Result<MemoryProfile> {
     let count = raw.external_memory_support_count;
     let Some(external) = raw.external_memory_support.get(..count as usize) else {
-        let answer = format_args!("{count} external memory types do not fit its array");
+        let answer = format!("{count} external memory types do not fit its array");
         return Err(Error::misbehaved(
             operation!(core.memory_scope_query_device_profile),
             answer,
