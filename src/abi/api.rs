@@ -98,7 +98,7 @@ unsafe fn header(operation: &'static str, table: *const c_void) -> Result<(usize
     // SAFETY: a table starts with its size, whatever its version.
     let size = unsafe { words.read_unaligned() } as usize;
     if size < HEADER_BYTES {
-        let answer = format_args!("its table claims to be {size} bytes long");
+        let answer = format!("its table claims to be {size} bytes long");
         return Err(Error::misbehaved(operation, answer));
     }
     // SAFETY: the size covers the version, which comes second.
@@ -218,7 +218,7 @@ impl Core {
         let (slots, version) = match copied {
             Ok((slots, version)) => (slots, Ok(version)),
             Err(error) => {
-                let absent = format_args!("the library has no {} extension", extension.name);
+                let absent = format!("the library has no {} extension", extension.name);
                 (T::default(), Err(error.context(absent)))
             }
         };

@@ -129,7 +129,7 @@ pub(super) const MAX_COUNT: u32 = 4096;
 
 pub(super) fn checked_count(operation: &'static str, count: u32) -> Result<u32> {
     if count > MAX_COUNT {
-        let answer = format_args!("a count of {count} is past the limit of {MAX_COUNT}");
+        let answer = format!("a count of {count} is past the limit of {MAX_COUNT}");
         return Err(Error::misbehaved(operation, answer));
     }
     Ok(count)

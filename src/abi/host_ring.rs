@@ -55,7 +55,7 @@ impl HostRing {
             && (raw.index_bits, raw.doorbell_bits) == (64, 64)
             && raw.command_type == queue.command_type.raw();
         if !sound {
-            let answer = format_args!("a queue of {} bytes is mapped as {raw:?}", queue.ring_bytes);
+            let answer = format!("a queue of {} bytes is mapped as {raw:?}", queue.ring_bytes);
             return Err(Error::misbehaved(
                 operation!(core.user_queue_mapping_query_info),
                 answer,

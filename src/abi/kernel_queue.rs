@@ -50,7 +50,7 @@ impl Health {
         }
         let lost = self.state == sys::AMDF_QUEUE_STATE_DEVICE_LOST;
         let Err(error) = self.status.check(operation) else {
-            let answer = format_args!("the queue is in state {} with no cause", self.state);
+            let answer = format!("the queue is in state {} with no cause", self.state);
             return Some(Error::misbehaved(operation, answer));
         };
         // An NPU calls itself lost when firmware fails one command; only the context is.

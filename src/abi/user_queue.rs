@@ -206,7 +206,7 @@ impl UserQueue {
         };
         let (published, consumed) = (raw.producer_index, raw.consumed_index);
         if consumed > published && health == Health::GOOD {
-            let answer = format_args!("it consumed up to {consumed} of the {published} published");
+            let answer = format!("it consumed up to {consumed} of the {published} published");
             return Err(Error::misbehaved(
                 operation!(core.user_queue_query_status),
                 answer,

@@ -167,7 +167,7 @@ fn free_space(read: u64, write: u64, capacity: u64) -> Result<u64> {
         .checked_sub(read)
         .and_then(|used| capacity.checked_sub(used));
     free.filter(|_| write < u64::MAX / 2).ok_or_else(|| {
-        let answer = format_args!("a ring of {capacity} is read at {read} and written at {write}");
+        let answer = format!("a ring of {capacity} is read at {read} and written at {write}");
         Error::misbehaved("core.user_queue_map", answer)
     })
 }

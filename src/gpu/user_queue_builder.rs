@@ -96,7 +96,7 @@ impl UserQueueBuilder {
         let language = super::user_queue::Language::new(&self.device.0, family)?;
         let native = abi::UserQueue::new(&self.device.0, options, self.scratch()?)?;
         if native.info.command_type != self.command_type {
-            let answer = format_args!(
+            let answer = format!(
                 "a {} queue is {}",
                 self.command_type, native.info.command_type
             );

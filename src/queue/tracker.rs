@@ -112,7 +112,7 @@ impl<E: Engine> Shared<E> {
     fn record_nonsense(&self, reported: u64, known: u64) {
         let Claim { slot, base } = self.claim;
         let (known, last) = (known - base, slot.submitted() - base);
-        let answer = format_args!("progress is at {reported}, outside {known} to {last}");
+        let answer = format!("progress is at {reported}, outside {known} to {last}");
         slot.fail(Error::misbehaved(E::OPERATION, answer));
     }
 }
@@ -265,8 +265,7 @@ impl<E: Engine> Tracker<E> {
     #[cold]
     fn lose_track(&self, resources: impl Iterator<Item: Resource>, native: u64) -> Error {
         let slot = self.shared.claim.slot;
-        let answer =
-            format_args!("new work got the point {native}, which is not past the last one");
+        let answer = format!("new work got the point {native}, which is not past the last one");
         let error = Error::misbehaved(E::OPERATION, answer);
         slot.fail(error.clone());
         resources.for_each(|resource| resource.stamp(Event::new(slot, NEVER)));
