@@ -159,7 +159,12 @@ fn reserve(fabric: &Fabric, gpu: &Device) -> Result {
         host_mapping_source: true,
         ..Default::default()
     };
-    let source = fabric.allocate_with_options(2 * unit as usize, &[gpu.clone()], options, None)?;
+    let source = fabric.allocate_with_options(
+        2 * unit as usize,
+        std::slice::from_ref(gpu),
+        options,
+        None,
+    )?;
     let bytes = pattern(3, source.len());
     source.write(0, &bytes)?;
 

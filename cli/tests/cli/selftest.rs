@@ -180,6 +180,10 @@ fn a_broken_or_lying_provider_fails_the_case_that_covers_it() {
         ),
         ("lies=absurd_counts", "run.setup"),
         (
+            "lies=progress_backwards",
+            "user_queue.indices_are_monotonic_across_wraps",
+        ),
+        (
             "lies=unterminated_names",
             "discovery.enumerate_counts_then_fills",
         ),
