@@ -25,7 +25,7 @@ pub use user_queue_builder::UserQueueBuilder;
 
 use crate::error::{Error, Result};
 use crate::fabric::Device;
-use crate::info::{CommandType, PublicationModes, QueueFamily};
+use crate::info::{CommandType, Priorities, Priority, PublicationModes, QueueFamily};
 
 /// The GPU's first family of `command_type` that takes commands by any of `modes`.
 pub(crate) fn family(
@@ -42,4 +42,13 @@ pub(crate) fn family(
         .ok_or_else(|| {
             Error::unsupported(format!("this GPU has no {command_type} queues ({modes})"))
         })
+}
+
+pub(crate) fn has_priority(family: &QueueFamily, priority: Priority) -> bool {
+    family.priorities.intersects(match priority {
+        Priority::LOW => Priorities::LOW,
+        Priority::NORMAL => Priorities::NORMAL,
+        Priority::HIGH => Priorities::HIGH,
+        _ => Priorities::empty(),
+    })
 }

@@ -108,8 +108,6 @@ impl UserQueueBuilder {
     fn check(&self, family: &QueueFamily) -> Result<()> {
         let (options, kind) = (&self.options, family.command_type);
         let is_aql = kind == CommandType::AQL;
-        let priority =
-            Priorities::from_bits_retain(1u32.checked_shl(options.priority.raw()).unwrap_or(0));
         let has_multi = is_aql && family.producer_modes.contains(ProducerModes::MULTI);
         let has_device = family
             .user_queue_capabilities
@@ -117,7 +115,10 @@ impl UserQueueBuilder {
         let has_times =
             is_aql && family.format_features & AMDF_GPU_AQL_FORMAT_FEATURE_DISPATCH_TIMESTAMPS != 0;
         let lacks = [
-            (!family.priorities.intersects(priority), "that priority"),
+            (
+                !super::has_priority(family, options.priority),
+                "that priority",
+            ),
             (options.multi_producer && !has_multi, "several producers"),
             (options.device_producer && !has_device, "a device producer"),
             (

@@ -135,6 +135,11 @@ impl Storage {
         self.blank.load(Relaxed)
     }
 
+    /// For an exclusive borrower whose work was to set all of a blank buffer, and did not.
+    pub(crate) fn restore_blank(&self) {
+        self.blank.store(true, Relaxed);
+    }
+
     /// From now on the bytes may change at any time, so they are only ever copied.
     pub(crate) fn share(&mut self) {
         (self.shared, self.lendable, self.coherent) = (true, false, false);

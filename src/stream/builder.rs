@@ -1,12 +1,15 @@
 //! Options for a stream.
 
+use std::ops::RangeInclusive;
+
 use super::Stream;
 use super::lane::transfer_family;
 use crate::error::{Error, Result};
 use crate::fabric::Device;
-use crate::info::{CommandType, Priority};
+use crate::gpu;
+use crate::info::{CommandType, Priority, PublicationModes};
 
-const MIN_STAGING_BYTES: usize = 16 << 10;
+const STAGING_BYTES: RangeInclusive<usize> = 16 << 10..=1 << 30;
 
 /// Chooses the engine, priority and staging memory of a [`Stream`].
 #[derive(Clone, Debug)]
@@ -37,14 +40,17 @@ impl StreamBuilder {
         self
     }
 
-    /// Sets the priority of its queues. Making one that cannot have it fails.
+    /// Sets the priority of those of its queues that can have it, which is often only the one that
+    /// runs kernels. Making the stream fails if none can.
     pub fn priority(mut self, priority: Priority) -> Self {
         self.priority = priority;
         self
     }
 
     /// Bounds the system memory that uploads go through, and that each read-back does, however
-    /// large they are. The default is 8 MiB and the least 16 KiB.
+    /// large they are. It is 8 MiB by default, and from 16 KiB to 1 GiB.
+    ///
+    /// For later read-backs the stream keeps up to twice as much, or 256 KiB if that is more.
     pub fn staging_bytes(mut self, bytes: usize) -> Self {
         self.staging_bytes = bytes;
         self
@@ -57,9 +63,9 @@ impl StreamBuilder {
     /// [`Unsupported`](crate::ErrorKind::Unsupported) if the device is no GPU, or has no queue that
     /// moves bytes in a format that is known.
     pub fn build(&self) -> Result<Stream> {
-        if self.staging_bytes < MIN_STAGING_BYTES {
-            let bytes = self.staging_bytes;
-            let message = format!("staging takes at least {MIN_STAGING_BYTES} bytes, not {bytes}");
+        if !STAGING_BYTES.contains(&self.staging_bytes) {
+            let (bytes, (least, most)) = (self.staging_bytes, STAGING_BYTES.into_inner());
+            let message = format!("staging takes {least} to {most} bytes, not {bytes}");
             return Err(Error::out_of_range(message));
         }
         let usable =
@@ -69,6 +75,19 @@ impl StreamBuilder {
             None => usable(CommandType::SDMA)
                 .or_else(|sdma| usable(CommandType::PM4).map_err(|pm4| pm4.context(sdma)))?,
         };
+        let has_priority = |command_type| {
+            gpu::family(&self.device, command_type, PublicationModes::USER)
+                .is_ok_and(|family| gpu::has_priority(family, self.priority))
+        };
+        if self.priority != Priority::NORMAL
+            && !has_priority(engine)
+            && !has_priority(CommandType::AQL)
+        {
+            return Err(Error::unsupported(format!(
+                "none of the stream's queues can have the priority {}",
+                self.priority
+            )));
+        }
         Stream::with_engine(self.clone(), engine)
     }
 }

@@ -13,7 +13,7 @@ use crate::gpu::Op;
 use crate::memory::{Binding, Slice, SliceMut, Use};
 use crate::queue::Event;
 
-/// Copies and fills, checked once and then [replayed](Stream::replay) as one submission.
+/// Copies and fills, checked once and then [replayed](Stream::replay) together.
 ///
 /// The list holds addresses and no buffers, so those stay free to be refilled between replays.
 /// Each replay names them again, which is what protects them.
@@ -85,12 +85,16 @@ impl CommandList {
     ///
     /// As for [`copy`](Self::copy).
     pub fn fill<'t, T: Pod>(&mut self, target: impl Into<SliceMut<'t, T>>, value: T) -> Result<()> {
-        let target = target.into().inner;
-        let address = target.address(&self.device.0)?;
-        self.record(
-            steps::fill(address, target.len as u64, bytemuck::bytes_of(&value)),
-            &[target],
-        )
+        let (target, element) = (target.into().inner, bytemuck::bytes_of(&value));
+        let steps = steps::fill(target.address(&self.device.0)?, target.len as u64, element);
+        let read = Use {
+            write: false,
+            ..target
+        };
+        match steps::fill_reads_target(element) {
+            true => self.record(steps, &[target, read]),
+            false => self.record(steps, &[target]),
+        }
     }
 
     fn record(&mut self, steps: impl IntoIterator<Item = Step>, uses: &[Use<'_>]) -> Result<()> {
@@ -137,7 +141,10 @@ impl CommandList {
                     start <= touched.addresses.start
                         && touched.addresses.end <= start + bytes.len as u64
                 };
-                (bytes.write || !touched.write) && bytes.address(&self.device.0).is_ok_and(covers)
+                // Submitting checks only the permission that the binding itself needs.
+                let readable = || bytes.storage.require_permission(&self.device.0, false);
+                bytes.address(&self.device.0).is_ok_and(covers)
+                    && (bytes.write == touched.write || (bytes.write && readable().is_ok()))
             };
             // Bindings in the order of first use are found at once.
             if !bindings.get(index).is_some_and(grants) && !bindings.iter().any(grants) {
@@ -180,8 +187,7 @@ impl Stream {
         }
         list.check(bindings)?;
         let uses = bindings.iter().map(|binding| binding.inner);
-        uses.clone()
-            .try_for_each(|bytes| self.clear_blank(bytes, false))?;
+        uses.clone().try_for_each(|bytes| self.clear_blank(bytes))?;
         // SAFETY: `check` found every address of the steps within a binding that allows its use.
         unsafe { self.run_steps(|| list.steps.iter().copied(), uses) }
     }

@@ -3,7 +3,7 @@
 use std::iter;
 
 use super::kernel::Passed;
-use super::lane::ring_bytes;
+use super::lane::user_queue_builder;
 use super::ordering::Track;
 use super::{Argument, Kernel, Launch, Stream, StreamBuilder};
 use crate::error::{Error, Result};
@@ -34,9 +34,7 @@ impl Compute {
     fn new(options: &StreamBuilder, scratch_bytes: u32) -> Result<Self> {
         let device = &options.device;
         let family = gpu::family(device, CommandType::AQL, PublicationModes::USER)?;
-        let mut builder = UserQueue::builder(device, CommandType::AQL)
-            .priority(options.priority)
-            .ring_bytes(ring_bytes(family))
+        let mut builder = user_queue_builder(device, family, options.priority)
             .scratch_bytes_per_item(scratch_bytes);
         // There is no switching them on later, and only a dispatch with a signal pays for them.
         if family.format_features & AMDF_GPU_AQL_FORMAT_FEATURE_DISPATCH_TIMESTAMPS != 0 {
@@ -164,8 +162,7 @@ impl Stream {
             .chain([Use::reading(&module.image.storage)]);
         uses.clone()
             .try_for_each(|bytes| bytes.storage.require_permission(device, bytes.write))?;
-        uses.clone()
-            .try_for_each(|bytes| self.clear_blank(bytes, false))?;
+        uses.clone().try_for_each(|bytes| self.clear_blank(bytes))?;
         let compute = self.enter_compute(info.private_bytes(), uses.clone())?;
         compute.invalidate_instructions(kernel)?;
 

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result, Status};
 use crate::fabric::Device;
-use crate::gpu::{self, Arena, Dialect, KernelQueue, Op, UserQueue};
+use crate::gpu::{self, Arena, Dialect, KernelQueue, Op, UserQueue, UserQueueBuilder};
 use crate::info::{CommandType, Permissions, Priority, PublicationModes, QueueFamily, QueueRoles};
 use crate::memory::{Buffer, Use};
 use crate::queue::{Backoff, Event, Order, Progress};
@@ -43,10 +43,20 @@ pub(super) fn transfer_family(device: &Device, command_type: CommandType) -> Res
     Dialect::new(&device.0, family).map(|_| family)
 }
 
-pub(super) fn ring_bytes(family: &QueueFamily) -> u64 {
-    RING_BYTES
+/// Starts a stream's queue of `family`, with `priority` if the family has it.
+pub(super) fn user_queue_builder(
+    device: &Device,
+    family: &QueueFamily,
+    priority: Priority,
+) -> UserQueueBuilder {
+    let ring_bytes = RING_BYTES
         .min(family.max_ring_bytes)
-        .max(family.min_ring_bytes)
+        .max(family.min_ring_bytes);
+    let builder = UserQueue::builder(device, family.command_type).ring_bytes(ring_bytes);
+    match gpu::has_priority(family, priority) {
+        true => builder.priority(priority),
+        false => builder,
+    }
 }
 
 impl Lane {
@@ -57,19 +67,16 @@ impl Lane {
     ) -> Result<Self> {
         let family = transfer_family(device, command_type)?;
         let (queue, max_dwords) = if family.publication_modes.contains(PublicationModes::USER) {
-            let builder = UserQueue::builder(device, command_type).priority(priority);
-            let queue = builder.ring_bytes(ring_bytes(family)).build()?;
+            let queue = user_queue_builder(device, family, priority).build()?;
             let max_dwords = queue.max_dwords();
             (Queue::User(queue), max_dwords)
-        } else if priority == Priority::NORMAL {
+        } else {
             let executable = Permissions::READ_WRITE | Permissions::EXECUTE;
             let builder = Buffer::builder(&device.fabric()).device_with(device, executable);
             let commands = Box::new(Arena::new(builder, COMMAND_ARENA_BYTES)?);
             let max_dwords = commands.max_piece() / 4 - Dialect::MAX_END_DWORDS;
             let queue = KernelQueue::new(device, command_type, None)?;
             (Queue::Kernel { queue, commands }, max_dwords)
-        } else {
-            return Err(Error::unsupported("this GPU's queues have no priorities"));
         };
         Ok(Self {
             queue,
@@ -167,6 +174,10 @@ impl Lane {
         };
         self.dialect.release(&mut self.words);
         self.dialect.pad(self.words.len(), &mut self.words);
+        // SDMA without cache packets can have nothing to say, and the driver takes no empty buffer.
+        if self.words.is_empty() {
+            self.dialect.encode(Op::Order, &mut self.words)?;
+        }
         let bytes: &[u8] = bytemuck::cast_slice(&self.words);
         let offset = commands.push(bytes)?;
         let mut backoff = Backoff::new(None);

@@ -1,5 +1,6 @@
 //! Safe, ordered GPU work over whichever queues the device has.
 
+mod blank;
 mod builder;
 mod command_list;
 #[cfg(feature = "kernels")]
@@ -30,9 +31,9 @@ use self::ordering::Track;
 use self::steps::Step;
 use crate::error::Result;
 use crate::fabric::Device;
-use crate::gpu::{Arena, Op};
+use crate::gpu::Arena;
 use crate::info::{CommandType, QueueFamily};
-use crate::memory::{Buffer, Slice, SliceMut, Use};
+use crate::memory::{Buffer, Pool, Slice, SliceMut, Use};
 use crate::queue::{Event, Progress};
 
 /// Copies, fills and kernels on one GPU, run in the order they were asked for.
@@ -72,6 +73,8 @@ pub struct Stream {
     byte_table: Option<Buffer>,
     /// Made on first use.
     uploads: Option<Arena>,
+    /// Made on first use.
+    read_backs: Option<Pool>,
 }
 
 impl Stream {
@@ -99,6 +102,7 @@ impl Stream {
             current: Track::Main,
             byte_table: None,
             uploads: None,
+            read_backs: None,
         })
     }
 
@@ -117,7 +121,8 @@ impl Stream {
     /// # Errors
     ///
     /// If their lengths differ, if either was not made for this GPU or lacks the permission, if
-    /// the work that wrote `source` failed, or if the stream has.
+    /// the work that wrote `source` failed, or if the stream has. A long transfer takes several
+    /// submissions, so part of `target` may be written even then.
     #[inline]
     pub fn copy<'s, 't, T: Pod>(
         &mut self,
@@ -126,33 +131,41 @@ impl Stream {
     ) -> Result<Event> {
         let (source, target) = (source.into().inner, target.into().inner);
         let copy = steps::copy(&self.device().0, source, target, size_of::<T>())?;
+        if target.len == 0 {
+            return Ok(self.record());
+        }
+        self.clear_blank(source)?;
         // SAFETY: the copy reads `source` and writes `target`.
-        unsafe { self.overwrite(iter::once(copy), Some(source), target) }
+        self.overwrite(target, |stream| unsafe {
+            stream.run(iter::once(copy), [source, target].into_iter())
+        })
     }
 
     /// Sets every element of `target` to `value`, at any size and alignment.
     ///
     /// # Errors
     ///
-    /// As for [`copy`](Self::copy).
+    /// As for [`copy`](Self::copy). A value whose bytes do not repeat every four is spread by
+    /// copying, for which the GPU must be allowed to read `target` too.
     pub fn fill<'t, T: Pod>(
         &mut self,
         target: impl Into<SliceMut<'t, T>>,
         value: T,
     ) -> Result<Event> {
-        let target = target.into().inner;
-        if target.len > 0 {
-            self.clear_blank(target, true)?;
+        let (target, element) = (target.into().inner, bytemuck::bytes_of(&value));
+        target.storage.require_permission(&self.device().0, true)?;
+        if target.len == 0 {
+            return Ok(self.record());
         }
-        self.fill_bytes(target, bytemuck::bytes_of(&value))
+        if steps::fill_reads_target(element) {
+            target.storage.require_permission(&self.device().0, false)?;
+        }
+        self.overwrite(target, |stream| stream.fill_bytes(target, element))
     }
 
     /// `target` writes, unless it is blank and `element` is zero.
     fn fill_bytes(&mut self, target: Use<'_>, element: &[u8]) -> Result<Event> {
         let address = target.address(&self.device().0)?;
-        if target.len == 0 {
-            return Ok(self.record());
-        }
         // SAFETY: the steps touch only `target`. Readers that clear blank memory at once all write
         // the zeros that it counts as holding.
         unsafe {
@@ -161,27 +174,6 @@ impl Stream {
                 iter::once(target),
             )
         }
-    }
-
-    /// Runs `ops`, which set every byte of `target`.
-    ///
-    /// # Safety
-    ///
-    /// They touch nothing but `source` and `target`.
-    #[inline]
-    unsafe fn overwrite(
-        &mut self,
-        ops: impl Iterator<Item = Op>,
-        source: Option<Use<'_>>,
-        target: Use<'_>,
-    ) -> Result<Event> {
-        if target.len == 0 {
-            return Ok(self.record());
-        }
-        source.map_or(Ok(()), |source| self.clear_blank(source, false))?;
-        self.clear_blank(target, true)?;
-        // SAFETY: the caller's.
-        unsafe { self.run(ops, source.into_iter().chain([target])) }
     }
 
     /// # Safety
@@ -210,22 +202,6 @@ impl Stream {
         });
         self.byte_table = Some(table);
         outcome
-    }
-
-    /// Gives memory without a host view the zeros that it counts as holding, unless `overwritten`
-    /// says that all of it is about to be set.
-    #[inline]
-    fn clear_blank(&mut self, bytes: Use<'_>, overwritten: bool) -> Result<()> {
-        if !bytes.storage.is_blank() || (overwritten && bytes.len == bytes.storage.len()) {
-            return Ok(());
-        }
-        let whole = Use {
-            start: 0,
-            len: bytes.storage.len(),
-            ..bytes
-        };
-        whole.storage.require_permission(&self.device().0, true)?;
-        self.fill_bytes(whole, &[0]).map(drop)
     }
 
     /// The end of all work asked for so far. It costs nothing.

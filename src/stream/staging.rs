@@ -4,10 +4,10 @@ use std::iter;
 
 use bytemuck::Pod;
 
-use super::{Pending, Stream, steps};
+use super::{Pending, Stream, StreamBuilder, steps};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::Arena;
-use crate::memory::{Buffer, Slice, SliceMut, Use};
+use crate::memory::{Buffer, Pool, Slice, SliceMut, Use};
 use crate::queue::Event;
 
 impl Stream {
@@ -37,15 +37,15 @@ impl Stream {
                 Arena::new(builder, self.options.staging_bytes)?
             }
         };
-        let outcome = self.upload_through(&mut arena, data, target);
+        let outcome = self.overwrite(target, |stream| {
+            stream.upload_through(&mut arena, data, target)
+        });
         self.uploads = Some(arena);
-        outcome.map(|()| self.record())
+        outcome
     }
 
-    fn upload_through(&mut self, arena: &mut Arena, data: &[u8], target: Use<'_>) -> Result<()> {
+    fn upload_through(&mut self, arena: &mut Arena, data: &[u8], target: Use<'_>) -> Result<Event> {
         let step = arena.max_piece();
-        // An upload in parts can fail between them, and must not leave the rest unset.
-        self.clear_blank(target, data.len() <= step)?;
         for (start, part) in (0..).step_by(step).zip(data.chunks(step)) {
             let offset = arena.push(part)?;
             let piece = arena.piece(offset, part.len());
@@ -53,7 +53,7 @@ impl Stream {
             arena.hold_until(self.last());
             outcome?;
         }
-        Ok(())
+        Ok(self.record())
     }
 
     fn copy_bytes(&mut self, source: Use<'_>, target: Use<'_>) -> Result<Event> {
@@ -111,12 +111,11 @@ impl Stream {
         mut take: impl FnMut(&[T]),
     ) -> Result<Option<Part<T>>> {
         source.storage.require_permission(&self.device().0, false)?;
-        if source.len > 0 {
-            self.clear_blank(source, false)?;
-        }
+        self.clear_blank(source)?;
         let element = size_of::<T>();
-        let step = (self.options.staging_bytes / 2 / element).max(1) * element;
-        let (mut on_its_way, mut spare): (Option<Part<T>>, _) = (None, None);
+        let step = self.part_len::<T>() * element;
+        let mut on_its_way: Option<Part<T>> = None;
+        let mut spare = None;
         for start in (0..source.len).step_by(step) {
             let bytes = step.min(source.len - start);
             let mut buffer = match spare.take() {
@@ -138,10 +137,41 @@ impl Stream {
         Ok(on_its_way)
     }
 
-    /// System memory for this GPU to write and the host to read.
-    pub(crate) fn staging_buffer<T: Pod>(&mut self, len: usize) -> Result<Buffer<T>> {
-        Buffer::zeroed(self.device(), len)
+    /// The most elements in one part of a read-back.
+    fn part_len<T>(&self) -> usize {
+        (self.options.staging_bytes / 2 / size_of::<T>()).max(1)
     }
+
+    /// At least `len` elements of system memory, for this GPU to write and the host to read. They
+    /// hold earlier results.
+    pub(crate) fn staging_buffer<T: Pod>(&mut self, len: usize) -> Result<Buffer<T>> {
+        // A pool reuses a block of over an eighth of a slab only for the same size, so those have one.
+        let pooled_len = match len * size_of::<T>() > self.options.staging_bytes / 8 {
+            true => len.max(self.part_len::<T>()),
+            false => len,
+        };
+        let pool = match &self.read_backs {
+            Some(pool) => pool,
+            None => self.read_backs.insert(read_back_pool(&self.options)?),
+        };
+        // What the pool has no room or alignment for is not worth keeping afterwards either.
+        pool.allocate(pooled_len)
+            .or_else(|error| match error.kind() {
+                ErrorKind::ResourceExhausted | ErrorKind::InvalidArgument => {
+                    Buffer::zeroed(&self.options.device, len)
+                }
+                _ => Err(error),
+            })
+    }
+}
+
+fn read_back_pool(options: &StreamBuilder) -> Result<Pool> {
+    /// A few of the largest pages that a driver rounds a slab up to.
+    const MIN_BUDGET: usize = 256 << 10;
+    let memory = Buffer::builder(&options.device.fabric()).device(&options.device);
+    let pool = Pool::with_slab_bytes(&memory, options.staging_bytes)?;
+    pool.set_budget(Some(MIN_BUDGET.max(2 * options.staging_bytes) as u64));
+    Ok(pool)
 }
 
 /// Part of a read-back, in staging memory.

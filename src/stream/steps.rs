@@ -54,6 +54,11 @@ pub(super) fn check_lengths(source: usize, target: usize, element: usize) -> Res
     )))
 }
 
+/// Hardware repeats one aligned dword. Any other element is written once and then doubled.
+pub(super) fn fill_reads_target(element: &[u8]) -> bool {
+    (0..element.len()).any(|at| element[at] != element[(at + 4) % element.len()])
+}
+
 /// Repeats `element` over `bytes` at `target`, which hold a whole number of it.
 pub(super) fn fill(target: u64, bytes: u64, element: &[u8]) -> impl Iterator<Item = Step> {
     let end = target + bytes;
@@ -63,9 +68,7 @@ pub(super) fn fill(target: u64, bytes: u64, element: &[u8]) -> impl Iterator<Ite
         value: byte_at(target),
     };
 
-    // Hardware repeats one aligned dword. Any other element is written once and then doubled.
-    let repeats_dword =
-        (0..element.len()).all(|at| element[at] == element[(at + 4) % element.len()]);
+    let repeats_dword = !fill_reads_target(element);
     let (head_end, tail_start) = match repeats_dword {
         true => {
             let first = target.next_multiple_of(4).min(end);

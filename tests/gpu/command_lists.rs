@@ -1,0 +1,88 @@
+//! Recording transfers once and replaying them.
+
+use amdf::memory::Binding;
+use amdf::stream::CommandList;
+use amdf::{ErrorKind, Stream};
+
+use crate::support::*;
+
+#[test]
+fn a_list_runs_in_order_on_new_contents_each_time() {
+    on_each(STREAMS, |rig| {
+        let (mut input, mut output) = (rig.zeroed::<u8>(9)?, rig.zeroed::<u8>(9)?);
+        let mut middle = rig.local::<u8>(9)?;
+        let mut list = CommandList::new(&rig.gpu);
+        list.copy(&input, &mut middle)?;
+        list.fill(middle.slice_mut(1..7)?.cast()?, [7u8, 8, 9])?;
+        list.copy(&middle, &mut output)?;
+
+        let mut streams = [rig.stream()?, Stream::new(&rig.gpu)?];
+        for frame in 1..5 {
+            input.view_mut(..)?.fill(frame);
+            let bindings = [
+                Binding::write(&mut output),
+                Binding::read(&input),
+                Binding::write(&mut middle),
+            ];
+            let stream = &mut streams[usize::from(frame) % 2];
+            stream.replay(&list, &bindings)?.wait()?;
+            assert_eq!(output.view(..)?, [frame, 7, 8, 9, 7, 8, 9, frame, frame]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_list_can_be_empty_or_longer_than_the_ring() {
+    const COUNT: usize = 5000;
+    on_each(QUEUE_KINDS, |rig| {
+        let mut stream = rig.stream()?;
+        let mut list = CommandList::new(&rig.gpu);
+        stream.replay(&list, &[])?.wait()?;
+
+        let mut target = rig.zeroed::<u32>(COUNT)?;
+        for at in 0..COUNT {
+            list.fill(target.slice_mut(at..=at)?, at as u32)?;
+        }
+        stream.replay(&list, &[Binding::write(&mut target)])?;
+        drop(list);
+        target.wait()?;
+        assert!(target.view(..)?.iter().copied().eq(0..COUNT as u32));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_replay_needs_bindings_for_all_that_the_list_does() {
+    const INVALID: ErrorKind = ErrorKind::InvalidArgument;
+    MI300X.run(|rig| {
+        let mut stream = rig.stream()?;
+        let (input, mut output) = (rig.zeroed::<u8>(8)?, rig.zeroed::<u8>(8)?);
+        let mut list = CommandList::new(&rig.gpu);
+        assert_fails(list.copy(input.slice(1..)?, &mut output), INVALID, "7");
+        list.copy(&input, &mut output)?;
+
+        let no_input = stream.replay(&list, &[Binding::write(&mut output)]);
+        assert_fails(no_input, INVALID, "reads bytes 0..8");
+        let both_read = [Binding::read(&input), Binding::read(&output)];
+        assert_fails(stream.replay(&list, &both_read), INVALID, "writes");
+        let part = [
+            Binding::read(&input),
+            Binding::write(output.slice_mut(1..)?),
+        ];
+        assert_fails(stream.replay(&list, &part), INVALID, "writes");
+
+        let mut other = Stream::new(&rig.fabric.endpoints()?[1].open()?)?;
+        let right = [Binding::read(&input), Binding::write(&mut output)];
+        assert_fails(other.replay(&list, &right), INVALID, "another device");
+        let gate = rig.mock.hold();
+        stream.replay(&list, &right)?;
+        assert_fails(output.view(..), ErrorKind::Busy, "unfinished");
+        drop((gate, output));
+
+        let mut replacement = rig.zeroed::<u8>(8)?;
+        let stale = [Binding::read(&input), Binding::write(&mut replacement)];
+        assert_fails(stream.replay(&list, &stale), INVALID, "writes");
+        Ok(())
+    });
+}

@@ -1,0 +1,17 @@
+//! GPU queues, streams, events and kernels, on the mock's machines.
+
+#![cfg(target_os = "linux")]
+
+mod command_lists;
+mod device_memory;
+mod events;
+mod kernel_queues;
+mod kernels;
+mod large;
+mod lifetimes;
+mod queues;
+mod staging;
+mod stand_ins;
+mod support;
+mod transfers;
+mod user_queues;

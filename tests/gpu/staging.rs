@@ -1,0 +1,179 @@
+//! The memory behind uploads and read-backs, and results that are still on their way.
+
+use amdf::stream::Pending;
+use amdf::{ErrorKind, Progress};
+
+use crate::support::*;
+
+#[test]
+fn staging_is_bounded_whatever_the_size() {
+    const STAGING: usize = 256 << 10;
+    let data = Random(5).bytes(16 * STAGING + 3);
+    on_each(STREAMS, |rig| {
+        let mut stream = rig.stream_builder().staging_bytes(STAGING).build()?;
+        let mut buffer = rig.local(data.len())?;
+        // The limit makes any excess fail, even one that is over by the end.
+        let limit = rig.mock.allocated_bytes() + 2 * STAGING as u64;
+        rig.mock.set_option("memory_capacity", limit)?;
+        stream.upload(&data, &mut buffer)?;
+        assert_same(&stream.read_back(&buffer)?.wait()?, &data);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_upload_waits_for_staging_and_overwrites_none_in_use() {
+    let data = Random(6).bytes(5 * LEAST_STAGING);
+    on_each(QUEUE_KINDS, |rig| {
+        let mut stream = rig.stream_builder().staging_bytes(LEAST_STAGING).build()?;
+        let mut buffer = rig.local(data.len())?;
+        rig.until_blocked(|| stream.upload(&data, &mut buffer))?;
+        assert_same(&stream.read_back(&buffer)?.wait()?, &data);
+        Ok(())
+    });
+}
+
+#[test]
+fn steady_transfers_allocate_nothing() {
+    const STAGING: usize = 1 << 20;
+    on_each(QUEUE_KINDS.into_iter().chain([PATCHED]), |rig| {
+        let mut stream = rig.stream_builder().staging_bytes(STAGING).build()?;
+        let mut buffer = rig.local::<u8>(3 * STAGING)?;
+        let random = &mut Random(7);
+        let mut round_trip = |len: usize| -> amdf::Result<()> {
+            let data = random.bytes(len);
+            stream.upload(&data, buffer.slice_mut(..len)?)?;
+            assert_same(&stream.read_back(buffer.slice(..len)?)?.wait()?, &data);
+            Ok(())
+        };
+        (0..=21).try_for_each(|power| round_trip(1 << power))?;
+        let allocations = rig.mock.calls("core.memory_create");
+        let sizes = &mut Random(8);
+        (0..44).try_for_each(|round| round_trip(1 + sizes.below(1 << (round % 22))))?;
+        assert_eq!(rig.mock.calls("core.memory_create"), allocations);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_burst_of_read_backs_is_not_kept_afterwards() {
+    const STAGING: usize = 256 << 10;
+    on_each(QUEUE_KINDS, |rig| {
+        let mut stream = rig.stream_builder().staging_bytes(STAGING).build()?;
+        let mut buffer = rig.local::<u8>(STAGING / 2)?;
+        let before = rig.mock.allocated_bytes();
+        let gate = rig.mock.hold();
+        let mut batch = Vec::new();
+        for value in 0..20 {
+            stream.fill(&mut buffer, value)?;
+            batch.push(stream.read_back(&buffer)?);
+        }
+        drop(gate);
+        for (value, bytes) in (0..).zip(Pending::wait_all(batch)?) {
+            assert_same(&bytes, &[value; STAGING / 2]);
+        }
+        assert!(rig.mock.allocated_bytes() <= before + 2 * STAGING as u64);
+        Ok(())
+    });
+}
+
+#[test]
+fn odd_and_very_aligned_elements_are_read_back_whole() {
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    #[repr(C, align(1024))]
+    struct Tile([u8; 1024]);
+    // SAFETY: it is bytes with no padding.
+    unsafe impl bytemuck::Zeroable for Tile {}
+    // SAFETY: as above.
+    unsafe impl bytemuck::Pod for Tile {}
+
+    RX7900.run(|rig| {
+        let mut stream = rig.stream_builder().staging_bytes(LEAST_STAGING).build()?;
+        let tiles = Vec::from_iter((0..20).map(|value| Tile([value; 1024])));
+        let mut buffer = rig.local(tiles.len())?;
+        stream.upload(&tiles, &mut buffer)?;
+        assert_eq!(stream.read_back(&buffer)?.wait()?, tiles);
+
+        let points = Vec::from_iter((0..2000u32).map(|x| [x, x + 1, x + 2]));
+        let mut buffer = rig.local(points.len())?;
+        stream.upload(&points, &mut buffer)?;
+        for len in [1, 3, 682, 683, 2000] {
+            let part = stream.read_back(buffer.slice(..len)?)?.wait()?;
+            assert_eq!(part, points[..len]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn staging_sizes_have_limits() {
+    HALO.run(|rig| {
+        for bytes in [0, LEAST_STAGING - 1, (1 << 30) + 1, usize::MAX] {
+            let stream = rig.stream_builder().staging_bytes(bytes).build();
+            assert_fails(stream, ErrorKind::OutOfRange, "16384 to 1073741824");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_batch_is_harvested_with_one_wait() {
+    on_each(QUEUE_KINDS, |rig| {
+        let mut stream = rig.stream()?;
+        let mut buffer = rig.local::<u32>(2)?;
+        let gate = rig.mock.hold();
+        let mut batch = Vec::new();
+        for value in 0..10 {
+            stream.fill(&mut buffer, value)?;
+            batch.push(stream.read_back(&buffer)?);
+        }
+        assert_eq!(batch[0].event().poll()?, Progress::Running);
+        drop(gate);
+        rig.mock.settle();
+
+        let calls = rig.mock.calls("*");
+        let results = Pending::wait_all(batch)?;
+        let log = rig.mock.call_log();
+        let since = &log[log.len() - (rig.mock.calls("*") - calls) as usize..];
+        let waits = since.iter().filter(|call| call.entry().contains("wait"));
+        assert_eq!(waits.count(), usize::from(rig.setup.is_windows()));
+        let looks = since.iter().filter(|call| call.entry().contains("status"));
+        assert!(looks.count() <= 1, "{since:?}");
+        assert_eq!(results, Vec::from_iter((0..10).map(|value| [value; 2])));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_pending_result_outlives_its_stream_and_its_source() {
+    on_each(QUEUE_KINDS, |rig| {
+        let mut stream = rig.stream()?;
+        let mut buffer = rig.local::<u32>(3)?;
+        let gate = rig.mock.hold();
+        stream.upload(&[1, 2, 3], &mut buffer)?;
+        drop(stream.read_back(&buffer)?);
+        let pending = stream.read_back(&buffer)?;
+        drop((buffer, gate, stream));
+        assert_eq!(pending.wait()?, [1, 2, 3]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_failed_read_back_yields_no_data() {
+    for setup in QUEUE_KINDS {
+        setup.run_leaking(|rig| {
+            let mut stream = rig.stream()?;
+            let buffer = rig.zeroed::<u32>(3)?;
+            let good = stream.read_back(&buffer)?;
+            good.event().wait()?;
+            let gate = rig.mock.hold();
+            let bad = [stream.read_back(&buffer)?, stream.read_back(&buffer)?];
+            rig.mock.abort();
+            drop(gate);
+            assert_fails(Pending::wait_all(bad), ErrorKind::ExecutionFailed, "");
+            assert_eq!(good.wait()?, [0; 3]);
+            Ok(())
+        });
+    }
+}

@@ -1,0 +1,40 @@
+//! The test kernels, and the host code that the mock runs for them.
+
+use std::fs;
+
+use amdf::Result;
+use amdf::mock::Dispatch;
+use amdf::stream::{Kernel, Module};
+
+use crate::support::Rig;
+
+pub(crate) fn file(name: &str, target: &str) -> Vec<u8> {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/kernels");
+    fs::read(format!("{folder}/{name}.{target}.hsaco")).unwrap()
+}
+
+pub(crate) fn module(rig: &Rig, name: &str) -> Result<Module> {
+    Module::load(&rig.gpu, &file(name, rig.gpu.endpoint().target()?))
+}
+
+/// Loads `vadd` or `scratch`, with its stand-in.
+pub(crate) fn load(rig: &Rig, name: &str) -> Result<Kernel> {
+    rig.mock.register_kernel("vadd", vadd)?;
+    rig.mock.register_kernel("scratch", scratch)?;
+    module(rig, name)?.kernel(name)
+}
+
+fn vadd(launch: &Dispatch<'_>) -> Result<()> {
+    let n = launch.argument::<u32>(24)?.min(launch.grid()[0]) as usize;
+    let a = launch.read::<f32>(launch.argument(0)?, n)?;
+    let b = launch.read::<f32>(launch.argument(8)?, n)?;
+    let sums = Vec::from_iter(a.iter().zip(b).map(|(a, b)| a + b));
+    launch.write(launch.argument(16)?, &sums)
+}
+
+fn scratch(launch: &Dispatch<'_>) -> Result<()> {
+    let n = launch.argument::<u32>(16)?.min(launch.grid()[0]) as usize;
+    let input = launch.read::<u32>(launch.argument(0)?, n)?;
+    let output = Vec::from_iter((0..).zip(input).map(|(i, value): (u32, _)| i + value % 64));
+    launch.write(launch.argument(8)?, &output)
+}
