@@ -173,6 +173,8 @@ fn a_broken_or_lying_provider_fails_the_case_that_covers_it() {
             "broken=copies,machine=strix-halo-windows",
             "gpu_queue.full_window_is_accepted_and_retired",
         ),
+        ("broken=copies", "stream.copies_are_exact"),
+        ("broken=copies", "stream.fills_are_exact"),
         ("lies=null_pointers", "memory.overlapping_views_share_bytes"),
         (
             "lies=short_mappings",

@@ -14,7 +14,7 @@ cases! { "end_to_end":
 
 /// Skips when the error reports a capability or an extension version that the provider lacks.
 #[track_caller]
-fn offered<T>(result: amdf::Result<T>) -> Outcome<T> {
+pub(super) fn offered<T>(result: amdf::Result<T>) -> Outcome<T> {
     match result {
         Err(error)
             if matches!(
@@ -29,7 +29,11 @@ fn offered<T>(result: amdf::Result<T>) -> Outcome<T> {
 }
 
 /// Runs `task` on a new device of each endpoint of this kind. Skips only if all of them do.
-fn on_each(fabric: &Fabric, kind: EngineKind, task: impl Fn(&Device) -> Outcome) -> Outcome {
+pub(super) fn on_each(
+    fabric: &Fabric,
+    kind: EngineKind,
+    task: impl Fn(&Device) -> Outcome,
+) -> Outcome {
     let name = if kind == EngineKind::GPU {
         "GPU"
     } else {

@@ -27,6 +27,7 @@ mod npu_timer;
 mod npu_trace;
 mod query;
 mod reservation;
+mod streams;
 mod user_queue;
 
 use amdf::Fabric;
@@ -73,6 +74,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         npu_trace::CASES,
         reservation::CASES,
         interop::CASES,
+        streams::CASES,
         end_to_end::CASES,
     ];
     areas.into_iter().flatten()

@@ -1,0 +1,152 @@
+//! Streams through the safe API, on every GPU and each engine that it has.
+
+use amdf::info::{CommandType, EngineKind, GpuFeatures, PublicationModes};
+use amdf::memory::Binding;
+use amdf::stream::CommandList;
+use amdf::{Buffer, Device, Event, Fabric, Progress, Stream};
+
+use super::end_to_end::{offered, on_each};
+use crate::selftest::check::{Outcome, Stop, optional, pattern, same_bytes};
+use crate::selftest::raw::PATIENCE;
+
+cases! { "stream":
+    Fabric(copies_are_exact),
+    Fabric(fills_are_exact),
+    Fabric(uploads_read_back),
+    Fabric(a_command_list_replays),
+    Fabric(two_streams_share_a_buffer_in_order),
+}
+
+// A stream waits without bound for room in its queue and its staging memory, so the cases stay
+// within both and wait only through `finish`.
+
+fn on_each_stream(fabric: &Fabric, task: impl Fn(&mut Stream) -> Outcome) -> Outcome {
+    on_each(fabric, EngineKind::GPU, |gpu| {
+        let mut overall = Err(Stop::skip("no queue moves bytes"));
+        for engine in [CommandType::SDMA, CommandType::PM4] {
+            let Some(mut stream) = optional(offered(Stream::builder(gpu).engine(engine).build()))?
+            else {
+                continue;
+            };
+            task(&mut stream).map_err(|stop| match stop {
+                Stop::Fail(cause) => Stop::Fail(format!("on {engine}: {cause}")),
+                skip => skip,
+            })?;
+            overall = Ok(stream.close()?);
+        }
+        overall
+    })
+}
+
+#[track_caller]
+fn finish(event: Event) -> Outcome {
+    ensure_eq!(event.wait_timeout(PATIENCE)?, Progress::Done);
+    Ok(())
+}
+
+/// Memory that the host cannot reach, if the GPU has any.
+fn local(gpu: &Device, len: usize) -> Outcome<Buffer> {
+    let mut builder = Buffer::builder(&gpu.fabric()).device(gpu);
+    if gpu
+        .gpu_info()?
+        .features()
+        .contains(GpuFeatures::LOCAL_MEMORY)
+    {
+        builder = builder.device_local();
+    }
+    Ok(builder.zeroed(len)?)
+}
+
+fn read_back(stream: &mut Stream, buffer: &Buffer) -> Outcome<Vec<u8>> {
+    let pending = stream.read_back(buffer)?;
+    finish(pending.event())?;
+    Ok(pending.wait()?)
+}
+
+fn copies_are_exact(fabric: &Fabric) -> Outcome {
+    // The last needs two SDMA packets, and the last two need several of PM4.
+    const LENGTHS: [usize; 6] = [1, 3, 4, 4097, 70_001, (1 << 20) + 5];
+    let data = pattern(1, (1 << 20) + 16);
+    on_each_stream(fabric, |stream| {
+        let source = Buffer::from_slice(stream.device(), &data)?;
+        let mut target = Buffer::<u8>::zeroed(stream.device(), data.len())?;
+        let mut expected = vec![0; data.len()];
+        for (skew, len) in LENGTHS.into_iter().enumerate() {
+            let (from, to) = (skew..skew + len, 7 - skew..7 - skew + len);
+            finish(stream.copy(source.slice(from.clone())?, target.slice_mut(to.clone())?)?)?;
+            expected[to].copy_from_slice(&data[from]);
+            same_bytes(target.view(..)?, &expected)?;
+        }
+        Ok(())
+    })
+}
+
+fn fills_are_exact(fabric: &Fabric) -> Outcome {
+    on_each_stream(fabric, |stream| {
+        let mut target = Buffer::<u8>::zeroed(stream.device(), 100_000)?;
+        stream.fill(target.slice_mut(1..40_002)?, 0x5a)?;
+        stream.fill(target.slice_mut(40_004..40_104)?.cast()?, 0x0403_0201u32)?;
+        finish(stream.fill(target.slice_mut(50_001..95_001)?.cast()?, [7u8, 8, 9])?)?;
+
+        let mut expected = vec![0; target.len()];
+        expected[1..40_002].fill(0x5a);
+        expected[40_004..40_104].copy_from_slice(&[1, 2, 3, 4].repeat(25));
+        expected[50_001..95_001].copy_from_slice(&[7, 8, 9].repeat(15_000));
+        same_bytes(target.view(..)?, &expected)
+    })
+}
+
+fn uploads_read_back(fabric: &Fabric) -> Outcome {
+    let data = pattern(2, 100_001);
+    on_each_stream(fabric, |stream| {
+        let mut buffer = local(stream.device(), data.len() + 10)?;
+        stream.upload(&data, buffer.slice_mut(3..3 + data.len())?)?;
+        same_bytes(
+            &read_back(stream, &buffer)?,
+            &[&[0; 3], &data[..], &[0; 7]].concat(),
+        )
+    })
+}
+
+fn a_command_list_replays(fabric: &Fabric) -> Outcome {
+    const LEN: usize = 50_000;
+    on_each_stream(fabric, |stream| {
+        let mut input = Buffer::<u8>::zeroed(stream.device(), LEN)?;
+        let mut output = Buffer::<u8>::zeroed(stream.device(), LEN)?;
+        let mut middle = local(stream.device(), LEN)?;
+        let mut list = CommandList::new(stream.device());
+        list.copy(&input, &mut middle)?;
+        list.copy(&middle, &mut output)?;
+        for seed in 3..6 {
+            let data = pattern(seed, LEN as u64);
+            input.write(0, &data)?;
+            let bindings = [
+                Binding::read(&input),
+                Binding::write(&mut middle),
+                Binding::write(&mut output),
+            ];
+            finish(stream.replay(&list, &bindings)?)?;
+            same_bytes(output.view(..)?, &data)?;
+        }
+        Ok(())
+    })
+}
+
+fn two_streams_share_a_buffer_in_order(fabric: &Fabric) -> Outcome {
+    let data = pattern(6, 100_000);
+    on_each_stream(fabric, |writer| {
+        let mut reader = Stream::new(writer.device())?;
+        let mut shared = local(writer.device(), data.len())?;
+        let written = writer.upload(&data, &mut shared)?;
+        // Without a ring the reader would wait on this thread, and without bound.
+        if !reader
+            .family()
+            .publication_modes()
+            .contains(PublicationModes::USER)
+        {
+            finish(written)?;
+        }
+        same_bytes(&read_back(&mut reader, &shared)?, &data)?;
+        Ok(reader.close()?)
+    })
+}
