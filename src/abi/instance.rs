@@ -7,7 +7,7 @@ use std::time::Duration;
 use amdf_sys as sys;
 
 use super::call::{enumerate, non_null, tagged, text};
-use super::owned::{Object, destroy, leak, lock};
+use super::owned::{Object, Remains, destroy, leak, lock};
 use super::{Api, HostAllocator, Summary, version};
 use crate::error::{Error, Result};
 use crate::info::{EndpointFlags, EngineKind, Id, Lifetime, Provider};
@@ -155,7 +155,7 @@ impl Instance {
         // SAFETY: every child holds this instance, so none is left, and `take` makes this the
         // handle's last use.
         unsafe { destroy(&self.api, handle.as_ptr()) }.map_err(|(error, remains)| {
-            if remains {
+            if remains != Remains::Nothing {
                 self.options.leak_allocator();
             }
             error

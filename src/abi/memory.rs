@@ -261,14 +261,14 @@ impl Memory {
             .as_ref()
             .is_err_and(|error| error.status().is_none());
         // SAFETY: unless it is `mapped` the view is gone, and unretired work would hold this owner.
-        let released = unsafe {
+        let (outcome, released) = unsafe {
             match &mut self.handle {
                 Handle::Allocation(owned) => release(owned, mapped),
                 Handle::Reservation(owned) => release(owned, mapped),
             }
         };
-        match (released.and(unmapped), lock(&self.held).take()) {
-            (Err(error), Some(owner)) => {
+        match (outcome.and(unmapped), lock(&self.held).take()) {
+            (Err(error), Some(owner)) if !released => {
                 leak(owner);
                 Err(error.context(LEAKED))
             }
@@ -279,15 +279,17 @@ impl Memory {
 
 const LEAKED: &str = "the pages were leaked, because a device may still reach them";
 
+/// Also gives whether the driver is known to have let go.
+///
 /// # Safety
 ///
 /// As for [`Owned::close`], unless the object is to `stay`.
-unsafe fn release<T: Object>(owned: &mut Owned<T, Parents>, stay: bool) -> Result<()> {
+unsafe fn release<T: Object>(owned: &mut Owned<T, Parents>, stay: bool) -> (Result<()>, bool) {
     if stay {
         owned.abandon();
     }
     // SAFETY: the caller's; an abandoned object is not destroyed.
-    unsafe { owned.close() }
+    (unsafe { owned.close() }, owned.is_released())
 }
 
 /// Whether `error` comes from the checks that a provider makes before it calls its driver, or from

@@ -37,20 +37,32 @@ pub(super) trait Object {
     fn survives(error: &Error) -> bool;
 }
 
-/// Destroys `handle`, trying once more if it survives. Gives the first error, and whether the
-/// object is still there.
+/// What is left of an object after a destroy that failed at first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Remains {
+    /// The second attempt succeeded.
+    Nothing,
+    /// The handle was consumed, but the driver may not have let go of what it reached.
+    DriverState,
+    Everything,
+}
+
+/// Destroys `handle`, trying once more if it survives. Gives the first error, and what is left.
 ///
 /// # Safety
 ///
 /// As for [`Object::destroy`].
-pub(super) unsafe fn destroy<T: Object>(api: &Api, handle: *mut T) -> Result<(), (Error, bool)> {
+pub(super) unsafe fn destroy<T: Object>(api: &Api, handle: *mut T) -> Result<(), (Error, Remains)> {
     // An error with no status means that the table lacks the entry, so nothing was consumed.
     let survives = |error: &Error| error.status().is_none() || T::survives(error);
     // SAFETY: the caller's.
     unsafe { T::destroy(api, handle) }.map_err(|error| {
         // SAFETY: the handle survived, and the contract allows another attempt.
-        let remains = survives(&error)
-            && unsafe { T::destroy(api, handle) }.is_err_and(|again| survives(&again));
+        let remains = match survives(&error).then(|| unsafe { T::destroy(api, handle) }) {
+            Some(Ok(())) => Remains::Nothing,
+            Some(Err(again)) if survives(&again) => Remains::Everything,
+            _ => Remains::DriverState,
+        };
         (error, remains)
     })
 }
@@ -59,6 +71,7 @@ pub(super) unsafe fn destroy<T: Object>(api: &Api, handle: *mut T) -> Result<(),
 pub(super) struct Owned<T: Object, P: Clone + Send + 'static> {
     handle: NonNull<T>,
     live: bool,
+    released: bool,
     pub(super) parents: P,
     pub(super) instance: Arc<Instance>,
 }
@@ -77,6 +90,7 @@ impl<T: Object, P: Clone + Send> Owned<T, P> {
         Self {
             handle,
             live: true,
+            released: false,
             parents,
             instance: Arc::clone(instance),
         }
@@ -105,13 +119,20 @@ impl<T: Object, P: Clone + Send> Owned<T, P> {
         // SAFETY: the caller's, and `live` lets this happen once.
         let outcome = unsafe { destroy(self.api(), self.raw()) };
         drop(serial);
+        self.released = matches!(outcome, Ok(()) | Err((_, Remains::Nothing)));
         outcome.map_err(|(error, remains)| {
-            if !remains {
+            if remains != Remains::Everything {
                 return error.context(format_args!("releasing the {}", T::NAME));
             }
             self.abandon();
             error.context(format_args!("the {} was leaked with its parents", T::NAME))
         })
+    }
+
+    /// Whether a destroy has succeeded, which alone proves that the driver has let go. It can be so
+    /// after [`close`](Self::close) gave an error.
+    pub(super) fn is_released(&self) -> bool {
+        self.released
     }
 
     /// Gives up on destroying the object, and with it on its parents.

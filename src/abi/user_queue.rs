@@ -263,7 +263,7 @@ impl UserQueue {
         }
         // SAFETY: the provider refuses while a mapping or an unconsumed packet is left.
         let destroyed = unsafe { self.owned.close() };
-        if destroyed.is_err() {
+        if !self.owned.is_released() {
             leak(std::mem::take(&mut *lock(&self.borrowed)));
         }
         outcome.and(destroyed)

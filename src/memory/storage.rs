@@ -308,10 +308,12 @@ impl Storage {
 impl Drop for Storage {
     fn drop(&mut self) {
         if self.is_survived()
-            && let Err(error) = self.flush_dirty()
+            && let Err(mut error) = self.flush_dirty()
         {
-            crate::abi::leak((self.lease.take(), self.memory.clone()));
-            let error = error.context("memory with unflushed writes was leaked");
+            if self.flush_dirty().is_err() {
+                crate::abi::leak((self.lease.take(), self.memory.clone()));
+                error = error.context("memory with unflushed writes was leaked");
+            }
             self.memory().instance().report(Err(error));
         }
         if *self.in_use.get_mut() && !self.usage.is_idle() {
