@@ -100,7 +100,7 @@ impl Pool {
             return Ok(loan.into_buffer());
         }
         let mut buffer = loan.into_buffer();
-        buffer.storage.assume_stale();
+        buffer.storage.assume_stale(0);
         Ok(buffer)
     }
 
@@ -115,7 +115,7 @@ impl Pool {
         if loan.is_new || !self.0.has_view {
             return Ok(loan.into_buffer());
         }
-        let mut buffer = loan.into_buffer();
+        let mut buffer = loan.into_buffer_to_overwrite();
         buffer.storage.zero()?;
         Ok(buffer)
     }
@@ -131,7 +131,7 @@ impl Pool {
             return Err(Error::unsupported("the pool's memory has no host view")
                 .with_hint("allocate() and upload with a Stream, or add host_visible()"));
         }
-        let mut buffer = self.lend::<T>(data.len())?.into_buffer();
+        let mut buffer = self.lend::<T>(data.len())?.into_buffer_to_overwrite();
         buffer.write(0, data)?;
         Ok(buffer)
     }

@@ -68,6 +68,19 @@ impl Loan {
         // flushed them, and `new_slab` set every byte.
         Buffer::new(unsafe { Storage::new(self.memory, self.range, Some(self.lease)) })
     }
+
+    /// For a caller who sets every byte. Only the last cache line can then be written in part, and
+    /// would take stale bytes back with it.
+    #[inline]
+    pub(super) fn into_buffer_to_overwrite<T: Pod>(self) -> Buffer<T> {
+        let bytes = self.range.len();
+        let ends_stale = !self.is_new && !bytes.is_multiple_of(MIN_GRANULE) && self.may_be_stale();
+        let mut buffer = self.into_buffer();
+        if ends_stale {
+            buffer.storage.assume_stale(bytes - 1);
+        }
+        buffer
+    }
 }
 
 impl Supply {

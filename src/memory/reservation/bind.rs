@@ -268,6 +268,6 @@ pub(super) fn update_to(range: Range<usize>, backing: Option<&Storage>) -> Updat
 
 /// A buffer again, once its removal is proven.
 pub(super) fn returned<T: Pod>(mut backing: Storage) -> Buffer<T> {
-    backing.assume_stale();
+    backing.assume_stale(0);
     Buffer::new(backing)
 }

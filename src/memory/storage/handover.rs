@@ -36,9 +36,10 @@ impl Storage {
         self.take_memory()?.into_held()
     }
 
-    /// Notes that devices may have written the bytes while they were not this buffer's.
-    pub(in crate::memory) fn assume_stale(&mut self) {
-        self.stale.add(0..self.len);
+    /// Notes that devices may have written the bytes from `start` on while they were not this
+    /// buffer's.
+    pub(in crate::memory) fn assume_stale(&mut self, start: usize) {
+        self.stale.add(start..self.len);
         *self.in_use.get_mut() = true;
     }
 
