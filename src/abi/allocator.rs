@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::{fmt, mem, ptr};
+use std::{fmt, ptr};
 
 use amdf_sys as sys;
 
@@ -41,10 +41,10 @@ fn block_layout(bytes: u64, alignment: u64) -> Option<Layout> {
     Layout::from_size_align(size, header).ok()
 }
 
-/// Stops a panic short of C. The payload is forgotten, since dropping it could panic again.
-fn without_unwinding<T>(call: impl FnOnce() -> T) -> Option<T> {
+/// Stops a panic short of C. The payload is leaked, since dropping it could panic again.
+pub(crate) fn without_unwinding<T>(call: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(call))
-        .map_err(mem::forget)
+        .map_err(super::leak)
         .ok()
 }
 

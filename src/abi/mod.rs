@@ -33,6 +33,8 @@ mod visibility;
 mod xdna;
 
 pub(crate) use allocator::HostAllocator;
+#[cfg(feature = "mock")]
+pub(crate) use allocator::without_unwinding;
 pub(crate) use api::Api;
 pub(crate) use device::{Device, DeviceFacts};
 pub(crate) use endpoint::{Endpoint, Summary};

@@ -2,14 +2,14 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::{fmt, mem, ptr, slice};
+use std::{fmt, ptr, slice};
 
 use bytemuck::Pod;
 
 use super::world::c_text;
 use super::{Mock, table};
+use crate::abi::without_unwinding;
 use crate::{Error, ErrorKind, Result};
 
 /// One kernel launch, as its stand-in sees it. See [`Mock::register_kernel`].
@@ -190,18 +190,12 @@ pub(super) fn assert_outside_stand_in() {
     );
 }
 
-/// Runs `f` and keeps a panic out of C.
-fn contained<T>(f: impl FnOnce() -> T) -> Option<T> {
-    // Dropping the payload could panic again.
-    catch_unwind(AssertUnwindSafe(f)).map_err(mem::forget).ok()
-}
-
 unsafe extern "C" fn run(data: *mut c_void, raw: *const table::Dispatch) -> bool {
     // SAFETY: the provider passes the registered `StandIn`, which it has not released, and a
     // dispatch that is live for this call.
     let (stand_in, fields) = unsafe { (&*data.cast::<StandIn>(), &*raw) };
     IN_STAND_IN.set(true);
-    let outcome = contained(|| (stand_in.body)(&Dispatch { raw, fields }));
+    let outcome = without_unwinding(|| (stand_in.body)(&Dispatch { raw, fields }));
     IN_STAND_IN.set(false);
     let cause = match outcome {
         Some(Ok(())) => return true,
@@ -216,5 +210,5 @@ unsafe extern "C" fn run(data: *mut c_void, raw: *const table::Dispatch) -> bool
 unsafe extern "C" fn release(data: *mut c_void) {
     // SAFETY: `data` is the box from `register_kernel`, and is released once.
     let stand_in = unsafe { Box::from_raw(data.cast::<StandIn>()) };
-    contained(|| drop(stand_in));
+    without_unwinding(|| drop(stand_in));
 }
