@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem;
 
+use super::queued::succeeded;
 use crate::abi;
 use crate::error::{Error, Result};
 use crate::memory::Storage;
@@ -71,6 +72,8 @@ impl Ledger {
 
 impl Drop for Ledger {
     fn drop(&mut self) {
+        // What a queue has removed for sure does not depend on how the destroy goes.
+        self.leaving.retain(|(removal, _)| !succeeded(*removal));
         let backing = self.take_backing();
         if !backing.is_empty() {
             self.native.memory.hold(Box::new(backing));

@@ -149,7 +149,7 @@ impl<T: Pod> Reservation<T> {
 }
 
 /// Retirement alone proves no removal: the work of a failed queue retires without having run.
-fn succeeded(event: Event) -> bool {
+pub(super) fn succeeded(event: Event) -> bool {
     event
         .known_progress()
         .is_ok_and(|progress| progress.is_done())
