@@ -1,0 +1,9 @@
+//! The safe layer against a provider that fails or lies, and against programs that nobody planned.
+#![cfg(target_os = "linux")]
+
+mod lies;
+mod model;
+mod rig;
+mod soak;
+mod sweep;
+mod workflows;

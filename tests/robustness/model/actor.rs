@@ -1,0 +1,419 @@
+//! One thread's random program.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Mutex;
+
+use amdf::format::xdna::Transaction;
+use amdf::info::CommandType;
+use amdf::mock::Gate;
+use amdf::stream::Pending;
+use amdf::xdna::{Context, Program, Queue};
+use amdf::{ErrorKind, Result, Stream};
+
+use super::{Random, Region, World};
+
+const MAX_REGIONS: usize = 8;
+const MAX_STREAMS: usize = 3;
+/// Few enough that no ring or staging memory fills up, for which a stream would wait.
+const ACTIONS_BEHIND_GATE: usize = 8;
+const STAGING_BYTES: usize = 64 << 10;
+
+pub(super) struct Actor<'a> {
+    world: &'a World,
+    random: Random,
+    /// With no other thread, a closed gate proves that work is unfinished.
+    alone: bool,
+    /// The gate, and how many more actions it stays closed for.
+    gate: Option<(Gate, usize)>,
+    gates_closed: usize,
+    regions: Vec<Region>,
+    streams: Vec<Stream>,
+    read_backs: Vec<(Pending<u8>, Vec<u8>)>,
+    timers: Option<Timers>,
+}
+
+struct Timers {
+    queue: Queue,
+    expected: Vec<u32>,
+}
+
+/// The outcome of a host access, or `None` if unfinished work stood in its way.
+fn unless_busy<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Busy => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Like `mem::forget`, but a leak checker still reaches the object.
+fn forget(object: impl Any + Send) {
+    static FORGOTTEN: Mutex<Vec<Box<dyn Any + Send>>> = Mutex::new(Vec::new());
+    FORGOTTEN.lock().unwrap().push(Box::new(object));
+}
+
+#[track_caller]
+fn assert_same(seen: &[u8], expected: &[u8]) {
+    assert_eq!(seen.len(), expected.len());
+    if seen != expected {
+        let at = seen.iter().zip(expected).position(|(a, b)| a != b);
+        panic!("byte {at:?} of {} differs from the model", seen.len());
+    }
+}
+
+impl<'a> Actor<'a> {
+    pub(super) fn new(world: &'a World, random: Random, alone: bool) -> Self {
+        Self {
+            world,
+            random,
+            alone,
+            gate: None,
+            gates_closed: 0,
+            regions: Vec::new(),
+            streams: Vec::new(),
+            read_backs: Vec::new(),
+            timers: None,
+        }
+    }
+
+    /// Gives back all that it still has, in a random order.
+    pub(super) fn play(mut self, actions: usize) -> Vec<Box<dyn Any + Send>> {
+        for action in 0..actions {
+            if let Err(error) = self.act() {
+                panic!("action {action}: {error}");
+            }
+            if let Some((_, left)) = &mut self.gate {
+                *left -= 1;
+                self.gate.take_if(|(_, left)| *left == 0);
+            }
+        }
+        self.check_everything().unwrap();
+        let mut rest: Vec<Box<dyn Any + Send>> = vec![Box::new(self.timers)];
+        rest.extend(self.regions.into_iter().map(|it| Box::new(it) as _));
+        rest.extend(self.streams.into_iter().map(|it| Box::new(it) as _));
+        self.random.shuffle(&mut rest);
+        rest
+    }
+
+    fn act(&mut self) -> Result<()> {
+        match self.random.below(32) {
+            0..4 => self.create_region(),
+            4 => self.create_stream(),
+            5..10 => self.copy(),
+            10..13 => self.fill(),
+            13 => self.upload(),
+            14 => self.read_back(),
+            15..19 => self.host_read(),
+            19..22 => self.host_write(),
+            22..24 => self.resize(),
+            24 => self.end_region(),
+            25 => self.end_queue(),
+            26 => self.run_timer(),
+            27 => self.wait(),
+            28 => self.close_gate(),
+            29 => self.exchange(),
+            30 => self.panic_while_writing(),
+            _ => {
+                self.world.pool.empty_cache();
+                Ok(())
+            }
+        }
+    }
+
+    /// The number of the closed gate, if it proves anything.
+    fn behind(&self) -> Option<usize> {
+        (self.alone && self.gate.is_some()).then_some(self.gates_closed)
+    }
+
+    /// Before any call that may wait for a device.
+    fn open_gate(&mut self) {
+        self.gate = None;
+    }
+
+    /// A stream without a ring waits on this thread for the work of others.
+    fn before_submitting(&mut self) -> Result<()> {
+        if self.streams.is_empty() {
+            self.create_stream()?;
+        }
+        let modes = self.streams[0].family().publication_modes();
+        if !modes.contains(amdf::info::PublicationModes::USER) {
+            self.open_gate();
+        }
+        Ok(())
+    }
+
+    fn close_gate(&mut self) -> Result<()> {
+        if self.gate.is_none() {
+            self.gate = Some((self.world.mock.hold(), ACTIONS_BEHIND_GATE));
+            self.gates_closed += 1;
+        }
+        Ok(())
+    }
+
+    fn adopt(&mut self, region: Region) -> Result<()> {
+        if self.regions.len() == MAX_REGIONS {
+            self.end_region()?;
+        }
+        self.regions.push(region);
+        Ok(())
+    }
+
+    fn create_region(&mut self) -> Result<()> {
+        let region = Region::create(self.world, &mut self.random)?;
+        self.adopt(region)
+    }
+
+    fn create_stream(&mut self) -> Result<()> {
+        if self.streams.len() < MAX_STREAMS {
+            let builder = Stream::builder(&self.world.gpu).staging_bytes(STAGING_BYTES);
+            let on_pm4 = self
+                .random
+                .one_in(2)
+                .then(|| builder.clone().engine(CommandType::PM4));
+            let stream = on_pm4.and_then(|on_pm4| on_pm4.build().ok());
+            self.streams
+                .push(stream.map_or_else(|| builder.build(), Ok)?);
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self) -> Result<()> {
+        self.before_submitting()?;
+        let (behind, random) = (self.behind(), &mut self.random);
+        let Some(mut target) = random.take(&mut self.regions) else {
+            return Ok(());
+        };
+        let mut source = random.pick(&mut self.regions).filter(|_| !random.one_in(4));
+        let (constant, constant_bytes) = &self.world.constant;
+        let bytes = source
+            .as_ref()
+            .map_or(constant_bytes, |source| &source.expected);
+        let len = random.size(bytes.len().min(target.expected.len()));
+        let (from, to) = (
+            random.place(len, 0..bytes.len()),
+            random.place(len, target.whole()),
+        );
+        target.expected[to.clone()].copy_from_slice(&bytes[from.clone()]);
+        let from = match &source {
+            Some(source) => source.slice(from)?,
+            None => constant.slice(from)?,
+        };
+        let stream = random.pick(&mut self.streams).unwrap();
+        stream.copy(from, target.slice_mut(to)?)?;
+        if len > 0 {
+            (target.written_behind, target.used_behind) = (behind, behind);
+            source
+                .iter_mut()
+                .for_each(|source| source.used_behind = behind);
+        }
+        self.regions.push(target);
+        Ok(())
+    }
+
+    fn fill(&mut self) -> Result<()> {
+        self.before_submitting()?;
+        let random = &mut self.random;
+        let Some(target) = random.pick(&mut self.regions) else {
+            return Ok(());
+        };
+        let stream = random.pick(&mut self.streams).unwrap();
+        let (mut range, element) = (random.part(target.whole()), random.bytes(3));
+        let unit = if random.one_in(2) { 1 } else { 3 };
+        range.end -= range.len() % unit;
+        let slice = target.slice_mut(range.clone())?;
+        match unit {
+            1 => stream.fill(slice, element[0])?,
+            _ => stream.fill(slice.cast()?, [element[0], element[1], element[2]])?,
+        };
+        for each in target.expected[range].chunks_mut(unit) {
+            each.copy_from_slice(&element[..unit]);
+        }
+        Ok(())
+    }
+
+    fn upload(&mut self) -> Result<()> {
+        self.before_submitting()?;
+        self.open_gate();
+        let random = &mut self.random;
+        let Some(target) = random.pick(&mut self.regions) else {
+            return Ok(());
+        };
+        let range = random.part(target.whole());
+        let bytes = random.bytes(range.len());
+        let stream = random.pick(&mut self.streams).unwrap();
+        stream.upload(&bytes, target.slice_mut(range.clone())?)?;
+        target.expected[range].copy_from_slice(&bytes);
+        Ok(())
+    }
+
+    fn read_back(&mut self) -> Result<()> {
+        self.before_submitting()?;
+        let random = &mut self.random;
+        let Some(source) = random.pick(&mut self.regions) else {
+            return Ok(());
+        };
+        let range = random.part(source.whole());
+        if range.len() > STAGING_BYTES / 2 {
+            self.gate = None;
+        }
+        let stream = random.pick(&mut self.streams).unwrap();
+        let pending = stream.read_back(source.slice(range.clone())?)?;
+        self.read_backs
+            .push((pending, source.expected[range].to_vec()));
+        Ok(())
+    }
+
+    fn host_read(&mut self) -> Result<()> {
+        let (behind, random) = (self.behind(), &mut self.random);
+        let Some(region) = random.pick(&mut self.regions).filter(|it| it.viewable) else {
+            return Ok(());
+        };
+        let range = random.part(region.whole());
+        if let Some(seen) = unless_busy(region.view(range.clone()))? {
+            assert!(range.is_empty() || behind.is_none() || region.written_behind != behind);
+            assert_same(seen, &region.expected[range]);
+        }
+        Ok(())
+    }
+
+    fn host_write(&mut self) -> Result<()> {
+        let (behind, random) = (self.behind(), &mut self.random);
+        let Some(region) = random.pick(&mut self.regions).filter(|it| it.viewable) else {
+            return Ok(());
+        };
+        let range = random.part(region.whole());
+        let bytes = random.bytes(range.len());
+        let written = match random.one_in(2) {
+            true => region.write(range.start, &bytes),
+            false => region
+                .view_mut(range.clone())
+                .map(|view| view.copy_from_slice(&bytes)),
+        };
+        if unless_busy(written)?.is_some() {
+            assert!(range.is_empty() || behind.is_none() || region.used_behind != behind);
+            region.expected[range].copy_from_slice(&bytes);
+        }
+        Ok(())
+    }
+
+    /// The write must reach devices all the same, and what the panic drops must be kept for its work.
+    fn panic_while_writing(&mut self) -> Result<()> {
+        let random = &mut self.random;
+        let doomed = random.take(&mut self.regions);
+        let Some(region) = random.pick(&mut self.regions).filter(|it| it.viewable) else {
+            return Ok(());
+        };
+        let range = random.part(region.whole());
+        if let Some(view) = unless_busy(region.view_mut(range.clone()))? {
+            let unwound = catch_unwind(AssertUnwindSafe(move || {
+                let _doomed = doomed;
+                view.fill(0x5a);
+                resume_unwind(Box::new(()))
+            }));
+            assert!(unwound.is_err());
+            region.expected[range].fill(0x5a);
+        }
+        Ok(())
+    }
+
+    fn resize(&mut self) -> Result<()> {
+        let Some(region) = self.random.pick(&mut self.regions) else {
+            return Ok(());
+        };
+        let unbound = unless_busy(region.resize(&mut self.random))?.flatten();
+        unbound.map_or(Ok(()), |region| self.adopt(region))
+    }
+
+    fn discard<T: Any + Send>(
+        &mut self,
+        object: T,
+        close: impl FnOnce(T) -> Result<()>,
+    ) -> Result<()> {
+        match self.random.below(4) {
+            0 if self.world.forgets => forget(object),
+            1 => drop(unless_busy(close(object))?),
+            2 => drop(catch_unwind(AssertUnwindSafe(move || {
+                let _doomed = object;
+                resume_unwind(Box::new(()))
+            }))),
+            _ => drop(object),
+        }
+        Ok(())
+    }
+
+    fn end_region(&mut self) -> Result<()> {
+        if let Some(pending) = self.random.take(&mut self.read_backs) {
+            self.discard(pending, |_| Ok(()))?;
+        }
+        let region = self.random.take(&mut self.regions);
+        region.map_or(Ok(()), |region| self.discard(region, Region::close))
+    }
+
+    fn end_queue(&mut self) -> Result<()> {
+        self.open_gate();
+        if let Some(timers) = self.timers.take_if(|_| self.random.one_in(4)) {
+            return self.discard(timers.queue, Queue::close);
+        }
+        let stream = self.random.take(&mut self.streams);
+        stream.map_or(Ok(()), |stream| self.discard(stream, Stream::close))
+    }
+
+    fn run_timer(&mut self) -> Result<()> {
+        let Some(npu) = &self.world.npu else {
+            return Ok(());
+        };
+        if self.timers.is_none() {
+            let mut queue = Context::new(npu)?.queue()?;
+            queue.attach_results(64)?;
+            let expected = Vec::new();
+            self.timers = Some(Timers { queue, expected });
+        }
+        let Timers { queue, expected } = self.timers.as_mut().unwrap();
+        if expected.len() == 64 {
+            return Ok(());
+        }
+        let (context, id) = (queue.context(), self.random.below(1000) as u32);
+        let transaction = Transaction::builder(context.geometry()?)
+            .record_timer(id)
+            .build()?;
+        let program: Program = context.load(&transaction)?;
+        queue.submit(&[&program])?;
+        expected.push(id);
+        self.discard(program, |_| Ok(()))
+    }
+
+    fn exchange(&mut self) -> Result<()> {
+        let mut exchange = self.world.exchange.lock().unwrap();
+        let theirs = self.random.take(&mut exchange);
+        exchange.extend(self.random.take(&mut self.regions));
+        drop(exchange);
+        theirs.map_or(Ok(()), |region| self.adopt(region))
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        self.open_gate();
+        if let Some(region) = self.random.pick(&mut self.regions).filter(|it| it.viewable) {
+            region.wait()?;
+            assert_same(region.view(region.whole())?, &region.expected);
+        }
+        for (pending, expected) in self.read_backs.drain(..) {
+            assert_same(&pending.wait()?, &expected);
+        }
+        if let Some(Timers { queue, expected }) = &mut self.timers {
+            queue.synchronize()?;
+            let ids: Vec<_> = queue.collect_results()?.map(|record| record.id()).collect();
+            assert_eq!(ids, *expected);
+        }
+        Ok(())
+    }
+
+    fn check_everything(&mut self) -> Result<()> {
+        self.before_submitting()?;
+        self.wait()?;
+        for region in &self.regions {
+            let pending = self.streams[0].read_back(region.slice(region.whole())?)?;
+            assert_same(&pending.wait()?, &region.expected);
+        }
+        Ok(())
+    }
+}

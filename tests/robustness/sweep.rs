@@ -1,0 +1,294 @@
+//! Fails each provider call of each workflow in turn.
+
+use std::collections::BTreeMap;
+
+use amdf::mock::Mock;
+use amdf::{ErrorKind, Status};
+
+use crate::rig::{Case, Ending, IMPATIENT, Outcome, Setup, assert_no_violation, check_all};
+
+/// The driver's "busy", which must not be taken for the API's.
+const EBUSY: Status = Status::errno(16);
+
+/// Calls that a fabric or an endpoint makes once, as it opens. It keeps their error for those who
+/// need the answer, so nobody else hears of it, and a retry on the same object changes nothing.
+const ASKED_ONCE: &[&str] = &[
+    "core.query_extension",
+    "gpu.endpoint_query_info",
+    "xdna.endpoint_query_info",
+];
+
+/// While a queue drains, a failed look at its progress is followed by another look.
+const ABSORBED_BY_TEARDOWN: &[&str] = &[
+    "core.kernel_queue_wait",
+    "core.kernel_queue_refresh_status",
+    "core.user_queue_query_status",
+    "core.user_queue_wait_consumed",
+];
+
+/// The steps that recover by themselves, by workflow, with the calls that they recover from.
+const ABSORBED_BY_STEPS: &[(&str, &[&str])] = &[
+    // A pool that misses looks for finished work, and grows if it sees none. Read-backs have one.
+    ("memory::pool", LOOKS),
+    ("memory::local_buffers", LOOKS),
+    ("gpu::streams", LOOKS),
+    ("device_code::kernels", LOOKS),
+    // The thread behind a future only wakes it. It is the future's own poll that has to succeed.
+    ("npu::future", LOOKS),
+    (
+        "npu::future",
+        &[
+            "core.kernel_queue_request_notification",
+            "core.kernel_queue_wait",
+        ],
+    ),
+];
+const LOOKS: &[&str] = &[
+    "core.kernel_queue_refresh_status",
+    "core.user_queue_query_status",
+];
+
+/// Calls after whose native failure the contract leaves the object in an unknown state.
+const NOT_RETRIED: &[&str] = &[
+    "core.kernel_queue_update_memory",
+    "core.memory_reservation_update",
+    "core.memory_reservation_detach",
+    "core.user_queue_mapping_flush",
+    "xdna.context_attach_result_buffer",
+    "xdna.context_detach_result_buffer",
+];
+
+fn releases(entry: &str) -> bool {
+    ["_destroy", "_close", "_detach_result_buffer"]
+        .iter()
+        .any(|end| entry.ends_with(end))
+}
+
+fn is_teardown(entry: &str) -> bool {
+    releases(entry) || ABSORBED_BY_TEARDOWN.contains(&entry)
+}
+
+fn steps_absorb(setup: &Setup, entry: &str) -> bool {
+    let mut lists = ABSORBED_BY_STEPS.iter();
+    lists.any(|(name, entries)| *name == setup.workflow.name && entries.contains(&entry))
+}
+
+/// How often the workflow calls each entry that has a status.
+fn calls_of(setup: &Setup) -> BTreeMap<&'static str, u64> {
+    let mut calls = BTreeMap::new();
+    for call in setup.rehearse().mock.call_log() {
+        *calls.entry(call.entry()).or_default() += 1;
+    }
+    calls.remove("core.external_memory_release");
+    calls
+}
+
+/// Each call of each workflow, and with plain drops each call that dropping can make.
+fn every_call() -> Vec<(Setup, &'static str, u64)> {
+    let mut all = Vec::new();
+    for closing in Setup::all() {
+        let mut dropping = closing.clone();
+        dropping.ending = Ending::Drop;
+        for setup in [closing, dropping] {
+            for (entry, count) in calls_of(&setup) {
+                if setup.ending == Ending::Close || is_teardown(entry) {
+                    all.extend((1..=count).map(|nth| (setup.clone(), entry, nth)));
+                }
+            }
+        }
+    }
+    all
+}
+
+fn before_first_step(arm: impl Fn(&Mock) -> amdf::Result<()>) -> impl Fn(&Mock, usize) {
+    move |mock, step| {
+        if step == 0 {
+            arm(mock).unwrap();
+        }
+    }
+}
+
+fn sweep(status: Status, wanted: impl Fn(&str) -> bool) {
+    let case = |(setup, entry, nth): (Setup, &'static str, u64)| -> Case {
+        let name = format!("{}, {entry}@{nth}={status}", setup.name());
+        let check = move || {
+            let outcome = setup.run(&before_first_step(|mock| mock.fail(entry, nth, status)));
+            check_one_fault(&setup, &outcome, entry, status);
+        };
+        (name, Box::new(check))
+    };
+    let calls = every_call().into_iter();
+    check_all(calls.filter(|call| wanted(call.1)).map(case).collect());
+}
+
+fn check_one_fault(setup: &Setup, outcome: &Outcome, entry: &str, status: Status) {
+    let Outcome { mock, errors, .. } = outcome;
+    mock.assert_clean();
+
+    let reported = errors.iter().any(|error| error.status() == Some(status));
+    let may_absorb = match outcome.struck_in_step {
+        // A full queue is waited for.
+        true if entry.ends_with("_submit") => status == Status::BUSY,
+        true => ASKED_ONCE.contains(&entry) || steps_absorb(setup, entry),
+        false => ABSORBED_BY_TEARDOWN.contains(&entry),
+    };
+    // How often progress is polled varies, so the nth look may never come.
+    let struck = mock.faults_fired() > 0;
+    assert!(struck || ABSORBED_BY_TEARDOWN.contains(&entry) || steps_absorb(setup, entry));
+    if !reported {
+        assert!(!struck || may_absorb, "no error tells of it: {errors:?}");
+        assert!(errors.is_empty(), "errors with another cause: {errors:?}");
+    }
+
+    let is_final = NOT_RETRIED.contains(&entry);
+    if let Err(error) = &outcome.result {
+        assert!(
+            is_final || ASKED_ONCE.contains(&entry),
+            "a retry gave {error:?}"
+        );
+    }
+    if !is_final && !releases(entry) {
+        assert_eq!(mock.leaks(), 0, "no contract demands a leak");
+    }
+}
+
+#[test]
+fn each_call_fails_with_an_api_status() {
+    sweep(Status::OUT_OF_RANGE, |_| true);
+}
+
+#[test]
+fn each_call_fails_with_an_errno() {
+    sweep(EBUSY, |_| true);
+}
+
+#[test]
+fn each_call_fails_with_device_lost() {
+    sweep(Status::DEVICE_LOST, |_| true);
+}
+
+/// The one status that leaves a queue intact after a destroy, and that a submit is repeated on.
+#[test]
+fn each_release_and_submission_is_busy() {
+    sweep(Status::BUSY, |entry| {
+        releases(entry) || entry.ends_with("_submit")
+    });
+}
+
+/// Retries then fail too, so loops must end and what cannot be released must stay.
+#[test]
+fn each_entry_fails_for_good() {
+    let mut cases = Vec::<Case>::new();
+    for mut setup in Setup::all() {
+        let calls = calls_of(&setup);
+        setup.drop_timeout = IMPATIENT;
+        for (entry, count) in calls {
+            let status = if releases(entry) { Status::BUSY } else { EBUSY };
+            let (setup, nth) = (setup.clone(), count.div_ceil(2));
+            let name = format!("{}, {entry}@{nth}+", setup.name());
+            let check = move || {
+                let arm = before_first_step(|mock| mock.fail_from(entry, nth, status));
+                let Outcome { mock, errors, .. } = setup.run(&arm);
+                assert_no_violation(&mock);
+                if !mock.live_objects().is_empty() {
+                    // The client has no proof that work is over, or that a cache line is clean.
+                    let unproven = is_teardown(entry) || entry.ends_with("_cache_control");
+                    assert!(unproven, "{:?}", mock.live_objects());
+                    assert!(!errors.is_empty(), "a leak was not reported");
+                }
+            };
+            cases.push((name, Box::new(check)));
+        }
+    }
+    check_all(cases);
+}
+
+/// As when a driver goes away: every clean-up meets a failure of its own.
+#[test]
+fn everything_fails_from_some_call_on() {
+    const STRIDE: usize = 5;
+    let mut cases = Vec::<Case>::new();
+    for mut setup in Setup::all() {
+        let calls = setup.rehearse().mock.calls("*");
+        setup.drop_timeout = IMPATIENT;
+        for nth in (1..=calls).step_by(STRIDE) {
+            let setup = setup.clone();
+            let name = format!("{}, *@{nth}+", setup.name());
+            let check = move || {
+                let arm = before_first_step(|mock| mock.fail_from("*", nth, Status::errno(19)));
+                let Outcome { mock, errors, .. } = setup.run(&arm);
+                assert_no_violation(&mock);
+                assert_eq!(errors.is_empty(), mock.faults_fired() == 0);
+            };
+            cases.push((name, Box::new(check)));
+        }
+    }
+    check_all(cases);
+}
+
+#[test]
+fn each_slot_is_null() {
+    let mut cases = Vec::<Case>::new();
+    for mut setup in Setup::all() {
+        let used = setup.rehearse().mock;
+        setup.drop_timeout = IMPATIENT;
+        for entry in used.entries() {
+            if used.calls(entry) > 0 {
+                let mut setup = setup.clone();
+                setup.mock = setup.mock.null_slot(entry);
+                let name = format!("{}, without {entry}", setup.name());
+                cases.push((name, Box::new(move || check_null_slot(&setup, entry))));
+            }
+        }
+    }
+    check_all(cases);
+}
+
+fn check_null_slot(setup: &Setup, entry: &str) {
+    let Outcome { mock, errors, .. } = setup.run(&|_, _| ());
+    assert_no_violation(&mock);
+    let named = errors
+        .iter()
+        .any(|error| error.kind() == ErrorKind::Unsupported && error.to_string().contains(entry));
+    let optional = ASKED_ONCE.contains(&entry) || is_teardown(entry) || steps_absorb(setup, entry);
+    let absorbed = errors.is_empty() && optional;
+    assert!(named || absorbed, "no error names the entry: {errors:?}");
+    if absorbed || !is_teardown(entry) {
+        mock.assert_clean();
+    }
+}
+
+fn at_each_step(event: &'static str) {
+    let mut cases = Vec::<Case>::new();
+    for mut setup in Setup::all().filter(|setup| setup.workflow.submits) {
+        let steps = setup.rehearse().steps;
+        setup.drop_timeout = IMPATIENT;
+        for first in 0..steps {
+            let setup = setup.clone();
+            let name = format!("{}, {event} at step {first}", setup.name());
+            let check = move || {
+                let outcome = setup.run(&|mock, step| {
+                    if step == first {
+                        mock.trigger(event).unwrap();
+                    }
+                });
+                assert_no_violation(&outcome.mock);
+                let left = outcome.mock.live_objects();
+                assert!(left.is_empty() || !outcome.errors.is_empty(), "{left:?}");
+            };
+            cases.push((name, Box::new(check)));
+        }
+    }
+    check_all(cases);
+}
+
+/// The workflows check every byte that they are given, so none may come from work that never ran.
+#[test]
+fn the_device_is_lost_before_each_step() {
+    at_each_step("device_loss");
+}
+
+#[test]
+fn firmware_aborts_the_work_after_each_step() {
+    at_each_step("abort");
+}

@@ -1,0 +1,94 @@
+//! The workflows that need `unsafe`, since they bring their own packets or kernels.
+
+use amdf::format::sdma;
+use amdf::gpu::{KernelQueue, UserQueue};
+use amdf::info::{CommandType, Permissions, QueueFamily};
+use amdf::memory::Binding;
+use amdf::{Buffer, Result};
+
+use crate::rig::{PATIENT, Rig};
+
+/// Packets that set the four elements at `address` to 7.
+fn fill_packets(family: &QueueFamily, address: u64) -> Result<Vec<u32>> {
+    let encoder = sdma::Encoder::new(family.format_features())?;
+    let mut packets: Vec<u32> = encoder.acquire().into_iter().flatten().collect();
+    packets.extend(encoder.fill(address, 7, 16)?.flatten());
+    packets.extend(encoder.release().into_iter().flatten());
+    Ok(packets)
+}
+
+pub(super) fn user_queue(rig: &Rig<'_>) -> Result<()> {
+    let gpu = rig.gpu()?;
+    let builder = UserQueue::builder(&gpu, CommandType::SDMA).device_producer();
+    let mut queue = rig.step(|| builder.build())?;
+    rig.step(|| queue.device_ring())?;
+    let mut buffer = rig.step(|| Buffer::<u32>::zeroed(&gpu, 4))?;
+    let packets = fill_packets(queue.family(), buffer.device_address(&gpu)?)?;
+    // SAFETY: the packets write the buffer and nothing else.
+    let event = rig.step(|| unsafe { queue.submit(&packets, &[Binding::write(&mut buffer)]) })?;
+    let published = rig.step(|| queue.ring_status())?.published();
+    assert!(rig.step(|| queue.wait_consumed(published, PATIENT))?);
+    rig.step(|| event.wait())?;
+    assert_eq!(rig.step(|| buffer.view(..))?, [7; 4]);
+
+    // SAFETY: as above.
+    rig.step(|| unsafe { queue.submit(&packets, &[Binding::write(&mut buffer)]) })?;
+    drop(buffer);
+    rig.end(queue, UserQueue::close);
+    Ok(())
+}
+
+pub(super) fn kernel_queue(rig: &Rig<'_>) -> Result<()> {
+    let (fabric, gpu) = (rig.fabric()?, rig.gpu()?);
+    let mut queue = rig.step(|| KernelQueue::new(&gpu, CommandType::SDMA, None))?;
+    let mut buffer = rig.step(|| Buffer::<u32>::zeroed(&gpu, 4))?;
+    let packets = fill_packets(queue.family(), buffer.device_address(&gpu)?)?;
+    let executable = Permissions::READ_WRITE | Permissions::EXECUTE;
+    let builder = Buffer::builder(&fabric).device_with(&gpu, executable);
+    let commands = rig.step(|| builder.copied(&packets))?;
+    // SAFETY: the commands write the buffer and nothing else.
+    let event = rig.step(|| unsafe { queue.submit(&commands, &[Binding::write(&mut buffer)]) })?;
+    rig.step(|| event.poll().map(drop))?;
+    rig.step(|| event.wait())?;
+    assert_eq!(rig.step(|| buffer.view(..))?, [7; 4]);
+
+    // SAFETY: as above.
+    rig.step(|| unsafe { queue.submit(&commands, &[Binding::write(&mut buffer)]) })?;
+    drop((buffer, commands));
+    rig.end(queue, KernelQueue::close);
+    Ok(())
+}
+
+#[cfg(feature = "kernels")]
+pub(super) fn kernels(rig: &Rig<'_>) -> Result<()> {
+    use amdf::Stream;
+    use amdf::stream::{Argument, Launch, Module};
+
+    const VADD: &[u8] = include_bytes!("../../data/kernels/vadd.gfx1151.hsaco");
+    rig.mock.register_kernel("vadd", |call| {
+        let len = call.argument::<u32>(24)? as usize;
+        let [a, b] = [0, 8].map(|at| call.read::<f32>(call.argument(at)?, len));
+        let sums: Vec<f32> = a?.iter().zip(&b?).map(|(a, b)| a + b).collect();
+        call.write(call.argument(16)?, &sums)
+    })?;
+    let gpu = rig.gpu()?;
+    let vadd = rig.step(|| Module::load(&gpu, VADD))?.kernel("vadd")?;
+    let mut stream = rig.stream(&gpu)?;
+    let mut input = rig.step(|| Buffer::<f32>::zeroed(&gpu, 3))?;
+    let mut sum = rig.step(|| Buffer::<f32>::zeroed(&gpu, 3))?;
+    rig.step(|| stream.fill(&mut input, 2.0))?;
+    rig.step(|| {
+        let arguments = [
+            Argument::read(&input),
+            Argument::read(&input),
+            Argument::write(&mut sum),
+            Argument::value(&3u32),
+        ];
+        // SAFETY: vadd touches three elements of each buffer, and writes only the last one's.
+        unsafe { stream.launch(&vadd, Launch::new(&[64], &[64])?, &arguments) }
+    })?;
+    drop((vadd, input));
+    assert_eq!(rig.step(|| stream.read_back(&sum)?.wait())?, [4.0; 3]);
+    rig.end(stream, Stream::close);
+    Ok(())
+}
