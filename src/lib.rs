@@ -65,7 +65,9 @@ mod macros;
 pub mod memory;
 #[cfg(feature = "mock")]
 pub mod mock;
+pub mod profile;
 mod queue;
+mod recorder;
 pub mod stream;
 pub mod xdna;
 

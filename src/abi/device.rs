@@ -1,11 +1,11 @@
 //! Activated devices.
 
-use std::num::{NonZeroU32, NonZeroU64};
 use std::sync::Arc;
 
 use amdf_sys as sys;
 
 use super::call::tagged;
+use super::clock::clock_info;
 use super::owned::{Object, Owned};
 use super::{Api, Endpoint, Instance};
 use crate::error::{Error, Result};
@@ -92,13 +92,6 @@ impl Device {
     pub(crate) fn close(mut self) -> Result<()> {
         // SAFETY: memory, queues and contexts hold their device, so none is left.
         unsafe { self.owned.close() }
-    }
-}
-
-pub(super) fn clock_info(raw: &sys::amdf_observation_clock_info_t) -> ClockInfo {
-    ClockInfo {
-        frequency_hz: NonZeroU64::new(raw.frequency_hz),
-        counter_bits: NonZeroU32::new(raw.counter_bit_count),
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use amdf_sys as sys;
 
 use super::call::{non_null, tagged};
-use super::device::clock_info;
+use super::clock::clock_info;
 use super::owned::{Object, Owned};
 use super::{Api, Device, KernelQueue, Memory, Scope};
 use crate::error::{Error, Result};

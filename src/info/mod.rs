@@ -5,6 +5,7 @@
 
 mod clock;
 mod endpoint;
+mod firmware_trace;
 mod gpu;
 mod memory;
 mod memory_external;
@@ -16,6 +17,7 @@ mod xdna;
 
 pub use clock::*;
 pub use endpoint::*;
+pub use firmware_trace::*;
 pub use gpu::*;
 pub use memory::*;
 pub use memory_external::*;

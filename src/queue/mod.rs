@@ -7,6 +7,7 @@ mod backoff;
 mod event;
 #[cfg(feature = "async")]
 mod future;
+mod identity;
 mod notifier;
 mod order;
 mod registry;
@@ -21,6 +22,7 @@ pub(crate) use backoff::Backoff;
 pub use event::{Event, Progress};
 #[cfg(feature = "async")]
 pub use future::EventFuture;
+pub(crate) use identity::{EventId, QueueId};
 pub use notifier::Notifier;
 pub(crate) use order::{Condition, DeviceFence, Order};
 pub(crate) use registry::{Source, live_queues};

@@ -11,6 +11,7 @@ use super::{DeviceFence, Event, Order, Progress, Source};
 use crate::abi::{self, Device, Health, KernelQueue, NativeEvent, Observation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::sole_owner;
+use crate::recorder;
 
 /// How long a failed queue gets to retire the rest of its work, which a lost device never does.
 const FAILURE_GRACE: Duration = Duration::from_millis(100);
@@ -98,6 +99,9 @@ impl<E: Engine> Shared<E> {
         match slot.bound(reported) {
             Some(point) if (known..NEVER).contains(&point) => slot.retire(point),
             _ => self.record_nonsense(seen.retired, known),
+        }
+        if recorder::is_on() {
+            recorder::note_progress(self.device.instance(), self.claim.queue());
         }
     }
 

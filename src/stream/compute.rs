@@ -132,6 +132,10 @@ impl Stream {
         launch: Launch,
         arguments: &[Argument<'_>],
     ) -> Result<Event> {
+        if crate::recorder::is_on() {
+            // SAFETY: the caller's.
+            return unsafe { self.launch_recorded(kernel, launch, arguments, None) };
+        }
         // SAFETY: the caller's.
         unsafe { self.dispatch(kernel, launch, arguments, None) }
     }

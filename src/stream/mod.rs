@@ -14,6 +14,7 @@ mod ordering;
 mod pending;
 mod staging;
 mod steps;
+mod timestamp;
 
 use std::{fmt, iter};
 
@@ -25,6 +26,7 @@ pub use future::PendingFuture;
 #[cfg(feature = "kernels")]
 pub use kernel::{Argument, Kernel, Launch, Module};
 pub use pending::Pending;
+pub(crate) use timestamp::{Stamped, queue_clock};
 
 use self::lane::Lane;
 use self::ordering::Track;
@@ -75,6 +77,7 @@ pub struct Stream {
     uploads: Option<Arena>,
     /// Made on first use.
     read_backs: Option<Pool>,
+    timing: timestamp::Timing,
 }
 
 impl Stream {
@@ -103,6 +106,7 @@ impl Stream {
             byte_table: None,
             uploads: None,
             read_backs: None,
+            timing: Default::default(),
         })
     }
 

@@ -9,6 +9,7 @@ use crate::gpu::Op;
 use crate::info::{Cacheability, CommandType};
 use crate::memory::Use;
 use crate::queue::{Event, Order};
+use crate::recorder;
 
 /// One of a stream's queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +54,7 @@ impl Stream {
     }
 
     #[inline]
-    fn lane(&mut self, track: Track) -> &mut Lane {
+    pub(super) fn lane(&mut self, track: Track) -> &mut Lane {
         match (track, &mut self.second) {
             (Track::Second, Some(lane)) => lane,
             _ => &mut self.main,
@@ -104,6 +105,10 @@ impl Stream {
             for event in bytes.storage.usage().conflicts(bytes.write) {
                 self.follow(track, event)?;
             }
+        }
+        if recorder::is_on() {
+            // SAFETY: the caller's.
+            return unsafe { self.run_recorded(track, ops, uses) };
         }
         // SAFETY: the caller's.
         unsafe { self.lane(track).run(ops, uses) }

@@ -13,6 +13,7 @@ use crate::info::{CommandType, KernelQueueInfo, PublicationModes};
 use crate::memory::{Binding, Use};
 use crate::native::{AMDF_XDNA_QUEUE_FORMAT_VERSION_1, amdf_kernel_queue_t};
 use crate::queue::{Event, Progress, Tracker};
+use crate::recorder::{self, Description};
 
 /// The queue of one [`Context`]: it runs programs in order and collects their timer records.
 ///
@@ -144,6 +145,44 @@ impl Queue {
         programs: &[&Program],
         bindings: &[Binding<'_>],
     ) -> Result<Event> {
+        if recorder::is_on() {
+            // SAFETY: the caller's.
+            return unsafe { self.publish_recorded(programs, bindings) };
+        }
+        // SAFETY: the caller's.
+        unsafe { self.publish(programs, bindings) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`submit_unchecked`](Self::submit_unchecked).
+    #[cold]
+    #[inline(never)]
+    unsafe fn publish_recorded(
+        &mut self,
+        programs: &[&Program],
+        bindings: &[Binding<'_>],
+    ) -> Result<Event> {
+        let device = self.context().device();
+        let ticket = recorder::begin(&device);
+        // SAFETY: the caller's.
+        let event = unsafe { self.publish(programs, bindings) }?;
+        if let Some(ticket) = ticket {
+            let what = Description {
+                name: "run".into(),
+                bytes: None,
+                times: None,
+            };
+            ticket.submitted((&device, None, self.tracker.order().queue()), event, what);
+        }
+        Ok(event)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`submit_unchecked`](Self::submit_unchecked).
+    #[inline]
+    unsafe fn publish(&mut self, programs: &[&Program], bindings: &[Binding<'_>]) -> Result<Event> {
         let timers = self.check(programs)?;
         let commands = match programs {
             [program] => slice::from_ref(&program.command),

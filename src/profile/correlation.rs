@@ -1,0 +1,235 @@
+//! Relating a device's clock to the host's.
+
+use std::time::Duration;
+
+use super::clock::{Source, Ticks};
+use crate::error::{Error, ErrorKind, Result};
+use crate::stream::Stream;
+
+const MILLION: u128 = 1_000_000;
+
+/// When a reading was taken, as a range of the host clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HostTime {
+    earliest: Ticks,
+    width: u64,
+}
+
+impl HostTime {
+    /// The start of the range.
+    pub fn earliest(self) -> Ticks {
+        self.earliest
+    }
+
+    /// The end of the range.
+    pub fn latest(self) -> Ticks {
+        self.after(self.width)
+    }
+
+    /// The middle of the range.
+    pub fn estimate(self) -> Ticks {
+        self.after(self.width / 2)
+    }
+
+    /// How far off the [estimate](Self::estimate) can be, either way.
+    pub fn uncertainty(self) -> Duration {
+        let host = self.earliest.clock().info;
+        host.duration(self.width.div_ceil(2))
+            .expect("the host clock has a rate")
+    }
+
+    fn after(self, ticks: u64) -> Ticks {
+        let earliest = self.earliest;
+        earliest.clock().ticks(earliest.value().wrapping_add(ticks))
+    }
+}
+
+/// The relation of one [`Clock`](super::Clock) to the host clock, from readings that were taken
+/// between two readings of the host's.
+///
+/// Each such bracket bounds the offset between the clocks, and the relation is what all of them
+/// allow. It ends for good with a reset, or with a bracket that the earlier ones rule out. Make a
+/// new one then, and after the machine has slept.
+///
+/// ```
+/// # let gpu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_gpu()?;
+/// use amdf::{Stream, profile::Correlation};
+///
+/// let mut stream = Stream::new(&gpu)?;
+/// let mut relation = Correlation::new(200);
+/// for _ in 0..8 {
+///     relation.observe_stream(&mut stream)?;
+/// }
+/// let stamp = stream.timestamp()?;
+/// stamp.event().wait()?;
+/// let time = relation.host_time(stamp.ticks()?)?;
+/// println!("host tick {} ± {:?}", time.estimate().value(), time.uncertainty());
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[doc(alias = "calibration")]
+pub struct Correlation {
+    drift_ppm: u32,
+    state: State,
+}
+
+#[derive(Clone, Debug)]
+enum State {
+    Empty,
+    Related(Anchor),
+    Ended(Error),
+}
+
+/// The last reading, and when the counter turned to that value.
+#[derive(Clone, Copy, Debug)]
+struct Anchor {
+    ticks: Ticks,
+    /// A host reading that the bounds count from.
+    origin: Ticks,
+    bounds: [i128; 2],
+}
+
+impl Correlation {
+    /// Starts a relation with no observations.
+    ///
+    /// libamdf promises nothing about how well a clock keeps its nominal rate. `drift_ppm` is what
+    /// you assume: the most that the clock gains or loses on the host's, in parts per million.
+    /// Bounds widen by that with the distance from the observations.
+    pub fn new(drift_ppm: u32) -> Self {
+        Self {
+            drift_ppm,
+            state: State::Empty,
+        }
+    }
+
+    /// Adds that `ticks` was read after the host reading `before`, and before `after`.
+    ///
+    /// # Errors
+    ///
+    /// [`FailedPrecondition`](ErrorKind::FailedPrecondition) if the relation has ended, now or
+    /// earlier. [`InvalidArgument`](ErrorKind::InvalidArgument) for a reading of another clock or a
+    /// bracket that is none, and [`Unsupported`](ErrorKind::Unsupported) if the rate is unknown;
+    /// those two leave it as it was.
+    pub fn observe(&mut self, before: Ticks, ticks: Ticks, after: Ticks) -> Result<()> {
+        let width = after.since(before)?.ticks();
+        if before.clock().source != Source::Host || width < 0 {
+            let message = "a bracket is two readings of the host clock, the earlier one first";
+            return Err(Error::invalid(message));
+        }
+        // A counter holds each value for a tick, the device's as well as the host's.
+        let mut bounds = [-self.to_host(1, ticks, before)?[1], width + 1];
+        match &self.state {
+            State::Empty => {}
+            State::Ended(cause) => return Err(cause.clone()),
+            State::Related(anchor) => {
+                let (old, new) = (anchor.ticks.clock(), ticks.clock());
+                if old.source == new.source && old != new {
+                    return Err(self.end("the device was reset, or its clock changed"));
+                }
+                let shift = before.since(anchor.origin)?.ticks();
+                let known = self.project(anchor, ticks)?.map(|bound| bound - shift);
+                bounds = [bounds[0].max(known[0]), bounds[1].min(known[1])];
+                if bounds[0] > bounds[1] {
+                    return Err(self.end(
+                        "a reading contradicts the earlier ones, so the clock was reset, stopped \
+                         or drifts by more than was allowed",
+                    ));
+                }
+            }
+        }
+        self.state = State::Related(Anchor {
+            ticks,
+            origin: before,
+            bounds,
+        });
+        Ok(())
+    }
+
+    /// Waits for `stream`, and then observes one timestamp of its own on it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`observe`](Self::observe), [`Stream::timestamp`] and
+    /// [`Fabric::host_clock`](crate::Fabric::host_clock).
+    pub fn observe_stream(&mut self, stream: &mut Stream) -> Result<()> {
+        let host = stream.device().fabric().host_clock()?;
+        stream.synchronize()?;
+        let before = host.now()?;
+        let stamp = stream.timestamp()?;
+        stamp.event().wait()?;
+        let after = host.now()?;
+        self.observe(before, stamp.ticks()?, after)
+    }
+
+    /// When `ticks` was read.
+    ///
+    /// # Errors
+    ///
+    /// [`FailedPrecondition`](ErrorKind::FailedPrecondition) with no observation or once the
+    /// relation has ended, [`InvalidArgument`](ErrorKind::InvalidArgument) for a reading of another
+    /// clock, and [`OutOfRange`](ErrorKind::OutOfRange) if the time is outside the host clock's.
+    pub fn host_time(&self, ticks: Ticks) -> Result<HostTime> {
+        let anchor = match &self.state {
+            State::Related(anchor) => anchor,
+            State::Ended(cause) => return Err(cause.clone()),
+            State::Empty => {
+                let message = "the clock has not been observed yet";
+                return Err(Error::new(ErrorKind::FailedPrecondition, message));
+            }
+        };
+        let origin = anchor.origin;
+        let [earliest, turned] = self.project(anchor, ticks)?;
+        let latest = turned + self.to_host(1, ticks, origin)?[1];
+        let absolute = |bound| u64::try_from(i128::from(origin.value()) + bound);
+        let (Ok(earliest), Ok(latest)) = (absolute(earliest), absolute(latest)) else {
+            return Err(too_far());
+        };
+        Ok(HostTime {
+            earliest: origin.clock().ticks(earliest),
+            width: latest - earliest,
+        })
+    }
+
+    /// Whether a reset or a contradiction has ended it.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state, State::Ended(_))
+    }
+
+    fn end(&mut self, cause: &'static str) -> Error {
+        let error = Error::new(ErrorKind::FailedPrecondition, cause)
+            .context("the relation to the host clock has ended");
+        self.state = State::Ended(error.clone());
+        error
+    }
+
+    /// When the counter turned to `ticks`, in host ticks from the anchor's origin.
+    fn project(&self, anchor: &Anchor, ticks: Ticks) -> Result<[i128; 2]> {
+        let distance = ticks.since(anchor.ticks)?.ticks();
+        let [least, most] = self.to_host(distance, ticks, anchor.origin)?;
+        Ok([anchor.bounds[0] + least, anchor.bounds[1] + most])
+    }
+
+    /// The least and the most host ticks that pass in `distance` ticks of `device`'s clock.
+    fn to_host(&self, distance: i128, device: Ticks, host: Ticks) -> Result<[i128; 2]> {
+        let hz = |ticks: Ticks| match ticks.clock().info.frequency_hz {
+            Some(hz) => Ok(u128::from(hz.get())),
+            None => Err(Error::unsupported(
+                "a clock of unknown rate cannot be related to the host's",
+            )),
+        };
+        let (scaled, device_hz) = (distance.unsigned_abs() * hz(host)?, hz(device)?);
+        let most = u64::try_from(scaled.div_ceil(device_hz)).map_err(|_| too_far())?;
+        let drift = (u128::from(most) * u128::from(self.drift_ppm)).div_ceil(MILLION) as i128;
+        let (least, most) = ((scaled / device_hz) as i128, i128::from(most));
+        let (least, most) = ((least - drift).max(0), most + drift);
+        Ok(match distance < 0 {
+            true => [-most, -least],
+            false => [least, most],
+        })
+    }
+}
+
+#[cold]
+fn too_far() -> Error {
+    Error::out_of_range("the reading is too far from the observed ones for the host clock")
+}

@@ -1,0 +1,54 @@
+//! Time across the CPU, GPUs and NPUs, without an invented number.
+//!
+//! | To learn | Use |
+//! |---|---|
+//! | How long GPU work takes | [`Timer`], [`Stream::timed`](crate::Stream::timed), [`Timestamp`] |
+//! | How long parts of an NPU program take | [`NpuTimers`] |
+//! | How repeated measurements spread | [`Samples`] |
+//! | Where a pipeline's time goes | [`Stages`] |
+//! | What ran when, on every device | [`Fabric::start_trace`](crate::Fabric::start_trace) |
+//! | What NPU firmware did | [`FirmwareTrace`] |
+//! | When a device's reading was taken, by the host's clock | [`Correlation`] |
+//!
+//! Every reading is a [`Ticks`] that knows its [`Clock`], so readings of unrelated counters cannot
+//! be subtracted.
+//!
+//! ```
+//! # let gpu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_gpu()?;
+//! use amdf::{Buffer, Stream};
+//!
+//! let mut stream = Stream::new(&gpu)?;
+//! let mut buffer = Buffer::<u32>::zeroed(&gpu, 1 << 16)?;
+//! let (_, interval) = stream.timed(|stream| stream.fill(&mut buffer, 7))?;
+//! match interval.duration() {
+//!     Some(duration) => println!("the fill took {duration:?}"),
+//!     None => println!("the fill took {interval}"),
+//! }
+//! # Ok::<(), amdf::Error>(())
+//! ```
+
+mod clock;
+mod correlation;
+#[cfg(feature = "kernels")]
+mod dispatch;
+mod firmware;
+mod npu;
+mod samples;
+mod sources;
+mod stages;
+mod timer;
+mod timestamp;
+mod trace;
+
+pub use clock::{Clock, Interval, Ticks};
+pub use correlation::{Correlation, HostTime};
+#[cfg(feature = "kernels")]
+pub use dispatch::TimedLaunch;
+pub use firmware::{FirmwareBatch, FirmwareCommand, FirmwareTrace};
+pub use npu::{NpuSpan, NpuTimers};
+pub use samples::Samples;
+pub use sources::{ClockSample, HostClock};
+pub use stages::{Counter, Stage, Stages};
+pub use timer::Timer;
+pub use timestamp::Timestamp;
+pub use trace::{Capture, HostSpan, Placement, Span, Trace, Track};

@@ -1,0 +1,158 @@
+//! Names for the stretches between an NPU program's timers.
+
+use std::sync::Arc;
+
+use super::{Clock, Interval, Ticks};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::xdna::{TimerRecord, Transaction};
+use crate::info::ClockInfo;
+
+/// Named spans between the RECORD_TIMER ops of one transaction.
+///
+/// Ticks compare only within one run of one program, and this keeps them so.
+///
+/// ```
+/// # let npu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_npu()?;
+/// use amdf::{format::xdna::Transaction, profile::NpuTimers, xdna::Context};
+///
+/// let context = Context::new(&npu)?;
+/// let work = Transaction::builder(context.geometry()?).noop().build()?;
+/// let work = work.with_timers_around(10, 11)?;
+/// let mut timers = NpuTimers::new(&work);
+/// timers.name("inference", 10, 11)?;
+///
+/// let mut queue = context.queue()?;
+/// queue.attach_results(2)?;
+/// queue.submit(&[&context.load(&work)?])?.wait()?;
+/// let clock = context.timer_clock().unwrap_or_default();
+/// for span in timers.measure(queue.collect_results()?, clock)? {
+///     println!("{}: {}", span.name(), span.interval()?);
+/// }
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct NpuTimers {
+    ids: Vec<u32>,
+    /// Each with the places in `ids` of its start and its end.
+    spans: Vec<(Arc<str>, [usize; 2])>,
+}
+
+impl NpuTimers {
+    /// Starts with no names for the timers of `transaction`.
+    pub fn new(transaction: &Transaction) -> Self {
+        Self {
+            ids: transaction.timer_ids().collect(),
+            spans: Vec::new(),
+        }
+    }
+
+    /// Names the stretch from the timer `start_id` to the next timer `end_id`. Where ids repeat,
+    /// each end makes a span with the nearest start before it that has no end yet.
+    ///
+    /// # Errors
+    ///
+    /// [`NotFound`](ErrorKind::NotFound) if the transaction has no such pair.
+    pub fn name(&mut self, name: &str, start_id: u32, end_id: u32) -> Result<&mut Self> {
+        let (name, known) = (Arc::from(name), self.spans.len());
+        let mut open = Vec::new();
+        for (index, &id) in self.ids.iter().enumerate() {
+            if let Some(start) = open.pop_if(|_| id == end_id) {
+                self.spans.push((Arc::clone(&name), [start, index]));
+            }
+            if id == start_id {
+                open.push(index);
+            }
+        }
+        if self.spans.len() == known {
+            let message = format!("the transaction has no timer {end_id} after a timer {start_id}");
+            return Err(Error::new(ErrorKind::NotFound, message));
+        }
+        Ok(self)
+    }
+
+    /// The spans of each run in `records`, run by run and in the order that they were named.
+    ///
+    /// `clock` is [the timer's](crate::xdna::Context::timer_clock), or the default if that is
+    /// unknown. The rate follows the NPU's power state, so ask for it right after the work.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidData`](ErrorKind::InvalidData) unless the records are whole runs of the transaction.
+    pub fn measure(
+        &self,
+        records: impl IntoIterator<Item = TimerRecord>,
+        clock: ClockInfo,
+    ) -> Result<Vec<NpuSpan>> {
+        let mut spans = Vec::new();
+        let mut run: Vec<Ticks> = Vec::with_capacity(self.ids.len());
+        for (index, record) in records.into_iter().enumerate() {
+            if self.ids.get(run.len()) != Some(&record.id()) {
+                let id = record.id();
+                return Err(not_a_run(format!("record {index} has the id {id}")));
+            }
+            // Each run has its own epoch, and so has what follows a restart of the timer.
+            let continued = run.last().and_then(|&last| {
+                let ticks = last.clock().ticks(record.ticks());
+                (!ticks.since(last).ok()?.is_reversed()).then_some(ticks)
+            });
+            run.push(continued.unwrap_or_else(|| Clock::new(clock).ticks(record.ticks())));
+            if run.len() == self.ids.len() {
+                spans.extend(self.spans.iter().map(|(name, [start, end])| NpuSpan {
+                    name: Arc::clone(name),
+                    start: run[*start],
+                    end: run[*end],
+                }));
+                run.clear();
+            }
+        }
+        match (run.len(), self.ids.len()) {
+            (0, _) => Ok(spans),
+            (has, needs) => Err(not_a_run(format!("the last has {has} of {needs} records"))),
+        }
+    }
+}
+
+#[cold]
+fn not_a_run(cause: String) -> Error {
+    Error::new(ErrorKind::InvalidData, cause).context("these are not runs of the transaction")
+}
+
+/// One named stretch of one run of an NPU program.
+#[derive(Clone, Debug)]
+pub struct NpuSpan {
+    name: Arc<str>,
+    start: Ticks,
+    end: Ticks,
+}
+
+impl NpuSpan {
+    /// The name that it was given.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The timer at its start, on a clock that only this run has.
+    pub fn start(&self) -> Ticks {
+        self.start
+    }
+
+    /// The timer at its end.
+    pub fn end(&self) -> Ticks {
+        self.end
+    }
+
+    /// Its length. The ticks are measured; the duration assumes that the rate held throughout.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidData`](ErrorKind::InvalidData) if the timer was seen to restart within it.
+    pub fn interval(&self) -> Result<Interval> {
+        self.end.since(self.start).map_err(|_| {
+            Error::new(
+                ErrorKind::InvalidData,
+                "the timer restarted within the span",
+            )
+            .with_hint("put both timers after the ops that configure the array")
+        })
+    }
+}

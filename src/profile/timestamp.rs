@@ -1,0 +1,119 @@
+//! Events that carry the time at which the GPU reached them.
+
+use std::fmt;
+
+use super::clock::{Clock, Interval, Source, Ticks};
+use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::Device;
+use crate::queue::Event;
+use crate::recorder::Slot;
+use crate::stream::{Stamped, Stream};
+
+/// Times that submitted work will write.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Promise {
+    pub(super) event: Event,
+    clock: Clock,
+}
+
+impl Promise {
+    /// `epoch` is the device's from before the work was submitted.
+    pub(super) fn new(stamped: Stamped, epoch: u64) -> Self {
+        Self {
+            event: stamped.event,
+            clock: Clock::of(Source::Queue(stamped.queue), epoch, stamped.clock),
+        }
+    }
+
+    /// Puts a timestamp for `slot` on `stream`.
+    pub(super) fn stamp(stream: &mut Stream, slot: &mut Slot) -> Result<Self> {
+        let epoch = stream.device().reset_epoch()?;
+        Ok(Self::new(stream.stamp(slot)?, epoch))
+    }
+
+    pub(super) fn read(&self, gpu: &Device, slot: &Slot) -> Result<[Ticks; 2]> {
+        if !self.event.poll()?.is_done() {
+            let message = "the GPU has not written the time yet";
+            return Err(Error::new(ErrorKind::Busy, message).with_hint("wait for it first"));
+        }
+        if gpu.reset_epoch()? != self.clock.epoch {
+            let message = "the GPU was reset, and the time may be from before that or after";
+            return Err(Error::new(ErrorKind::FailedPrecondition, message));
+        }
+        Ok(slot.read()?.map(|value| self.clock.ticks(value)))
+    }
+}
+
+/// A place in a [`Stream`] at which the GPU notes the time.
+///
+/// Its memory comes from a pool of the stream's and goes back there. It can outlive the stream.
+///
+/// ```
+/// # let gpu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_gpu()?;
+/// # let mut stream = amdf::Stream::new(&gpu)?;
+/// # let mut buffer = amdf::Buffer::<u8>::zeroed(&gpu, 4096)?;
+/// let start = stream.timestamp()?;
+/// stream.fill(&mut buffer, 1)?;
+/// let end = stream.timestamp()?;
+/// end.event().wait()?;
+/// println!("the fill took {}", end.since(&start)?);
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[doc(alias = "TimedEvent")]
+pub struct Timestamp {
+    gpu: Device,
+    slot: Slot,
+    promise: Promise,
+}
+
+impl Timestamp {
+    /// The moment at which it is written, to poll, to wait for or to make a stream wait for.
+    pub fn event(&self) -> Event {
+        self.promise.event
+    }
+
+    /// The time, on its stream's clock.
+    ///
+    /// # Errors
+    ///
+    /// [`Busy`](ErrorKind::Busy) until it is written, the stream's failure if it never will be, and
+    /// [`FailedPrecondition`](ErrorKind::FailedPrecondition) once the GPU has been reset.
+    pub fn ticks(&self) -> Result<Ticks> {
+        Ok(self.promise.read(&self.gpu, &self.slot)?[0])
+    }
+
+    /// The interval from `earlier` to this one.
+    ///
+    /// # Errors
+    ///
+    /// As for [`ticks`](Self::ticks), and [`InvalidArgument`](ErrorKind::InvalidArgument) if they
+    /// are of different streams: libamdf promises no common epoch for two queues.
+    #[doc(alias = "elapsed_time")]
+    pub fn since(&self, earlier: &Self) -> Result<Interval> {
+        self.ticks()?.since(earlier.ticks()?)
+    }
+}
+
+impl fmt::Debug for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Timestamp")
+            .field("event", &self.event())
+            .finish_non_exhaustive()
+    }
+}
+
+impl Stream {
+    /// Has the GPU note the time once all work asked for so far has finished.
+    ///
+    /// # Errors
+    ///
+    /// If the stream has failed, or there is no memory for the time.
+    pub fn timestamp(&mut self) -> Result<Timestamp> {
+        let mut slot = self.stamp_slot()?;
+        Ok(Timestamp {
+            promise: Promise::stamp(self, &mut slot)?,
+            gpu: self.device().clone(),
+            slot,
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! Placing a GPU queue's timestamps on the host clock.
+//!
+//! Every piece of work is itself a bracket around two of the queue's stamps, so the relation comes
+//! from the counter that wrote them, and never from the driver's sample.
+
+use std::time::Duration;
+
+use super::layout::Axis;
+use super::{Placement, Span};
+use crate::info::QueueFamily;
+use crate::profile::{Clock, Correlation, Ticks};
+use crate::recorder::{QueueLog, Work};
+use crate::stream::queue_clock;
+
+/// The drift that is assumed: two crystals, each 100 parts per million off.
+const DRIFT_PPM: u32 = 200;
+
+struct Reading {
+    /// Host readings.
+    bracket: [Ticks; 2],
+    stamps: [Ticks; 2],
+    duration: Duration,
+}
+
+impl Reading {
+    fn of(work: &Work, clock: Clock, axis: Axis) -> Option<Self> {
+        let bracket = [work.submitted, work.retired?].map(|value| axis.ticks(value));
+        let values = work.what.times.as_ref()?.read().ok()?;
+        let stamps = Some(values.map(|value| clock.ticks(value))).filter(|_| values != [0; 2])?;
+        Some(Self {
+            bracket,
+            stamps,
+            duration: stamps[1].since(stamps[0]).ok()?.duration()?,
+        })
+    }
+
+    /// The earliest and the latest start that `relation` allows once it has this reading too.
+    fn start_within(&self, relation: &mut Correlation, axis: Axis) -> Option<[Duration; 2]> {
+        let [before, after] = self.bracket;
+        for stamp in self.stamps {
+            relation.observe(before, stamp, after).ok()?;
+        }
+        let start = relation.host_time(self.stamps[0]).ok()?;
+        Some([start.earliest(), start.latest()].map(|ticks| axis.time(ticks)))
+    }
+}
+
+/// The bounds of each start, from the readings up to it since the last contradiction.
+fn sweep<'a>(
+    readings: impl Iterator<Item = &'a Option<Reading>>,
+    axis: Axis,
+) -> Vec<Option<[Duration; 2]>> {
+    let mut relation = Correlation::new(DRIFT_PPM);
+    let mut bounds = |reading: &Reading| {
+        reading.start_within(&mut relation, axis).or_else(|| {
+            relation = Correlation::new(DRIFT_PPM);
+            reading.start_within(&mut relation, axis)
+        })
+    };
+    readings
+        .map(|it| it.as_ref().and_then(&mut bounds))
+        .collect()
+}
+
+/// Work whose stamps are missing, have no rate or do not fit its bracket is shown as the bracket.
+pub(super) fn spans(queue: &QueueLog, family: &QueueFamily, axis: Axis) -> Vec<Span> {
+    let clock = Clock::new(queue_clock(&queue.device, family.ordinal).unwrap_or_default());
+    let read = |work| Reading::of(work, clock, axis);
+    let readings: Vec<_> = queue.work.iter().map(read).collect();
+    let forward = sweep(readings.iter(), axis);
+    let backward = sweep(readings.iter().rev(), axis).into_iter().rev();
+    let bounds = forward.into_iter().zip(backward).map(|(one, other)| {
+        let (one, other) = one.zip(other)?;
+        let both = [one[0].max(other[0]), one[1].min(other[1])];
+        (both[0] <= both[1]).then_some(both)
+    });
+
+    let (mut spans, mut previous_end) = (Vec::new(), Duration::ZERO);
+    for ((work, reading), bounds) in queue.work.iter().zip(&readings).zip(bounds) {
+        let Some(mut span) = axis.bracket(work) else {
+            continue;
+        };
+        if let (Some(reading), Some([earliest, latest])) = (reading, bounds) {
+            // The queue runs in order, which estimates that drift apart must not hide.
+            let start = ((earliest + latest) / 2).max(previous_end.min(latest));
+            span = Span {
+                name: work.what.name.clone(),
+                start,
+                duration: reading.duration,
+                placement: Placement::Correlated,
+                uncertainty: (start - earliest).max(latest - start),
+                ..span
+            };
+            previous_end = span.end();
+        }
+        spans.push(span);
+    }
+    spans
+}

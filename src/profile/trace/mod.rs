@@ -1,0 +1,181 @@
+//! One timeline for the CPU, GPUs and NPUs.
+
+mod capture;
+mod gpu;
+mod layout;
+mod npu;
+
+use std::fmt;
+use std::io::{self, Write};
+use std::time::Duration;
+
+pub use capture::{Capture, HostSpan};
+
+use crate::format::chrome::{TraceWriter, Value};
+use crate::info::{EngineKind, ProviderKind};
+
+/// What a [`Capture`] recorded, on the host clock from the capture's start.
+#[derive(Clone, Debug)]
+pub struct Trace {
+    tracks: Vec<Track>,
+    dropped: u64,
+    provider: ProviderKind,
+}
+
+impl Trace {
+    /// The threads first, then the queues in the order of their first work.
+    pub fn tracks(&self) -> &[Track] {
+        &self.tracks
+    }
+
+    /// How many events are missing: those past the limit, and those that had not ended well when
+    /// the capture stopped.
+    pub fn dropped(&self) -> u64 {
+        self.dropped
+    }
+
+    /// Whether it was recorded on the mock, whose times say nothing about hardware.
+    pub fn is_simulated(&self) -> bool {
+        self.provider == ProviderKind::Mock
+    }
+
+    /// Writes it as Chrome trace JSON, which Perfetto opens. Give it a buffered writer.
+    ///
+    /// Every span has its `placement` and `uncertainty_ns` as arguments, and a first track has the
+    /// `provider` and the number of `dropped_events`.
+    pub fn write_chrome(&self, out: impl Write) -> io::Result<()> {
+        let mut writer = TraceWriter::new(out)?;
+        let about = writer.track(match self.is_simulated() {
+            true => "Capture (mock provider: simulated time)",
+            false => "Capture",
+        })?;
+        let provider = self.provider.to_string();
+        let facts = [
+            ("provider", Value::Text(&provider)),
+            ("dropped_events", Value::Unsigned(self.dropped)),
+        ];
+        writer.instant(about, "capture started", 0, &facts)?;
+        let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
+        for track in &self.tracks {
+            let row = writer.track(&track.name)?;
+            for span in &track.spans {
+                let uncertainty = nanoseconds(span.uncertainty);
+                let mut args = vec![
+                    ("placement", Value::Text(span.placement.name())),
+                    ("uncertainty_ns", Value::Unsigned(uncertainty)),
+                ];
+                args.extend(span.bytes.map(|bytes| ("bytes", Value::Unsigned(bytes))));
+                let (start, duration) = (nanoseconds(span.start), nanoseconds(span.duration));
+                writer.complete(row, &span.name, start, duration, &args)?;
+            }
+        }
+        writer.finish().map(drop)
+    }
+}
+
+/// One row of a [`Trace`]. Its spans nest or follow each other; a thread or a queue whose spans
+/// partly overlap has several rows.
+#[derive(Clone, Debug)]
+pub struct Track {
+    name: String,
+    engine: Option<EngineKind>,
+    spans: Vec<Span>,
+}
+
+impl Track {
+    /// A name for people, such as `GPU 0 SDMA`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The kind of its device; `None` for a thread.
+    pub fn engine(&self) -> Option<EngineKind> {
+        self.engine
+    }
+
+    /// Its spans by their start, each before those that it encloses.
+    pub fn spans(&self) -> &[Span] {
+        &self.spans
+    }
+}
+
+/// One stretch of a [`Track`].
+#[derive(Clone, Debug)]
+pub struct Span {
+    name: Box<str>,
+    start: Duration,
+    duration: Duration,
+    placement: Placement,
+    uncertainty: Duration,
+    bytes: Option<u64>,
+}
+
+impl Span {
+    /// What happened: a host span's or a kernel's name, `copy`, `fill` and so on.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// When it began, from the start of the capture.
+    pub fn start(&self) -> Duration {
+        self.start
+    }
+
+    /// How long it lasted.
+    pub fn duration(&self) -> Duration {
+        self.duration
+    }
+
+    /// What its start and its duration rest on.
+    pub fn placement(&self) -> Placement {
+        self.placement
+    }
+
+    /// How much earlier or later it may really have begun. Zero where the host read its own clock.
+    pub fn uncertainty(&self) -> Duration {
+        self.uncertainty
+    }
+
+    /// How many bytes a transfer wrote.
+    pub fn bytes(&self) -> Option<u64> {
+        self.bytes
+    }
+
+    fn end(&self) -> Duration {
+        self.start + self.duration
+    }
+}
+
+/// What is known of a [`Span`]. It prints as in a trace file, such as `within_bracket`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Placement {
+    /// The host read its own clock at both ends.
+    Host,
+    /// A GPU measured the duration, and the start is from the [relation](super::Correlation) of its
+    /// queue's clock to the host's.
+    Correlated,
+    /// An NPU measured the duration. Of the start nothing is known but that the span lies in its
+    /// submission's bracket, so it is drawn in the middle of that.
+    WithinBracket,
+    /// The span is not the work, but a bracket around it: from before the host submitted it until
+    /// the host first saw it finished.
+    Bracket,
+}
+
+impl Placement {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Host => "host",
+            Self::Correlated => "correlated",
+            Self::WithinBracket => "within_bracket",
+            Self::Bracket => "bracket",
+        }
+    }
+}
+
+impl fmt::Display for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

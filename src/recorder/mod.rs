@@ -1,0 +1,262 @@
+//! Where queues and streams leave raw readings while a trace is captured.
+//!
+//! This lies beside `memory` and `queue`, so that submit paths can reach it. Making sense of the
+//! readings is the job of `profile`.
+
+mod slots;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
+use std::thread::Thread;
+
+pub(crate) use slots::{Slot, Slots};
+
+use crate::abi::{Instance, lock};
+use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::Device;
+use crate::info::QueueFamily;
+use crate::queue::{Event, QueueId};
+
+const MAX_NAME_BYTES: usize = 256;
+
+/// Whether [`RECORDERS`] holds any. It is all that a submit path looks at while no trace is on.
+static ON: AtomicBool = AtomicBool::new(false);
+static RECORDERS: Mutex<Vec<Arc<Recorder>>> = Mutex::new(Vec::new());
+
+/// Whether any fabric of the process is being traced.
+#[inline(always)]
+pub(crate) fn is_on() -> bool {
+    ON.load(Relaxed)
+}
+
+/// The recorder of `instance`, if it is being traced.
+#[cold]
+pub(crate) fn find(instance: &Arc<Instance>) -> Option<Arc<Recorder>> {
+    let recorders = lock(&RECORDERS);
+    let is_ours = |recorder: &&Arc<Recorder>| Arc::ptr_eq(&recorder.instance, instance);
+    recorders.iter().find(is_ours).cloned()
+}
+
+/// Starts recording a submission to `device`, if its fabric is being traced.
+#[cold]
+pub(crate) fn begin(device: &Device) -> Option<Ticket> {
+    let recorder = find(device.0.instance())?;
+    Some(Ticket {
+        started: recorder.has_room().then(|| recorder.now()).flatten(),
+        recorder,
+    })
+}
+
+/// Notes that `queue` has just been seen to get further.
+#[cold]
+pub(crate) fn note_progress(instance: &Arc<Instance>, queue: QueueId) {
+    if let Some(recorder) = find(instance) {
+        recorder.note_progress(queue);
+    }
+}
+
+/// A name as it is kept, cut so that every entry has a bounded size.
+pub(crate) fn bounded(name: &str) -> Box<str> {
+    let mut ends = (0..=name.len().min(MAX_NAME_BYTES)).rev();
+    ends.find_map(|end| name.get(..end)).unwrap_or("").into()
+}
+
+/// Host times are ticks of the provider's host clock.
+pub(crate) struct Recorder {
+    instance: Arc<Instance>,
+    capacity: u64,
+    /// Entries that were asked for, those past the capacity included.
+    wanted: AtomicU64,
+    /// No buffer is touched under this lock, since that can lead to `note_progress`.
+    log: Mutex<Log>,
+    slots: Mutex<Vec<(Device, Slots)>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Log {
+    pub(crate) host_spans: Vec<HostSpan>,
+    pub(crate) queues: Vec<QueueLog>,
+    queue_index: HashMap<QueueId, usize>,
+}
+
+pub(crate) struct HostSpan {
+    pub(crate) thread: Thread,
+    pub(crate) name: Box<str>,
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+}
+
+pub(crate) struct QueueLog {
+    pub(crate) device: Device,
+    /// `None` on an NPU.
+    pub(crate) family: Option<QueueFamily>,
+    pub(crate) work: Vec<Work>,
+    /// The entries of `work` that have yet to be seen retired.
+    running: VecDeque<usize>,
+}
+
+pub(crate) struct Work {
+    pub(crate) event: Event,
+    pub(crate) what: Description,
+    /// Read before it was submitted.
+    pub(crate) submitted: u64,
+    /// Read after it was first seen to be over.
+    pub(crate) retired: Option<u64>,
+}
+
+pub(crate) struct Description {
+    pub(crate) name: Box<str>,
+    pub(crate) bytes: Option<u64>,
+    pub(crate) times: Option<Slot>,
+}
+
+impl Recorder {
+    pub(crate) fn start(instance: &Arc<Instance>, capacity: usize) -> Result<Arc<Self>> {
+        let mut recorders = lock(&RECORDERS);
+        if (recorders.iter()).any(|other| Arc::ptr_eq(&other.instance, instance)) {
+            let message = "a trace of this fabric is being captured already";
+            return Err(Error::new(ErrorKind::Busy, message));
+        }
+        let recorder = Arc::new(Self {
+            instance: Arc::clone(instance),
+            capacity: capacity as u64,
+            wanted: AtomicU64::new(0),
+            log: Mutex::default(),
+            slots: Mutex::default(),
+        });
+        recorders.push(Arc::clone(&recorder));
+        ON.store(true, Relaxed);
+        Ok(recorder)
+    }
+
+    /// Hides it from submit paths.
+    pub(crate) fn stop(self: &Arc<Self>) {
+        let mut recorders = lock(&RECORDERS);
+        recorders.retain(|other| !Arc::ptr_eq(other, self));
+        ON.store(!recorders.is_empty(), Relaxed);
+    }
+
+    /// Asks each queue for news without waiting, and takes all that was recorded.
+    pub(crate) fn take(&self) -> Log {
+        let last_events: Vec<_> = {
+            let log = lock(&self.log);
+            let last =
+                |(&id, &index): (_, &usize)| Some((id, log.queues[index].work.last()?.event));
+            log.queue_index.iter().filter_map(last).collect()
+        };
+        for (queue, last) in last_events {
+            // Work that failed shows as unfinished.
+            let _ = last.poll();
+            self.note_progress(queue);
+        }
+        std::mem::take(&mut lock(&self.log))
+    }
+
+    /// Claims room for one entry.
+    pub(crate) fn admit(&self) -> bool {
+        self.wanted.fetch_add(1, Relaxed) < self.capacity
+    }
+
+    /// How many entries were asked for, kept or not.
+    pub(crate) fn wanted(&self) -> u64 {
+        self.wanted.load(Relaxed)
+    }
+
+    pub(crate) fn add_host_span(&self, name: &str, start: u64) {
+        if let Some(end) = self.now() {
+            lock(&self.log).host_spans.push(HostSpan {
+                thread: std::thread::current(),
+                name: bounded(name),
+                start,
+                end,
+            });
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.wanted() < self.capacity
+    }
+
+    pub(crate) fn now(&self) -> Option<u64> {
+        self.instance.api.host_ticks().ok()
+    }
+
+    fn note_progress(&self, queue: QueueId) {
+        let mut log = lock(&self.log);
+        let Some(&index) = log.queue_index.get(&queue) else {
+            return;
+        };
+        let QueueLog { work, running, .. } = &mut log.queues[index];
+        let over = running.partition_point(|&index| work[index].event.has_retired());
+        // Only now, so that it is after the end of all of them.
+        if let Some(now) = (over > 0).then(|| self.now()).flatten() {
+            for index in running.drain(..over) {
+                work[index].retired = Some(now);
+            }
+        }
+    }
+}
+
+/// A submission that is about to be made. One that is refused leaves nothing in the trace.
+pub(crate) struct Ticket {
+    recorder: Arc<Recorder>,
+    /// `None` if it is only to be counted.
+    started: Option<u64>,
+}
+
+impl Ticket {
+    /// Takes a slot from the capture's pools, which are shared by all streams of `gpu`.
+    pub(crate) fn slot(
+        &mut self,
+        gpu: &Device,
+        take: fn(&mut Slots, &Device) -> Result<Slot>,
+    ) -> Option<Slot> {
+        self.started?;
+        let mut pools = lock(&self.recorder.slots);
+        let known = pools.iter().position(|(device, _)| device == gpu);
+        let index = known.unwrap_or_else(|| {
+            pools.push((gpu.clone(), Slots::default()));
+            pools.len() - 1
+        });
+        let slot = take(&mut pools[index].1, gpu).ok();
+        // Growing a pool is slow, and would widen the bracket.
+        self.started = self.recorder.now().or(self.started);
+        slot
+    }
+
+    /// Records work that ends with `event`, on `queue` of `device`.
+    pub(crate) fn submitted(
+        self,
+        (device, family, queue): (&Device, Option<&QueueFamily>, QueueId),
+        event: Event,
+        what: Description,
+    ) {
+        let (true, Some(submitted)) = (self.recorder.admit(), self.started) else {
+            return;
+        };
+        let mut guard = lock(&self.recorder.log);
+        let log = &mut *guard;
+        let index = *log.queue_index.entry(queue).or_insert_with(|| {
+            log.queues.push(QueueLog {
+                device: device.clone(),
+                family: family.cloned(),
+                work: Vec::new(),
+                running: VecDeque::new(),
+            });
+            log.queues.len() - 1
+        });
+        let QueueLog { work, running, .. } = &mut log.queues[index];
+        running.push_back(work.len());
+        work.push(Work {
+            event,
+            what,
+            submitted,
+            retired: None,
+        });
+        drop(guard);
+        // Another thread may have seen it end already.
+        self.recorder.note_progress(queue);
+    }
+}

@@ -1,0 +1,76 @@
+//! Pooled memory for the times that a GPU writes.
+
+use crate::error::Result;
+use crate::fabric::Device;
+#[cfg(feature = "kernels")]
+use crate::format::aql::Signal;
+use crate::memory::{Buffer, BufferBuilder, Pool};
+
+/// Room for 1024 slots.
+const SLAB_BYTES: usize = 256 << 10;
+/// A timestamp packet wants this alignment.
+const STAMP_BYTES: usize = 32;
+
+/// Memory that holds a start and an end time once the work that writes them has finished.
+#[derive(Debug)]
+pub(crate) struct Slot {
+    pub(crate) buffer: Buffer,
+    pub(crate) offsets: [usize; 2],
+}
+
+impl Slot {
+    pub(crate) fn read(&self) -> Result<[u64; 2]> {
+        let mut times = [[0; 8]; 2];
+        for (time, offset) in times.iter_mut().zip(self.offsets) {
+            self.buffer.read(offset, time)?;
+        }
+        Ok(times.map(u64::from_le_bytes))
+    }
+}
+
+/// The pools of one GPU, each made on first use.
+#[derive(Debug, Default)]
+pub(crate) struct Slots {
+    stamps: Option<Pool>,
+    #[cfg(feature = "kernels")]
+    signals: Option<Pool>,
+}
+
+impl Slots {
+    /// A slot for timestamp packets.
+    pub(crate) fn stamps(&mut self, gpu: &Device) -> Result<Slot> {
+        let pool = provide(&mut self.stamps, gpu, |memory| memory)?;
+        Ok(Slot {
+            buffer: pool.zeroed(2 * STAMP_BYTES)?,
+            offsets: [0, STAMP_BYTES],
+        })
+    }
+
+    /// An armed completion signal for one dispatch.
+    #[cfg(feature = "kernels")]
+    pub(crate) fn signal(&mut self, gpu: &Device) -> Result<Slot> {
+        let pool = provide(&mut self.signals, gpu, |memory| {
+            memory
+                .with_access_flags(crate::info::MemoryFlags::QUEUE_STORAGE)
+                .coherent()
+        })?;
+        Ok(Slot {
+            buffer: pool.copied(&Signal::encode(1))?,
+            offsets: [Signal::START_TICKS_OFFSET, Signal::END_TICKS_OFFSET],
+        })
+    }
+}
+
+fn provide<'a>(
+    pool: &'a mut Option<Pool>,
+    gpu: &Device,
+    describe: impl FnOnce(BufferBuilder) -> BufferBuilder,
+) -> Result<&'a Pool> {
+    Ok(match pool {
+        Some(pool) => pool,
+        None => {
+            let memory = describe(Buffer::builder(&gpu.fabric()).device(gpu));
+            pool.insert(Pool::with_slab_bytes(&memory, SLAB_BYTES)?)
+        }
+    })
+}
