@@ -114,7 +114,8 @@ typedef struct amdf_mock_api_t {
   bool (*inject)(amdf_mock_world_t* world, const char* faults, amdf_mock_text_t* out_error);
   void (*clear_faults)(amdf_mock_world_t* world);
   // Makes events happen: "hold", "release", "step=N", "device_loss", "abort", "hang", "resume",
-  // "clock_reset", "trace_gap", "trace_restart", "trace_discard" and "failed_rollback".
+  // "clock_reset", "device_reset", "trace_gap", "trace_restart", "trace_discard", "trace_skip=N"
+  // and "failed_rollback".
   bool (*trigger)(amdf_mock_world_t* world, const char* events, amdf_mock_text_t* out_error);
   // Returns once all published work that can run has run. It retires nothing.
   void (*settle)(amdf_mock_world_t* world);

@@ -67,6 +67,7 @@ static const option_t known_options[] = {
     SWITCH(firmware_trace, 1),
     SWITCH(result_buffers, 1),
     NUMBER(trace_window, 131072, 1, 1 << 20),
+    NUMBER(trace_read_limit, 1 << 20, 1, 1 << 20),
     SWITCH(process_ebusy, 0),
     SWITCH(second_memory_shape, 0),
     SWITCH(stale_memory, 1),

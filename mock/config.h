@@ -46,8 +46,8 @@ typedef struct mock_config_t {
 
   uint64_t context_limit, npu_commands, pending_limit, locked_memory, memory_capacity;
   uint64_t notifications, early_wake, timer_mhz, gpu_clock_hz, counter_bits, clock_start;
-  uint64_t firmware_trace, result_buffers, trace_window, process_ebusy, second_memory_shape;
-  uint64_t stale_memory, lies, broken;
+  uint64_t firmware_trace, result_buffers, trace_window, trace_read_limit, process_ebusy;
+  uint64_t second_memory_shape, stale_memory, lies, broken;
 } mock_config_t;
 
 typedef struct mock_fault_t {

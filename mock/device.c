@@ -57,7 +57,7 @@ amdf_status_t mock_gpu_device_query_info(mock_device_t* device, amdf_gpu_device_
   MOCK_CHECK(out_info, GPU_DEVICE_INFO);
   if (!hardware->gpu) return MOCK_UNSUPPORTED;
   amdf_gpu_device_info_t info = {.id = device->id,
-                                 .reset_epoch = MOCK_RESET_EPOCH,
+                                 .reset_epoch = MOCK_RESET_EPOCH + device->resets,
                                  .features = AMDF_GPU_DEVICE_FEATURE_DEVICE_RECREATION};
   if (mock_gpus_can_register(device->object.instance)) {
     info.features |= AMDF_GPU_DEVICE_FEATURE_HOST_REGISTRATION;
@@ -77,7 +77,7 @@ amdf_status_t mock_xdna_device_query_info(mock_device_t* device,
   if (!device->hardware->npu) return MOCK_UNSUPPORTED;
   amdf_xdna_device_info_t info = {
       .id = device->id,
-      .reset_epoch = MOCK_RESET_EPOCH,
+      .reset_epoch = MOCK_RESET_EPOCH + device->resets,
       .placement_modes = world->machine->windows ? 0 : AMDF_XDNA_PLACEMENT_MODE_FIXED_FULL_ARRAY,
       .array = {.column_count = MOCK_NPU_COLUMNS,
                 .row_count = MOCK_NPU_ROWS,

@@ -5,12 +5,14 @@ typedef enum event_t {
   EVENT_STEP,
   EVENT_DEVICE_LOSS,
   EVENT_ABORT,
+  EVENT_TRACE_SKIP,
   // The rest take no value.
   EVENT_HOLD,
   EVENT_RELEASE,
   EVENT_HANG,
   EVENT_RESUME,
   EVENT_CLOCK_RESET,
+  EVENT_DEVICE_RESET,
   EVENT_TRACE_GAP,
   EVENT_TRACE_RESTART,
   EVENT_TRACE_DISCARD,
@@ -18,9 +20,9 @@ typedef enum event_t {
 } event_t;
 
 static const char* const event_names[] = {
-    "step",          "device_loss",     "abort",       "hold",      "release",
-    "hang",          "resume",          "clock_reset", "trace_gap", "trace_restart",
-    "trace_discard", "failed_rollback", NULL};
+    "step",      "device_loss",   "abort",         "trace_skip",      "hold",
+    "release",   "hang",          "resume",        "clock_reset",     "device_reset",
+    "trace_gap", "trace_restart", "trace_discard", "failed_rollback", NULL};
 
 enum { FIRMWARE_STATE_ABORTED = 6 };
 
@@ -72,6 +74,16 @@ static void apply_event(mock_world_t* world, event_t event, uint64_t value) {
       break;
     case EVENT_CLOCK_RESET:
       mock_restart_clocks(world, 0);
+      break;
+    case EVENT_DEVICE_RESET:
+      MOCK_FOR_EACH(world, device, device) {
+        ++device->resets;
+        mock_lose_device(device, MOCK_API(DEVICE_LOST));
+      }
+      mock_restart_clocks(world, 0);
+      break;
+    case EVENT_TRACE_SKIP:
+      world->trace.pending_skip += value == MOCK_UNSET ? 1 : value;
       break;
     case EVENT_TRACE_GAP:
       world->trace.pending_flags |= AMDF_OBSERVATION_READ_FLAG_GAP;

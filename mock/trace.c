@@ -103,6 +103,8 @@ static uint64_t skip_lost_events(mock_world_t* world, uint64_t position,
   result->lost_byte_length = result->flags & AMDF_OBSERVATION_READ_FLAG_RESTART
                                  ? UINT64_MAX
                                  : (first - wanted) * TRACE_FRAME_BYTES;
+  first = mock_min(first + trace->pending_skip, trace->recorded);
+  trace->pending_skip = 0;
   return first;
 }
 
@@ -124,8 +126,9 @@ amdf_status_t mock_xdna_device_read_firmware_trace(mock_device_t* device, uint32
 
   amdf_observation_read_result_t result = {.byte_offset = TRACE_READ_OVERHEAD};
   const uint64_t first = skip_lost_events(world, position, &result);
+  const uint64_t room = (length - TRACE_READ_OVERHEAD) / TRACE_FRAME_BYTES;
   const uint64_t count =
-      mock_min(trace->recorded - first, (length - TRACE_READ_OVERHEAD) / TRACE_FRAME_BYTES);
+      mock_min(trace->recorded - first, mock_min(room, world->config.trace_read_limit));
   amdf_xdna_firmware_trace_event_t* events = (void*)((char*)buffer + TRACE_READ_OVERHEAD);
   for (uint64_t i = 0; i < count; ++i) events[i] = trace->events[(first + i) % trace->capacity];
   result.next_position = (first + count - trace->origin) * TRACE_FRAME_BYTES;

@@ -81,6 +81,7 @@ struct mock_endpoint_t {
 
 struct mock_device_t {
   mock_object_t object;
+  _Atomic uint64_t resets;
   mock_endpoint_t* endpoint;
   const mock_hardware_t* hardware;
   amdf_device_id_t id;
@@ -115,6 +116,8 @@ typedef struct mock_trace_t {
   // The event at position 0.
   uint64_t origin;
   amdf_observation_read_flags_t pending_flags;
+  // Events that the next read leaves out without saying so.
+  uint64_t pending_skip;
 } mock_trace_t;
 
 enum { MOCK_SPARE_SIZES = 16 };

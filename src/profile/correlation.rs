@@ -233,3 +233,23 @@ impl Correlation {
 fn too_far() -> Error {
     Error::out_of_range("the reading is too far from the observed ones for the host clock")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::info::ClockInfo;
+    use crate::profile::Clock;
+
+    #[test]
+    fn a_new_epoch_ends_the_relation_even_if_its_readings_fit() {
+        let info = ClockInfo::new(1000, 64);
+        let [early, late] = [10, 90].map(|value| Clock::of(Source::Host, 0, info).ticks(value));
+        let [old, new] = [1, 2].map(|epoch| Clock::of(Source::Other(0), epoch, info).ticks(7));
+        assert!(new.since(old).unwrap_err().to_string().contains("reset"));
+
+        let mut relation = Correlation::new(0);
+        relation.observe(early, old, late).unwrap();
+        assert!(relation.observe(early, new, late).is_err());
+        assert!(relation.has_ended() && relation.host_time(old).is_err());
+    }
+}

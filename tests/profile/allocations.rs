@@ -55,7 +55,9 @@ fn a_measuring_loop_allocates_nothing() -> Result<()> {
             stage.count("bytes", 4);
             samples.push(interval.duration().unwrap())?;
             if round == WARM_UP {
-                settled = (ALLOCATIONS.get(), mock.calls("core.memory_create"));
+                // Asking the mock allocates.
+                let buffers = mock.calls("core.memory_create");
+                settled = (ALLOCATIONS.get(), buffers);
             }
         }
         assert!(samples.percentile(50.0).is_some() && samples.deviation().is_some());

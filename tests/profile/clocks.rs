@@ -52,7 +52,7 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn a_duration_is_the_floor_of_the_quotient(hz in 1u64.., ticks: u64, shift in 0..64) {
+    fn a_duration_is_the_floor_of_the_quotient(hz in 1u64.., ticks: u64, shift in 0..64u32) {
         let hz = (hz >> shift).max(1);
         let nanoseconds = ClockInfo::new(hz, 0).duration(ticks).unwrap().as_nanos();
         prop_assert_eq!(nanoseconds, u128::from(ticks) * 1_000_000_000 / u128::from(hz));

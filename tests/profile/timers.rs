@@ -164,3 +164,15 @@ fn a_stamp_that_never_ran_is_an_error_and_no_time() -> Result<()> {
     assert_eq!(stamp.ticks().unwrap_err().kind(), ErrorKind::DeviceLost);
     Ok(())
 }
+
+#[test]
+fn a_reset_voids_stamps_that_may_be_from_either_side_of_it() -> Result<()> {
+    let mock = Mock::new(Machine::StrixHalo)?;
+    let (mut stream, _) = stream_on(&mock)?;
+    let stamp = stream.timestamp()?;
+    stream.synchronize()?;
+    stamp.ticks()?;
+    mock.trigger("device_reset")?;
+    fails(stamp.ticks(), ErrorKind::FailedPrecondition, "was reset");
+    Ok(())
+}
