@@ -34,8 +34,9 @@ pub(crate) struct Storage {
     coherent: bool,
     /// Another process or buffer may change the bytes at any time.
     shared: bool,
-    /// A queue has been told to change what is behind these reserved addresses.
-    remapped: bool,
+    /// Not even a writer may follow work that failed. Without a host view that work may have been
+    /// the one to set the bytes, and a queued update of reserved addresses may have left a hole.
+    strict: bool,
     /// Some work has used it since the host last had it to itself.
     in_use: AtomicBool,
     /// Nothing has set the bytes, which the host cannot reach. They count as zeros.
@@ -77,7 +78,7 @@ impl Storage {
             lendable: cached,
             coherent: cached && flags.all(|flags| flags.contains(MemoryFlags::HOST_COHERENT)),
             shared: false,
-            remapped: false,
+            strict: view.is_none(),
             in_use: AtomicBool::new(false),
             blank: AtomicBool::new(view.is_none()),
             dirty: Span::default(),
@@ -262,8 +263,8 @@ impl Storage {
     pub(crate) fn admit(&self, site: &Site<'_>, write: bool) -> Result<()> {
         self.require_permission(site.device, write)?;
         self.usage.admit(site, write)?;
-        if self.remapped {
-            self.admit_remapped(site)?;
+        if write && self.strict {
+            self.admit_strictly(site)?;
         }
         self.flush_dirty()
     }

@@ -22,7 +22,7 @@ struct Remapping<'a>(&'a Storage);
 impl Resource for Remapping<'_> {
     fn admit(&self, site: &Site<'_>) -> Result<()> {
         self.0.usage().admit(site, true)?;
-        self.0.admit_remapped(site)
+        self.0.admit_strictly(site)
     }
 
     fn stamp(&self, event: Event) {

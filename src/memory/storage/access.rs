@@ -62,6 +62,7 @@ impl Storage {
     /// No other process or buffer writes the bytes while they are borrowed.
     #[inline]
     pub(crate) unsafe fn bytes_mut_unchecked(&mut self, range: Range<usize>) -> Result<&mut [u8]> {
+        self.host()?;
         self.begin_write()?;
         if !self.coherent {
             if self.shared {

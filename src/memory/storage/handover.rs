@@ -54,7 +54,7 @@ impl Storage {
         // SAFETY: the caller's; backing is published before it is bound.
         let mut storage = unsafe { Self::new(memory, whole, None) };
         storage.backed = Some(Box::default());
-        storage.coherent = storage.lendable;
+        (storage.coherent, storage.strict) = (storage.lendable, false);
         *storage.blank.get_mut() = false;
         storage
     }
@@ -82,12 +82,12 @@ impl Storage {
     }
 
     pub(in crate::memory) fn mark_remapped(&mut self) {
-        self.remapped = true;
+        self.strict = true;
     }
 
-    /// A writer may follow work that failed, but a queued update that failed may have left a hole.
+    /// Fails if a writer ahead of `site` has.
     #[inline(never)]
-    pub(in crate::memory) fn admit_remapped(&self, site: &Site<'_>) -> Result<()> {
+    pub(in crate::memory) fn admit_strictly(&self, site: &Site<'_>) -> Result<()> {
         self.usage.admit(site, false)
     }
 
