@@ -83,10 +83,11 @@ impl Usage {
         };
         entry.used.store(event.point, Relaxed);
         if write {
-            entry.written.store(event.point, Relaxed);
+            // First, since another thread may have seen this very work fail already.
             if self.next.get().is_some() {
                 self.forget_retired_writes();
             }
+            entry.written.store(event.point, Relaxed);
         }
     }
 
