@@ -103,7 +103,7 @@ impl<T: Pod> Buffer<T> {
         let (descriptor, info) = memory
             .export(memory_type, range.start as u64, range.len() as u64)
             .map_err(|error| error.context(format_args!("exporting as {memory_type}")))?;
-        self.storage.share();
+        self.storage.share_with_strangers()?;
         Ok(ExternalMemory { descriptor, info })
     }
 }

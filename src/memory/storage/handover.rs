@@ -31,6 +31,16 @@ impl Storage {
         self.quiesce()
     }
 
+    /// [Shares](Self::share) [published](Self::publish) bytes with devices that are not known here,
+    /// and that may need the flush which the buffer's own do not.
+    pub(in crate::memory) fn share_with_strangers(&mut self) -> Result<()> {
+        if self.coherent {
+            self.dirty.add(0..self.len);
+        }
+        self.share();
+        self.flush_dirty()
+    }
+
     /// Releases memory that is [quiet](Self::quiesce), and gives back the owner of its pages.
     pub(in crate::memory) fn into_held(mut self) -> Result<Option<Held>> {
         self.take_memory()?.into_held()
