@@ -123,8 +123,9 @@ impl BufferBuilder {
 
     /// Makes a buffer of memory that this crate did not allocate, such as a mapped file.
     ///
-    /// `owner` is dropped, on any thread, once no device can reach the memory. That may be after
-    /// the buffer has been dropped, and is never if the driver fails to let go.
+    /// `owner` is dropped, on any thread, once no device can reach the memory and the host sees all
+    /// that they wrote. That may be after the buffer has been dropped, and is never if the driver
+    /// fails to let go.
     ///
     /// # Errors
     ///
@@ -146,8 +147,10 @@ impl BufferBuilder {
         let request = plan.exact_request(bytes)?;
         check_start(start, &request)?;
         // SAFETY: the caller's.
-        unsafe { register(&plan, request, start, bytes, Box::new(owner)) }
-            .map_err(|(error, _)| error)
+        let mut buffer = unsafe { register(&plan, request, start, bytes, Box::new(owner)) }
+            .map_err(|(error, _)| error)?;
+        buffer.storage.mark_foreign();
+        Ok(buffer)
     }
 }
 

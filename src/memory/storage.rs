@@ -37,6 +37,8 @@ pub(crate) struct Storage {
     /// Not even a writer may follow work that failed. Without a host view that work may have been
     /// the one to set the bytes, and a queued update of reserved addresses may have left a hole.
     strict: bool,
+    /// The bytes go back to an owner who reads them with no cache work.
+    foreign: bool,
     /// Some work has used it since the host last had it to itself.
     in_use: AtomicBool,
     /// Nothing has set the bytes, which the host cannot reach. They count as zeros.
@@ -78,6 +80,7 @@ impl Storage {
             lendable: cached,
             coherent: cached && flags.all(|flags| flags.contains(MemoryFlags::HOST_COHERENT)),
             shared: false,
+            foreign: false,
             strict: view.is_none(),
             in_use: AtomicBool::new(false),
             blank: AtomicBool::new(view.is_none()),
@@ -289,6 +292,9 @@ impl Storage {
         if self.is_survived() {
             self.flush_dirty()?;
         }
+        if self.foreign {
+            self.begin_write()?;
+        }
         self.take_memory()?.close()
     }
 
@@ -317,7 +323,9 @@ impl Drop for Storage {
             }
             self.memory().instance().report(Err(error));
         }
-        if *self.in_use.get_mut() && !self.usage.is_idle() {
+        if self.foreign && !self.coherent && !self.stale.is_empty() {
+            self.invalidate_when_idle();
+        } else if *self.in_use.get_mut() && !self.usage.is_idle() {
             self.usage
                 .park(Arc::new((self.lease.take(), self.memory.take())));
         }

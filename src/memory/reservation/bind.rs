@@ -233,7 +233,9 @@ impl<T: Pod> Reservation<T> {
         if old.is_some() {
             self.whole.storage.open_hole(range.clone());
         }
-        if let Some(backing) = backing {
+        if let Some(mut backing) = backing {
+            // It may be dropped without ever being returned.
+            backing.assume_stale(0);
             self.whole.storage.fill_hole(range.clone(), &backing);
             self.ledger.bound.insert(range.start, backing);
         }

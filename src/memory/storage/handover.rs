@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Extents, Storage};
-use crate::abi::{Held, Memory};
+use crate::abi::{CacheOperation, Held, Memory};
 use crate::error::{Error, ErrorKind, Result};
 use crate::queue::Site;
 
@@ -51,6 +51,20 @@ impl Storage {
     pub(in crate::memory) fn assume_stale(&mut self, start: usize) {
         self.stale.add(start..self.len);
         *self.in_use.get_mut() = true;
+    }
+
+    pub(in crate::memory) fn mark_foreign(&mut self) {
+        self.foreign = true;
+    }
+
+    /// Gives up foreign memory, which is released once work is over and its writes are brought in.
+    #[cold]
+    pub(super) fn invalidate_when_idle(&mut self) {
+        if let Some(memory) = self.memory.take() {
+            let stale = self.stale.get();
+            self.usage
+                .park(Arc::new(LastInvalidation { memory, stale }));
+        }
     }
 
     /// Tracks reserved addresses, all of them holes.
@@ -103,5 +117,22 @@ impl Storage {
 
     fn extents(&mut self) -> &mut Extents {
         self.backed.as_mut().expect("only a reservation has holes")
+    }
+}
+
+/// Invalidates part of a whole allocation when it is dropped.
+struct LastInvalidation {
+    memory: Arc<Memory>,
+    stale: Range<usize>,
+}
+
+impl Drop for LastInvalidation {
+    fn drop(&mut self) {
+        if let Some(view) = &self.memory.view {
+            let stale = self.stale.clone();
+            // SAFETY: this was parked behind all work, and the owner has not got the memory back.
+            let outcome = unsafe { view.cache_control(CacheOperation::Invalidate, stale) };
+            self.memory.instance().report(outcome);
+        }
     }
 }
