@@ -4,7 +4,7 @@ use std::sync::PoisonError;
 
 use super::Mock;
 use super::builder::item;
-use crate::{Result, Status};
+use crate::{Error, Result, Status};
 
 /// An answer that no provider should give, from calls that report success.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -103,7 +103,8 @@ impl Mock {
     ///
     /// # Errors
     ///
-    /// The entry is unknown, or `nth` is 0.
+    /// The entry is unknown, `nth` is 0, or `status` is [`Status::OK`], which only
+    /// `core.user_queue_mapping_flush` takes.
     pub fn fail(&self, entry: &str, nth: u64, status: Status) -> Result<()> {
         self.inject(&format!("{entry}@{nth}"), status)
     }
@@ -112,12 +113,18 @@ impl Mock {
     ///
     /// # Errors
     ///
-    /// The entry is unknown, or `nth` is 0.
+    /// As for [`fail`](Self::fail).
     pub fn fail_from(&self, entry: &str, nth: u64, status: Status) -> Result<()> {
         self.inject(&format!("{entry}@{nth}+"), status)
     }
 
     fn inject(&self, calls: &str, status: Status) -> Result<()> {
+        // Only for this entry does nothing but the mock's own rules rest on what it skips.
+        if status == Status::OK && !calls.starts_with("core.user_queue_mapping_flush@") {
+            return Err(Error::invalid(
+                "a fault cannot be OK: safe code would rely on work that was never done",
+            ));
+        }
         self.world
             .inject(&item(calls, format_args!("{:#x}", status.raw()))?)
     }
