@@ -126,6 +126,8 @@ static amdf_status_t open_external_backing(mock_world_t* world, const amdf_exter
   if (!mock_fits(value->source_byte_offset, value->byte_length, length)) return MOCK_OUT_OF_RANGE;
   MOCK_FOR_EACH(world, memory, memory) {
     if (memcmp(&memory->backing->id, &id, sizeof id)) continue;
+    // Anyone can give a file that name.
+    if (!mock_os_is_same_file(file, memory->backing->file)) return MOCK_ERRNO(EINVAL);
     *out_backing = mock_backing_retain(memory->backing);
     return MOCK_OK;
   }

@@ -55,6 +55,7 @@ MOCK_INTERNAL bool mock_os_is_mapped(const void* pointer, uint64_t length);
 MOCK_INTERNAL int mock_os_create_file(const uint64_t id[2], uint64_t length, int* out_file);
 MOCK_INTERNAL int mock_os_write_file(int file, uint64_t offset, const void* bytes, uint64_t length);
 MOCK_INTERNAL int mock_os_inspect_file(int file, uint64_t out_id[2], uint64_t* out_length);
+MOCK_INTERNAL bool mock_os_is_same_file(int file, int other);
 MOCK_INTERNAL int mock_os_map_file(int file, uint64_t offset, void* at, uint64_t length,
                                    bool writable);
 MOCK_INTERNAL int mock_os_duplicate(int file, int* out_file);

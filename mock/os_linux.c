@@ -147,8 +147,10 @@ static void describe_file(int file, char out_text[DESCRIPTION_CAPACITY]) {
 
 int mock_os_inspect_file(int file, uint64_t out_id[2], uint64_t* out_length) {
   struct stat facts;
-  // Only memory files have seals.
-  if (fstat(file, &facts) || fcntl(file, F_GET_SEALS) < 0) return errno;
+  // Only memory files have seals. Shortening one would fault those who have it mapped.
+  const int seals = fcntl(file, F_GET_SEALS);
+  if (seals < 0 || fstat(file, &facts)) return errno;
+  if (!(seals & F_SEAL_SHRINK)) return EINVAL;
   char text[DESCRIPTION_CAPACITY];
   describe_file(file, text);
   if (sscanf(text, "/memfd:amdf-mock-%" SCNx64 "-%" SCNx64, &out_id[0], &out_id[1]) != 2) {
@@ -157,6 +159,12 @@ int mock_os_inspect_file(int file, uint64_t out_id[2], uint64_t* out_length) {
   }
   *out_length = (uint64_t)facts.st_size;
   return 0;
+}
+
+bool mock_os_is_same_file(int file, int other) {
+  struct stat one, two;
+  return !fstat(file, &one) && !fstat(other, &two) && one.st_dev == two.st_dev &&
+         one.st_ino == two.st_ino;
 }
 
 int mock_os_map_file(int file, uint64_t offset, void* at, uint64_t length, bool writable) {
