@@ -1,0 +1,75 @@
+//! Importing descriptors that are not what their description says.
+
+use std::ffi::{CString, c_char, c_int, c_uint};
+use std::fs::{self, File};
+use std::os::fd::{AsRawFd, FromRawFd};
+
+use amdf::info::{ExternalMemoryInfo, ExternalMemoryType};
+use amdf::memory::ExternalMemory;
+use amdf::mock::Machine;
+use amdf::{Buffer, Fabric, Result, Status};
+
+use crate::support::*;
+
+const EINVAL: Status = Status::errno(22);
+
+unsafe extern "C" {
+    fn memfd_create(name: *const c_char, flags: c_uint) -> c_int;
+    fn fcntl(file: c_int, command: c_int, ...) -> c_int;
+}
+
+/// A page in a file, which cannot be shortened if it is `sealed`.
+fn memory_file(name: &str, sealed: bool) -> File {
+    const MFD_CLOEXEC_AND_ALLOW_SEALING: c_uint = 3;
+    const F_ADD_SEALS: c_int = 1033;
+    const F_SEAL_SHRINK: c_int = 2;
+
+    let name = CString::new(name).unwrap();
+    // SAFETY: the name is terminated, the descriptor is new, and this command takes an `int`.
+    let file = unsafe {
+        let descriptor = memfd_create(name.as_ptr(), MFD_CLOEXEC_AND_ALLOW_SEALING);
+        assert!(descriptor >= 0);
+        assert!(!sealed || fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK) == 0);
+        File::from_raw_fd(descriptor)
+    };
+    file.set_len(PAGE as u64).unwrap();
+    file
+}
+
+fn import(fabric: &Fabric, file: File, bytes: usize) -> Result<Buffer> {
+    let info = ExternalMemoryInfo::new(ExternalMemoryType::DMA_BUF_FD, 0, bytes as u64);
+    let builder = Buffer::builder(fabric).device(&fabric.open_npu()?);
+    Ok(builder.import(ExternalMemory::new(file.into(), info))?)
+}
+
+#[test]
+fn a_file_that_is_or_can_become_too_short_is_refused() {
+    on(Machine::StrixHalo, |_, fabric| {
+        let refusal = |sealed, bytes| {
+            let outcome = import(fabric, memory_file("foreign", sealed), bytes);
+            outcome.err().and_then(|error| error.status())
+        };
+        assert_eq!(refusal(true, PAGE), None);
+        assert_eq!(refusal(true, 2 * PAGE), Some(Status::OUT_OF_RANGE));
+        assert_eq!(refusal(false, PAGE), Some(EINVAL));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_file_with_the_name_of_a_buffer_does_not_open_that_buffer() {
+    on(Machine::StrixHalo, |_, fabric| {
+        let builder = Buffer::builder(fabric).device(&fabric.open_gpu()?);
+        let mut ours = builder.shareable().zeroed::<u8>(PAGE)?;
+        let (real, _) = ours
+            .export(.., ExternalMemoryType::DMA_BUF_FD)?
+            .into_parts();
+        assert!(File::from(real.try_clone()?).set_len(0).is_err());
+
+        let link = fs::read_link(format!("/proc/self/fd/{}", real.as_raw_fd()))?;
+        let name = link.to_str().unwrap().split([':', ' ']).nth(1).unwrap();
+        let outcome = import(fabric, memory_file(name, true), PAGE);
+        assert_eq!(outcome.unwrap_err().status(), Some(EINVAL));
+        Ok(())
+    });
+}

@@ -1,0 +1,11 @@
+//! Safe programs that try to reach what `docs/safety.md` rules out.
+
+#![cfg(target_os = "linux")]
+
+mod cache_lines;
+mod descriptors;
+mod failed_work;
+mod mock_controls;
+#[expect(dead_code, reason = "the memory tests use the rest")]
+#[path = "../memory/support.rs"]
+mod support;
