@@ -177,16 +177,16 @@ bool mock_config_from_environment(mock_config_t* config, mock_faults_t* faults,
   amdf_mock_text_t error;
   mock_config_init(config);
   memset(faults, 0, sizeof *faults);
-  const char* machine = getenv("AMDF_MOCK_MACHINE");
+  const char* machine = mock_os_variable("AMDF_MOCK_MACHINE");
   if (machine && *machine &&
       !mock_parse_name((mock_span_t){machine, strlen(machine)}, machine_names, "machine",
                        &config->machine, &error)) {
     return mock_refuse(out_error, "AMDF_MOCK_MACHINE: %s", error.text);
   }
-  if (!mock_config_apply(config, getenv("AMDF_MOCK_OPTIONS"), false, &error)) {
+  if (!mock_config_apply(config, mock_os_variable("AMDF_MOCK_OPTIONS"), false, &error)) {
     return mock_refuse(out_error, "AMDF_MOCK_OPTIONS: %s", error.text);
   }
-  if (!mock_faults_arm(faults, getenv("AMDF_MOCK_FAULTS"), &error)) {
+  if (!mock_faults_arm(faults, mock_os_variable("AMDF_MOCK_FAULTS"), &error)) {
     return mock_refuse(out_error, "AMDF_MOCK_FAULTS: %s", error.text);
   }
   return true;

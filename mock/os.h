@@ -67,6 +67,8 @@ MOCK_INTERNAL void mock_os_signal_event(int file);
 // Whether the process has lowered its own locked-memory limit to zero.
 MOCK_INTERNAL bool mock_os_renounced_locked_memory(void);
 MOCK_INTERNAL uint64_t mock_os_process_id(void);
+// An environment variable, or null in a process with more rights than its user.
+MOCK_INTERNAL const char* mock_os_variable(const char* name);
 // Keeps this library loaded until the process exits.
 MOCK_INTERNAL void mock_os_pin_library(void);
 

@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -204,6 +205,8 @@ bool mock_os_renounced_locked_memory(void) {
 }
 
 uint64_t mock_os_process_id(void) { return (uint64_t)getpid(); }
+
+const char* mock_os_variable(const char* name) { return secure_getenv(name); }
 
 void mock_os_pin_library(void) {
   Dl_info library;

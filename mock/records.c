@@ -99,7 +99,7 @@ void mock_abandon(mock_world_t* world) {
 }
 
 static const char* report_path(void) {
-  const char* path = getenv("AMDF_MOCK_REPORT");
+  const char* path = mock_os_variable("AMDF_MOCK_REPORT");
   return path && *path ? path : NULL;
 }
 

@@ -135,7 +135,25 @@ fn built_in_mock() -> Option<QueryApi> {
 
 /// Shells and CI systems often leave a variable empty to mean unset.
 fn variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
+    env::var_os(name).filter(|value| !value.is_empty() && !has_raised_privileges())
+}
+
+/// A set-user-ID program, or one with file capabilities, gets its environment from a user with
+/// fewer rights. The loader then ignores `LD_PRELOAD`, and `AMDF_LIBRARY` would do the same harm.
+#[cfg(target_os = "linux")]
+fn has_raised_privileges() -> bool {
+    use std::ffi::c_ulong;
+
+    const AT_SECURE: c_ulong = 23;
+    unsafe extern "C" {
+        safe fn getauxval(kind: c_ulong) -> c_ulong;
+    }
+    getauxval(AT_SECURE) != 0
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_raised_privileges() -> bool {
+    false
 }
 
 fn in_ci() -> bool {

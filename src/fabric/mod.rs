@@ -50,6 +50,8 @@ impl Fabric {
     /// 4. if no library was found, the `mock` feature is on, and `AMDF_PROVIDER` is `auto` or is
     ///    unset while `CI` is true: the mock.
     ///
+    /// A set-user-ID program, or one with file capabilities, ignores these variables.
+    ///
     /// On a vendor library every call returns the same instance, which lasts as long as the
     /// process, because a second one can get `EBUSY` from the GPU driver. [`Fabric::builder`] makes
     /// separate ones.
