@@ -98,13 +98,15 @@ impl Timeline {
         self.publishing.store(false, Release);
     }
 
-    /// Limits a reported point to those handed out, so that it cannot cover later work. `None` if
-    /// no submission under way explains the excess.
+    /// What a reported point proves. One past those handed out proves nothing new, and is `None`
+    /// unless a submission under way may explain it.
     #[inline]
     pub(super) fn bound(&self, reported: u64) -> Option<u64> {
         let publishing = self.publishing.load(Acquire);
-        let submitted = self.submitted();
-        (reported <= submitted || publishing).then(|| reported.min(submitted))
+        match reported <= self.submitted() {
+            true => Some(reported),
+            false => publishing.then(|| self.succeeded()),
+        }
     }
 
     /// Records proof that all work up to `point` is over.
@@ -157,5 +159,20 @@ impl Timeline {
         // Freeing calls the provider and may park again.
         drop(parked);
         drop(freed);
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::Timeline;
+
+    #[test]
+    fn a_point_past_all_work_proves_nothing_even_during_a_submission() {
+        let timeline = Timeline::new();
+        timeline.end_publishing(6);
+        timeline.retire(3);
+        assert_eq!((timeline.bound(6), timeline.bound(99)), (Some(6), None));
+        timeline.begin_publishing();
+        assert_eq!((timeline.bound(6), timeline.bound(99)), (Some(6), Some(3)));
     }
 }
