@@ -98,12 +98,12 @@ impl<T: Pod> Buffer<T> {
                 Error::unsupported("the buffer is not SHAREABLE").with_hint("build it shareable()")
             );
         }
-        self.storage.publish()?;
+        self.storage.publish_to_strangers()?;
         let memory = self.storage.memory();
         let (descriptor, info) = memory
             .export(memory_type, range.start as u64, range.len() as u64)
             .map_err(|error| error.context(format_args!("exporting as {memory_type}")))?;
-        self.storage.share_with_strangers()?;
+        self.storage.share();
         Ok(ExternalMemory { descriptor, info })
     }
 }

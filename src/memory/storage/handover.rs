@@ -31,14 +31,16 @@ impl Storage {
         self.quiesce()
     }
 
-    /// [Shares](Self::share) [published](Self::publish) bytes with devices that are not known here,
-    /// and that may need the flush which the buffer's own do not.
-    pub(in crate::memory) fn share_with_strangers(&mut self) -> Result<()> {
-        if self.coherent {
-            self.dirty.add(0..self.len);
+    /// As [`publish`](Self::publish), for devices that are not known here. They may need the flush
+    /// that the buffer's own do not.
+    pub(in crate::memory) fn publish_to_strangers(&mut self) -> Result<()> {
+        self.publish()?;
+        if !std::mem::take(&mut self.coherent) {
+            return Ok(());
         }
-        self.share();
-        self.flush_dirty()
+        let flushed = self.cache_control(CacheOperation::Flush, 0..self.len);
+        self.coherent = true;
+        flushed
     }
 
     /// Releases memory that is [quiet](Self::quiesce), and gives back the owner of its pages.
