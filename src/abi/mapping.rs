@@ -133,7 +133,8 @@ impl HostView {
     ///
     /// # Safety
     ///
-    /// Those lines are backed, and no other thread or device writes them meanwhile.
+    /// Those lines are backed. No other thread or device writes them meanwhile, unless they are
+    /// only ever copied, and such a write may be lost.
     pub(crate) unsafe fn cache_control(
         &self,
         operation: CacheOperation,

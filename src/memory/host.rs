@@ -1,4 +1,4 @@
-//! The only code that follows a buffer's host pointer.
+//! Following a buffer's host pointer, for all but a GPU queue's arenas and fence.
 
 use std::ops::Range;
 use std::ptr::{self, NonNull};

@@ -197,7 +197,8 @@ unsafe fn register<T: Pod>(
             )
         },
     )?;
-    // SAFETY: the caller's, and registration flushes what the host wrote before it.
+    // SAFETY: the caller's. Registration readies the lines for a device to write and keeps their
+    // contents, which leaves none unflushed.
     let storage = unsafe { Storage::new(Arc::new(memory), 0..bytes, None) };
     Ok(Buffer::new(storage))
 }

@@ -63,7 +63,8 @@ impl Storage {
     /// # Safety
     ///
     /// Until `lease` is dropped, nothing else uses the cache lines of `range`, and they hold no
-    /// unflushed writes. The caller sets every byte that has a host view before it is read.
+    /// unflushed writes; or else the caller [shares](Self::share) the result at once. The caller
+    /// sets every byte that has a host view before it is read.
     pub(crate) unsafe fn new(
         memory: Arc<Memory>,
         range: Range<usize>,
@@ -169,7 +170,7 @@ impl Storage {
         let control = |range: Range<usize>| {
             let range = self.offset + range.start..self.offset + range.end;
             // SAFETY: the lines are backed and belong to this buffer, which no device writes, and no
-            // thread writes it while it is borrowed here.
+            // thread writes it while it is borrowed here; or it is shared, and so is not lent.
             unsafe { view.cache_control(operation, range) }
         };
         match &self.backed {

@@ -65,7 +65,7 @@ impl Loan {
     #[inline]
     pub(super) fn into_buffer<T: Pod>(self) -> Buffer<T> {
         // SAFETY: the claim covers whole cache lines until the lease is dropped, their last owner
-        // flushed them, and `new_slab` set every byte.
+        // flushed them, and `new_slab` set every byte that has a host view.
         Buffer::new(unsafe { Storage::new(self.memory, self.range, Some(self.lease)) })
     }
 

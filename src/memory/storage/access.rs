@@ -53,13 +53,13 @@ impl Storage {
         if !self.lendable {
             return Err(self.not_lendable());
         }
-        // SAFETY: the bytes are ordinary memory that only this process writes.
+        // SAFETY: the bytes are ordinary memory that only this buffer reaches.
         unsafe { self.bytes_mut_unchecked(range) }
     }
 
     /// # Safety
     ///
-    /// No other process or buffer writes the bytes while they are borrowed.
+    /// No other process or buffer reads or writes the bytes while they are borrowed.
     #[inline]
     pub(crate) unsafe fn bytes_mut_unchecked(&mut self, range: Range<usize>) -> Result<&mut [u8]> {
         self.host()?;
