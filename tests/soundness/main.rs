@@ -9,3 +9,4 @@ mod mock_controls;
 #[expect(dead_code, reason = "the memory tests use the rest")]
 #[path = "../memory/support.rs"]
 mod support;
+mod types;
