@@ -3,13 +3,14 @@
 //! A queue that waits for a failed one would otherwise look busy for ever, or finish on bad data.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, TryLockError};
+use std::sync::TryLockError;
 
-use crate::abi::{Health, Keep, Observation, lock};
+use crate::abi::{Health, Keep, Observation};
 use crate::error::Result;
 use crate::queue::Event;
+use crate::queue::sync::atomic::Ordering::{Acquire, Release};
+use crate::queue::sync::atomic::{AtomicBool, AtomicU64};
+use crate::queue::sync::{Mutex, lock};
 
 struct Dependency {
     /// The queue's own submission that waits.

@@ -13,6 +13,8 @@ mod dialect;
 mod fence;
 mod kernel_queue;
 mod memory_updates;
+#[cfg(all(test, loom))]
+mod models;
 mod ring;
 mod user_queue;
 mod user_queue_builder;

@@ -8,10 +8,12 @@ mod event;
 #[cfg(feature = "async")]
 mod future;
 mod identity;
+#[cfg(all(test, loom))]
+pub(crate) mod models;
 mod notifier;
 mod order;
 mod registry;
-mod sync;
+pub(crate) mod sync;
 mod timeline;
 mod tracker;
 mod usage;

@@ -105,3 +105,9 @@ pub(crate) fn live_queues(filter: impl Fn(&Arc<Device>) -> bool) -> Vec<Event> {
     };
     slots.into_iter().filter_map(last_submission).collect()
 }
+
+#[cfg(all(test, loom))]
+pub(super) fn forget_timelines() {
+    lock(&ALL).clear();
+    lock(&FREE).clear();
+}

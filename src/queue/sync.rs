@@ -1,9 +1,14 @@
-//! The primitives of the lock-free code, which `--cfg loom` swaps for loom's.
+//! The primitives of the lock-free code, which this crate's tests swap for loom's under
+//! `--cfg loom`. A dependent crate that sets that flag for its own models gets the real ones.
 
-#[cfg(loom)]
-pub(crate) use loom::sync::{Mutex, MutexGuard, atomic};
-#[cfg(not(loom))]
-pub(crate) use std::sync::{Mutex, MutexGuard, atomic};
+#[cfg(not(all(test, loom)))]
+pub(crate) use std::sync::{Mutex, MutexGuard, OnceLock, atomic};
+
+#[cfg(all(test, loom))]
+pub(crate) use {
+    super::models::OnceLock,
+    loom::sync::{Mutex, MutexGuard, atomic},
+};
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Progress;
-use super::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::sync::atomic::{AtomicBool, AtomicU64};
 use super::sync::{Mutex, lock};
 use crate::abi::Keep;
@@ -11,6 +11,8 @@ use crate::error::{Error, Result};
 
 /// The point of work whose end can never be proven.
 pub(super) const NEVER: u64 = u64::MAX;
+/// Above every point that can retire, so that none replaces it.
+const FAILED: u64 = NEVER;
 
 /// The points of one queue: rising, not dense, and above 0.
 ///
@@ -20,11 +22,13 @@ pub(crate) struct Timeline {
     submitted: AtomicU64,
     /// Set while the provider may know a point that `submitted` does not hold yet.
     publishing: AtomicBool,
+    /// The last point that succeeded, or [`FAILED`]. One word holds both, so that nothing succeeds
+    /// once anyone has seen it fail.
     succeeded: AtomicU64,
-    /// Runs ahead of `succeeded` only after a failure.
+    /// Stays 0 until the failure.
     retired_in_failure: AtomicU64,
-    failed: AtomicBool,
-    failure: Mutex<Option<Error>>,
+    /// The last point that had succeeded, and the cause.
+    failure: Mutex<Option<(u64, Error)>>,
     /// The lowest key of `parked`, so that retiring need not lock it.
     first_parked: AtomicU64,
     parked: Mutex<BTreeMap<u64, Vec<Keep>>>,
@@ -37,7 +41,6 @@ impl Timeline {
             publishing: AtomicBool::new(false),
             succeeded: AtomicU64::new(0),
             retired_in_failure: AtomicU64::new(0),
-            failed: AtomicBool::new(false),
             failure: Mutex::new(None),
             first_parked: AtomicU64::new(NEVER),
             parked: Mutex::new(BTreeMap::new()),
@@ -51,7 +54,10 @@ impl Timeline {
 
     #[inline]
     pub(super) fn succeeded(&self) -> u64 {
-        self.succeeded.load(Acquire)
+        match self.succeeded.load(Acquire) {
+            FAILED => self.failure().0,
+            point => point,
+        }
     }
 
     #[inline]
@@ -61,29 +67,37 @@ impl Timeline {
 
     #[inline]
     pub(super) fn has_failed(&self) -> bool {
-        self.failed.load(Acquire)
+        self.succeeded.load(Acquire) == FAILED
     }
 
     #[inline]
     pub(super) fn check_health(&self) -> Result<()> {
         match self.has_failed() {
-            true => self.failure(),
+            true => Err(self.failure().1),
             false => Ok(()),
         }
     }
 
     #[cold]
-    fn failure(&self) -> Result<()> {
-        lock(&self.failure).clone().map_or(Ok(()), Err)
+    fn failure(&self) -> (u64, Error) {
+        let failure = lock(&self.failure).clone();
+        failure.expect("`fail` holds the lock until the cause is set")
     }
 
     /// What is known of `point` without asking the provider.
     #[inline]
     pub(super) fn progress(&self, point: u64) -> Result<Progress> {
-        if point <= self.succeeded() {
-            return Ok(Progress::Done);
+        match self.succeeded.load(Acquire) {
+            FAILED => self.progress_after_failure(point),
+            last if point <= last => Ok(Progress::Done),
+            _ => Ok(Progress::Running),
         }
-        self.check_health().map(|()| Progress::Running)
+    }
+
+    #[cold]
+    fn progress_after_failure(&self, point: u64) -> Result<Progress> {
+        let (last, cause) = self.failure();
+        (point <= last).then_some(Progress::Done).ok_or(cause)
     }
 
     /// Only the queue's one submitter calls this and `end_publishing`.
@@ -112,11 +126,10 @@ impl Timeline {
     /// Records proof that all work up to `point` is over.
     #[inline]
     pub(super) fn retire(&self, point: u64) {
-        let frontier = match self.has_failed() {
-            true => &self.retired_in_failure,
-            false => &self.succeeded,
-        };
-        frontier.fetch_max(point, Release);
+        if self.succeeded.fetch_max(point, Release) == FAILED {
+            // Whoever sees this retirement must see the failure too.
+            self.retired_in_failure.fetch_max(point, Release);
+        }
         // This can miss something that is being parked right now. The next retirement frees it,
         // or the queue's closing, which always takes the lock.
         if self.first_parked.load(Relaxed) <= point {
@@ -127,8 +140,8 @@ impl Timeline {
     /// Fails the queue for good. The first cause is the one that stays.
     #[cold]
     pub(super) fn fail(&self, cause: Error) {
-        lock(&self.failure).get_or_insert(cause);
-        self.failed.store(true, Release);
+        let mut failure = lock(&self.failure);
+        failure.get_or_insert_with(|| (self.succeeded.swap(FAILED, AcqRel), cause));
     }
 
     /// Holds `keep` until `point` retires, which is for ever if it never does.

@@ -1,11 +1,11 @@
 //! The stamps that say which work uses a piece of memory.
 
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::{iter, ptr};
 
 use super::registry::Slot;
+use super::sync::OnceLock;
+use super::sync::atomic::AtomicU64;
+use super::sync::atomic::Ordering::Relaxed;
 use super::{Event, Site};
 use crate::abi::Keep;
 use crate::error::Result;

@@ -1,0 +1,4 @@
+//! Loom models of the real dependency and ring code.
+
+mod dependencies;
+mod ring;
