@@ -246,8 +246,9 @@ fn mismatch(served: Option<u32>) -> Error {
             super::version::SUPPORTED.start(),
             super::version::SUPPORTED.end(),
         ),
-        _ => "rebuild against that library's headers: AMDF_INCLUDE_DIR=<its prefix>/include cargo \
-              build --features amdf/bindgen"
+        _ => "rebuild against that library's headers: `AMDF_INCLUDE_DIR=<its prefix>/include \
+              cargo build --features amdf/bindgen`, or cargo install with the same variable and \
+              feature"
             .to_owned(),
     };
     Error::new(ErrorKind::VersionMismatch, message)

@@ -206,3 +206,27 @@ impl Publication {
         Ok(())
     }
 }
+
+/// The mock cannot see a fence, so the choice of one is tested here.
+#[cfg(all(test, amdf_abi_13))]
+mod tests {
+    use super::*;
+
+    fn publication(fence: u32) -> Result<Publication> {
+        Publication::of(&sys::amdf_user_queue_mapping_info_t {
+            #[cfg(amdf_abi_14)]
+            host_publish_executor: sys::AMDF_CACHE_TRANSITION_EXECUTOR_HOST_DIRECT,
+            host_publish_fence: fence,
+            ..Default::default()
+        })
+    }
+
+    #[test]
+    fn the_fence_is_the_one_that_the_mapping_names() {
+        let store = publication(sys::AMDF_HOST_CACHE_FENCE_X86_SFENCE);
+        assert!(matches!(store, Ok(Publication::StoreFence)));
+        let full = publication(sys::AMDF_HOST_CACHE_FENCE_X86_MFENCE);
+        assert!(matches!(full, Ok(Publication::FullFence)));
+        assert_eq!(publication(99).unwrap_err().kind(), ErrorKind::Unsupported);
+    }
+}

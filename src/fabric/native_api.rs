@@ -10,9 +10,12 @@ use crate::native::{
 
 /// The function tables of a fabric's library, for calls that the safe layer does not make.
 ///
-/// Each is a full-size copy in which the slots that the library lacks are `None`. Handles from
-/// `native_handle()` stay owned by this crate, which knows nothing of work submitted this way: keep
-/// what that work uses alive and untouched yourself.
+/// Each is a full-size copy in which the slots that the library lacks are `None`. It has the slots
+/// of the headers that the crate was built with; the core table's `query_extension` gives the
+/// library's own table, with any newer ones.
+///
+/// Handles from `native_handle()` stay owned by this crate, which knows nothing of work submitted
+/// this way: keep what that work uses alive and untouched yourself.
 ///
 /// ```
 /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?;

@@ -79,10 +79,6 @@ fn run_packet(mock: &Mock, gpu: &Device, packet: [u32; 16]) -> Status {
         slot.add(1).copy_from(packet[1..].as_ptr(), 15);
         AtomicU32::from_ptr(slot).store(packet[0], Ordering::Release);
         fence(Ordering::SeqCst);
-        #[cfg(amdf_abi_14)]
-        if ring.host_publish_executor == AMDF_CACHE_TRANSITION_EXECUTOR_HOST_API {
-            ok(core.user_queue_mapping_flush.unwrap()(mapping));
-        }
         AtomicU64::from_ptr(ring.doorbell_address as _).store(0, Ordering::Release);
         mock.settle();
         ok(core.user_queue_query_status.unwrap()(queue, &mut status));
