@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use same_file::Handle;
+
 /// Dropped without [`commit`](Self::commit), it leaves the target as it was.
 #[derive(Debug)]
 pub(crate) struct OutputFile {
@@ -63,4 +65,15 @@ impl Write for OutputFile {
     fn flush(&mut self) -> io::Result<()> {
         self.file.flush()
     }
+}
+
+/// Whether `path` is the file `input`, or for `None` the one behind standard input.
+pub(crate) fn is_input(input: Option<&Path>, path: &Path) -> bool {
+    // Opening a named pipe only to compare it would block.
+    let regular = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok())?;
+    let input = match input {
+        Some(path) => regular(path),
+        None => Handle::stdin().ok(),
+    };
+    input.is_some() && input == regular(path)
 }

@@ -133,7 +133,10 @@ fn bad_streams_are_refused_with_the_cause() {
 #[test]
 fn device_failures_are_told_apart() {
     let fails = |name, value, cause| profile(&["--json"], None, &[(name, value)]).fails(1, cause);
-    fails("AMDF_MOCK_MACHINE", "rx7900xtx", "lists no NPU");
+    fails("AMDF_MOCK_MACHINE", "none", "no GPU or NPU");
+    fails("AMDF_MOCK_OPTIONS", "broken=copies", "other bytes");
+    let gpu_only = [("AMDF_MOCK_MACHINE", "rx7900xtx")];
+    profile(&[], Some(&golden("txn_one_timer")), &gpu_only).fails(1, "lists no NPU");
     fails(
         "AMDF_MOCK_FAULTS",
         "xdna.device_create=errno:13",
@@ -149,4 +152,124 @@ fn device_failures_are_told_apart() {
         "xdna_extension=1",
         "extension version 2",
     );
+}
+
+const GPU_STAGES: [&str; 3] = ["upload", "GPU copy", "read-back"];
+
+fn stage_names(report: &Value) -> Vec<&str> {
+    let stages = report["stages"].as_array().unwrap().iter();
+    stages.map(|it| it["name"].as_str().unwrap()).collect()
+}
+
+fn number(value: &Value) -> u64 {
+    value.as_str().unwrap().parse().unwrap()
+}
+
+/// The report, the trace's events and the picture of a run with `options` for the mock.
+fn with_files(rounds: &str, options: &str) -> (Value, Vec<Value>, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = ["trace.json", "timeline.svg"].map(|name| folder.path().join(name));
+    let [trace, svg] = paths.each_ref().map(|path| path.to_str().unwrap());
+    let args = ["--json", "--repeat", rounds, "--trace", trace, "--svg", svg];
+    let outcome = profile(&args, None, &[("AMDF_MOCK_OPTIONS", options)]).succeeds();
+    assert!(!outcome.stderr.contains('\r'), "{outcome:?}");
+    let trace: Value = serde_json::from_slice(&fs::read(trace).unwrap()).unwrap();
+    (
+        serde_json::from_str(&outcome.stdout).unwrap(),
+        trace["traceEvents"].as_array().unwrap().clone(),
+        fs::read_to_string(svg).unwrap(),
+    )
+}
+
+fn placed(events: &[Value], placement: &str) -> usize {
+    let is_placed = |event: &&Value| event["args"]["placement"] == placement;
+    events.iter().filter(is_placed).count()
+}
+
+#[test]
+fn every_machine_runs_the_stages_that_it_has() {
+    let all = ["upload", "GPU copy", "NPU run", "read-back"];
+    for (options, stages) in [
+        ("machine=strix-halo", &all[..]),
+        ("machine=strix-point", &all),
+        ("machine=strix-halo-windows", &all),
+        ("machine=rx7900xtx", &GPU_STAGES),
+        ("machine=rx9070xt", &GPU_STAGES),
+        ("machine=mi300x-8", &GPU_STAGES),
+        ("xdna_extension=0", &GPU_STAGES),
+        ("gpu_extension=0", &["NPU run"]),
+    ] {
+        let (report, events, svg) = with_files("4", options);
+        assert_eq!(stage_names(&report), stages, "{options}");
+        let (has_gpu, has_npu) = (stages.contains(&"upload"), stages.contains(&"NPU run"));
+        let summaries = (report["gpu"].is_object(), report["npu"].is_object());
+        assert_eq!(summaries, (has_gpu, has_npu));
+        assert_eq!(ids(&report).len(), if has_npu { 4 } else { 0 });
+        assert_eq!(report["rounds"]["count"], 4);
+        for stage in report["stages"].as_array().unwrap() {
+            // The host's clock is steered, and can be a little off the devices'.
+            assert!(number(&stage["device_ns"]) <= number(&stage["host_ns"]) / 10 * 11);
+            let counter = &stage["counters"][0];
+            assert_eq!(number(&counter["total"]), 4 * number(&counter["max"]));
+        }
+
+        let counts = ["correlated", "bracket", "within_bracket"].map(|it| placed(&events, it));
+        let (gpu, npu) = (usize::from(has_gpu), usize::from(has_npu));
+        assert_eq!(counts, [12 * gpu, 4 * npu, 12 * npu], "{options}");
+        assert!(svg.contains("Simulated time") && svg.contains("the first 3 of 4 rounds"));
+        assert_eq!(svg.matches("<title>copy: ").count(), 9 * gpu);
+        assert_eq!(svg.contains("Start not measured"), has_npu);
+    }
+}
+
+#[test]
+fn unknown_rates_leave_brackets_and_no_device_time() {
+    let (report, events, _) = with_files("1", "gpu_clock_hz=0,timer_mhz=0");
+    let mut stages = report["stages"].as_array().unwrap().iter();
+    assert!(stages.all(|stage| stage["device_ns"].is_null()), "{report}");
+    let counts = ["correlated", "bracket", "within_bracket"].map(|it| placed(&events, it));
+    assert_eq!(counts, [0, 4, 0]);
+}
+
+#[test]
+fn the_npu_stage_lasts_from_the_first_timer_to_the_last() {
+    let several = report(None, &[("AMDF_MOCK_OPTIONS", "timer_mhz=1000")]);
+    let ticks = |index: usize| number(&several["timers"][index]["ticks"]);
+    assert_eq!(
+        number(&several["stages"][2]["device_ns"]),
+        ticks(3) - ticks(0)
+    );
+    let one = report(Some(&golden("txn_one_timer")), &[]);
+    assert_eq!(one["stages"][2]["device_ns"], Value::Null);
+}
+
+#[test]
+fn a_gpu_that_does_not_open_is_an_error_only_if_it_is_all_there_is() {
+    let fault = ("AMDF_MOCK_FAULTS", "gpu.device_create=errno:13");
+    let outcome = profile(&[], None, &[fault]).succeeds();
+    assert!(
+        outcome.stderr.contains("the GPU is left out"),
+        "{outcome:?}"
+    );
+    let gpu_only = [fault, ("AMDF_MOCK_MACHINE", "rx9070xt")];
+    profile(&[], None, &gpu_only).fails(1, "gpu.device_create");
+}
+
+#[test]
+fn bad_arguments_and_failed_runs_leave_files_alone() {
+    for count in ["0", "-1", "1000001", "many"] {
+        profile(&["--repeat", count], None, &[]).fails(2, "--repeat");
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("kept");
+    let (kept, stream) = (path.to_str().unwrap(), golden("txn_one_timer"));
+    fs::write(kept, &stream).unwrap();
+    profile(&["--stream", kept, "--svg", kept], None, &[]).fails(1, "it is the stream");
+    profile(&["--trace", kept, "--svg", kept], None, &[]).fails(1, "same file");
+    profile(&["--svg", "/nowhere/x.svg"], None, &[]).fails(1, "cannot write /nowhere/x.svg");
+    let no_clock = [("AMDF_MOCK_OPTIONS", "observation_extension=0")];
+    profile(&["--trace", kept], None, &no_clock).fails(1, "host clock");
+    profile(&[], None, &no_clock).succeeds();
+    assert_eq!(fs::read(kept).unwrap(), stream);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 }

@@ -6,9 +6,9 @@ use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use same_file::Handle;
 
 use crate::output::{printable, warn};
+use crate::output_file::is_input;
 use crate::timer_file::{TimerFile, parse_mhz};
 use crate::timer_rows::{Deltas, Layout, RowPrinter};
 use trace::TimerTrace;
@@ -134,19 +134,9 @@ fn start_trace(args: &Args, hz: Option<NonZeroU64>) -> Result<Option<TimerTrace>
     };
     let hz = hz.context("--trace has no times to draw without the timer's rate; pass --mhz")?;
     ensure!(
-        !is_input(args, path),
+        !is_input(args.input_path(), path),
         "--trace {} would overwrite the input",
         printable(path.display())
     );
     TimerTrace::create(path, hz).map(Some)
-}
-
-fn is_input(args: &Args, path: &Path) -> bool {
-    // Opening a named pipe only to compare it would block.
-    let regular = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok())?;
-    let input = match args.input_path() {
-        Some(path) => regular(path),
-        None => Handle::stdin().ok(),
-    };
-    input.is_some() && input == regular(path)
 }

@@ -28,6 +28,7 @@ mod npu_trace;
 mod query;
 mod reservation;
 mod streams;
+mod timestamps;
 mod user_queue;
 
 use amdf::Fabric;
@@ -75,6 +76,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         reservation::CASES,
         interop::CASES,
         streams::CASES,
+        timestamps::CASES,
         end_to_end::CASES,
     ];
     areas.into_iter().flatten()

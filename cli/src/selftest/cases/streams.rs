@@ -20,7 +20,7 @@ cases! { "stream":
 // A stream waits without bound for room in its queue and its staging memory, so the cases stay
 // within both and wait only through `finish`.
 
-fn on_each_stream(fabric: &Fabric, task: impl Fn(&mut Stream) -> Outcome) -> Outcome {
+pub(super) fn on_each_stream(fabric: &Fabric, task: impl Fn(&mut Stream) -> Outcome) -> Outcome {
     on_each(fabric, EngineKind::GPU, |gpu| {
         let mut overall = Err(Stop::skip("no queue moves bytes"));
         for engine in [CommandType::SDMA, CommandType::PM4] {
@@ -39,7 +39,7 @@ fn on_each_stream(fabric: &Fabric, task: impl Fn(&mut Stream) -> Outcome) -> Out
 }
 
 #[track_caller]
-fn finish(event: Event) -> Outcome {
+pub(super) fn finish(event: Event) -> Outcome {
     ensure_eq!(event.wait_timeout(PATIENCE)?, Progress::Done);
     Ok(())
 }

@@ -1,0 +1,124 @@
+//! Timestamps and traces through the safe API.
+
+use amdf::format::xdna::Transaction;
+use amdf::info::EngineKind;
+use amdf::profile::{Correlation, NpuTimers, Placement, Timer};
+use amdf::xdna::Context;
+use amdf::{Buffer, Fabric};
+
+use super::end_to_end::{offered, on_each};
+use super::streams::{finish, on_each_stream};
+use crate::selftest::check::Outcome;
+
+cases! { "timestamp":
+    Fabric(stamps_advance_in_stream_order),
+    Fabric(a_reused_timer_follows_the_host_clock),
+    Fabric(stamps_relate_to_the_host_clock),
+    Fabric(traced_transfers_fit_their_brackets),
+    Fabric(npu_spans_fit_their_bracket),
+}
+
+const FILL_BYTES: usize = 1 << 20;
+/// A hundredth: loose enough for any crystal, and tight enough to show a wrong rate.
+const DRIFT_PPM: u32 = 10_000;
+const PAUSE: std::time::Duration = std::time::Duration::from_millis(5);
+
+fn stamps_advance_in_stream_order(fabric: &Fabric) -> Outcome {
+    on_each_stream(fabric, |stream| {
+        let mut buffer = Buffer::<u8>::zeroed(stream.device(), FILL_BYTES)?;
+        let mut stamps = vec![stream.timestamp()?];
+        for value in 1..4 {
+            stream.fill(&mut buffer, value)?;
+            stamps.push(stream.timestamp()?);
+        }
+        finish(stream.record())?;
+        for pair in stamps.windows(2) {
+            let interval = pair[1].since(&pair[0])?;
+            ensure!(interval.ticks() > 0, "a fill took {interval}");
+        }
+        Ok(())
+    })
+}
+
+fn a_reused_timer_follows_the_host_clock(fabric: &Fabric) -> Outcome {
+    on_each_stream(fabric, |stream| {
+        offered(stream.device().queue_clock(stream.family()))?;
+        let (host, mut timer) = (offered(fabric.host_clock())?, Timer::new(stream)?);
+        for pause in [PAUSE * 2, PAUSE] {
+            let before = host.now()?;
+            timer.start(stream)?;
+            finish(stream.record())?;
+            std::thread::sleep(pause);
+            finish(timer.stop(stream)?)?;
+            let (outside, measured) = (host.now()?.since(before)?, timer.elapsed()?);
+            let most = outside.duration().map(|outside| outside.mul_f64(1.1));
+            ensure!(
+                (Some(pause.mul_f64(0.9))..=most).contains(&measured.duration()),
+                "the GPU measured {measured} around a pause of {pause:?}, within {outside}"
+            );
+        }
+        Ok(())
+    })
+}
+
+fn stamps_relate_to_the_host_clock(fabric: &Fabric) -> Outcome {
+    on_each_stream(fabric, |stream| {
+        let (host, mut relation) = (offered(fabric.host_clock())?, Correlation::new(DRIFT_PPM));
+        for _ in 0..4 {
+            let before = host.now()?;
+            let stamp = stream.timestamp()?;
+            finish(stamp.event())?;
+            offered(relation.observe(before, stamp.ticks()?, host.now()?))?;
+            std::thread::sleep(PAUSE);
+        }
+        Ok(())
+    })
+}
+
+fn traced_transfers_fit_their_brackets(fabric: &Fabric) -> Outcome {
+    on_each_stream(fabric, |stream| {
+        offered(stream.device().queue_clock(stream.family()))?;
+        let mut buffer = Buffer::<u8>::zeroed(stream.device(), FILL_BYTES)?;
+        let capture = offered(fabric.start_trace(16))?;
+        finish(stream.fill(&mut buffer, 7)?)?;
+        let trace = capture.stop();
+        let spans = trace.tracks().iter().flat_map(|track| track.spans());
+        let placements: Vec<_> = spans.map(|span| span.placement()).collect();
+        ensure_eq!(placements, [Placement::Correlated]);
+        ensure!(
+            buffer.view(..)?.iter().all(|&byte| byte == 7),
+            "the fill between two timestamps wrote wrong bytes"
+        );
+        Ok(())
+    })
+}
+
+fn npu_spans_fit_their_bracket(fabric: &Fabric) -> Outcome {
+    on_each(fabric, EngineKind::XDNA, |npu| {
+        let context = offered(Context::new(npu))?;
+        let work = Transaction::builder(offered(context.geometry())?)
+            .noop()
+            .build()?;
+        let work = work.with_timers_around(1, 2)?;
+        let program = offered(context.load(&work))?;
+        let mut queue = offered(context.queue())?;
+        offered(queue.attach_results(2))?;
+        let host = offered(fabric.host_clock())?;
+        let before = host.now()?;
+        finish(queue.submit(&[&program])?)?;
+        let bracket = host.now()?.since(before)?;
+
+        let clock = offered(context.timer_clock())?;
+        let mut timers = NpuTimers::new(&work);
+        let spans = timers
+            .name("all", 1, 2)?
+            .measure(queue.collect_results()?, clock)?;
+        ensure_eq!(spans.len(), 1);
+        let interval = spans[0].interval()?;
+        ensure!(
+            interval.duration() <= bracket.duration(),
+            "the NPU measured {interval} within {bracket} of the host's"
+        );
+        Ok(queue.close()?)
+    })
+}
