@@ -1,6 +1,7 @@
 //! The safe layer against a provider that fails or lies, and against programs that nobody planned.
 #![cfg(target_os = "linux")]
 
+mod coverage;
 mod lies;
 mod model;
 mod rig;

@@ -26,13 +26,20 @@ const ABSORBED_BY_TEARDOWN: &[&str] = &[
     "core.user_queue_wait_consumed",
 ];
 
-/// The steps that recover by themselves, by workflow, with the calls that they recover from.
-const ABSORBED_BY_STEPS: &[(&str, &[&str])] = &[
+/// The workflows that recover by themselves, with the calls that they recover from.
+const ABSORBED_BY_WORKFLOW: &[(&str, &[&str])] = &[
     // A pool that misses looks for finished work, and grows if it sees none. Read-backs have one.
     ("memory::pool", LOOKS),
     ("memory::local_buffers", LOOKS),
     ("gpu::streams", LOOKS),
     ("device_code::kernels", LOOKS),
+    // Tracing never fails the work that it watches; the trace counts what it could not time.
+    ("profiling::capture", &["*"]),
+    // A recorder whose state cannot be read is put back all the same.
+    (
+        "profiling::firmware_trace",
+        &["xdna.device_query_firmware_trace_info"],
+    ),
     // The thread behind a future only wakes it. It is the future's own poll that has to succeed.
     ("npu::future", LOOKS),
     (
@@ -68,9 +75,10 @@ fn is_teardown(entry: &str) -> bool {
     releases(entry) || ABSORBED_BY_TEARDOWN.contains(&entry)
 }
 
-fn steps_absorb(setup: &Setup, entry: &str) -> bool {
-    let mut lists = ABSORBED_BY_STEPS.iter();
-    lists.any(|(name, entries)| *name == setup.workflow.name && entries.contains(&entry))
+fn workflow_absorbs(setup: &Setup, entry: &str) -> bool {
+    ABSORBED_BY_WORKFLOW.iter().any(|&(name, entries)| {
+        name == setup.workflow.name && (entries == ["*"] || entries.contains(&entry))
+    })
 }
 
 /// How often the workflow calls each entry that has a status.
@@ -129,14 +137,17 @@ fn check_one_fault(setup: &Setup, outcome: &Outcome, entry: &str, status: Status
     let may_absorb = match outcome.struck_in_step {
         // A full queue is waited for.
         true if entry.ends_with("_submit") => status == Status::BUSY,
-        true => ASKED_ONCE.contains(&entry) || steps_absorb(setup, entry),
+        true => ASKED_ONCE.contains(&entry),
         false => ABSORBED_BY_TEARDOWN.contains(&entry),
     };
     // How often progress is polled varies, so the nth look may never come.
     let struck = mock.faults_fired() > 0;
-    assert!(struck || ABSORBED_BY_TEARDOWN.contains(&entry) || steps_absorb(setup, entry));
+    assert!(struck || ABSORBED_BY_TEARDOWN.contains(&entry) || workflow_absorbs(setup, entry));
     if !reported {
-        assert!(!struck || may_absorb, "no error tells of it: {errors:?}");
+        assert!(
+            !struck || may_absorb || workflow_absorbs(setup, entry),
+            "no error tells of it: {errors:?}"
+        );
         assert!(errors.is_empty(), "errors with another cause: {errors:?}");
     }
 
@@ -250,7 +261,8 @@ fn check_null_slot(setup: &Setup, entry: &str) {
     let named = errors
         .iter()
         .any(|error| error.kind() == ErrorKind::Unsupported && error.to_string().contains(entry));
-    let optional = ASKED_ONCE.contains(&entry) || is_teardown(entry) || steps_absorb(setup, entry);
+    let optional =
+        ASKED_ONCE.contains(&entry) || is_teardown(entry) || workflow_absorbs(setup, entry);
     let absorbed = errors.is_empty() && optional;
     assert!(named || absorbed, "no error names the entry: {errors:?}");
     if absorbed || !is_teardown(entry) {

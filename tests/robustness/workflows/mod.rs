@@ -7,6 +7,7 @@ mod discovery;
 mod gpu;
 mod memory;
 mod npu;
+mod profiling;
 mod reservations;
 
 use amdf::Result;
@@ -50,6 +51,9 @@ pub(crate) const ALL: &[Workflow] = &[
     workflow!(npu::timers, StrixHalo StrixHaloWindows, submits),
     workflow!(device_code::user_queue, StrixHalo, submits),
     workflow!(device_code::kernel_queue, StrixHaloWindows, submits),
+    workflow!(profiling::clocks, StrixHalo, submits),
+    workflow!(profiling::capture, StrixHalo, submits),
+    workflow!(profiling::firmware_trace, StrixHalo, submits),
     workflow!(gpu::streams, StrixHalo StrixHaloWindows, submits),
     #[cfg(feature = "kernels")]
     workflow!(device_code::kernels, StrixHalo, submits),
