@@ -81,7 +81,11 @@ fn stage_headers(out: &Path) -> Result<PathBuf> {
         let staged = include.join(name);
         fs::create_dir_all(staged.parent().unwrap_or(&include))?;
         fs::write(&staged, fs::read(source)?)?;
-        list += &format!("({name:?}, include_bytes!({staged:?})),\n");
+        // Relative to `headers.rs`, so that the build folder can move.
+        list += &format!(
+            "({name:?}, include_bytes!({:?})),\n",
+            format!("include/{name}")
+        );
     }
     fs::write(out.join("headers.rs"), format!("&[\n{list}]\n"))?;
     Ok(include)
