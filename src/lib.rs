@@ -55,6 +55,8 @@
 //! | `linked` | Linking libamdf at build time, in place of loading it | The library |
 //! | `bindgen` | Building for ABI 10 to 14 from the headers in `AMDF_INCLUDE_DIR`; the default is ABI 10 | libclang |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 mod abi;
 mod error;
 mod fabric;
@@ -62,6 +64,8 @@ pub mod format;
 pub mod gpu;
 pub mod info;
 mod macros;
+#[cfg(doctest)]
+mod manual;
 pub mod memory;
 #[cfg(feature = "mock")]
 pub mod mock;
