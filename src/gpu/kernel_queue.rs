@@ -23,7 +23,7 @@ use crate::queue::{Event, Progress, Tracker};
 /// use amdf::{Buffer, format::sdma, gpu::KernelQueue, memory::Binding};
 ///
 /// let gpu = fabric.open_gpu()?;
-/// let mut queue = KernelQueue::new(&gpu, CommandType::SDMA, None)?;
+/// let mut queue = KernelQueue::builder(&gpu, CommandType::SDMA).build()?;
 /// let encoder = sdma::Encoder::new(queue.family().format_features())?;
 /// let mut buffer = Buffer::<u32>::zeroed(&gpu, 4)?;
 ///
@@ -41,24 +41,46 @@ pub struct KernelQueue {
     family: QueueFamily,
 }
 
-impl KernelQueue {
-    /// Makes a queue of `gpu`'s family for `command_type`. `max_pending` is how many submissions
-    /// can be unfinished; the provider's default is 4096.
+/// Chooses the depth of a [`KernelQueue`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct KernelQueueBuilder {
+    device: Device,
+    command_type: CommandType,
+    max_pending: Option<NonZeroU32>,
+}
+
+impl KernelQueueBuilder {
+    /// Sets how many submissions can be unfinished. The provider's default is 4096.
+    pub fn max_pending(mut self, submissions: NonZeroU32) -> Self {
+        self.max_pending = Some(submissions);
+        self
+    }
+
+    /// Makes the queue.
     ///
     /// # Errors
     ///
     /// [`Unsupported`](crate::ErrorKind::Unsupported) without such a family, as on Linux.
     #[doc(alias = "kernel_queue_create")]
-    pub fn new(
-        gpu: &Device,
-        command_type: CommandType,
-        max_pending: Option<NonZeroU32>,
-    ) -> Result<Self> {
-        let family = super::family(gpu, command_type, PublicationModes::KERNEL)?.clone();
-        let max_pending = max_pending.map_or(0, NonZeroU32::get);
+    pub fn build(&self) -> Result<KernelQueue> {
+        let gpu = &self.device;
+        let family = super::family(gpu, self.command_type, PublicationModes::KERNEL)?.clone();
+        let max_pending = self.max_pending.map_or(0, NonZeroU32::get);
         let native = abi::KernelQueue::for_gpu(&gpu.0, family.ordinal, max_pending)?;
         let tracker = Tracker::new(native, &gpu.0);
-        Ok(Self { tracker, family })
+        Ok(KernelQueue { tracker, family })
+    }
+}
+
+impl KernelQueue {
+    /// Starts a queue of `gpu`'s family for `command_type`.
+    pub fn builder(gpu: &Device, command_type: CommandType) -> KernelQueueBuilder {
+        KernelQueueBuilder {
+            device: gpu.clone(),
+            command_type,
+            max_pending: None,
+        }
     }
 
     /// The GPU that it belongs to.

@@ -19,7 +19,7 @@ use crate::queue::Event;
 /// use amdf::{gpu::KernelQueue, info::CommandType, memory::Reservation};
 ///
 /// let gpu = fabric.open_gpu()?;
-/// let mut queue = KernelQueue::new(&gpu, CommandType::PM4, None)?;
+/// let mut queue = KernelQueue::builder(&gpu, CommandType::PM4).build()?;
 /// let mut window = Reservation::builder(&fabric).device(&gpu).reserve::<u8>(1 << 20)?;
 /// let tile = window.backing().copied(&[7; 1 << 16])?;
 /// queue.bind(&mut window, 0, tile)?;

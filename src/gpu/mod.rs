@@ -21,7 +21,7 @@ mod user_queue_builder;
 
 pub(crate) use arena::Arena;
 pub(crate) use dialect::{Dialect, Op};
-pub use kernel_queue::KernelQueue;
+pub use kernel_queue::{KernelQueue, KernelQueueBuilder};
 pub use user_queue::UserQueue;
 pub use user_queue_builder::UserQueueBuilder;
 

@@ -104,7 +104,7 @@ impl MockBuilder {
     ///
     /// An option is unknown or has a bad value, the shared library cannot be loaded, or the target
     /// is not Linux.
-    pub fn build(self) -> Result<Mock> {
+    pub fn build(&self) -> Result<Mock> {
         let mut items = Vec::new();
         for (key, value) in &self.options {
             items.push(item(key, value)?);

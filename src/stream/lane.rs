@@ -75,7 +75,7 @@ impl Lane {
             let builder = Buffer::builder(&device.fabric()).device_with(device, executable);
             let commands = Box::new(Arena::new(builder, COMMAND_ARENA_BYTES)?);
             let max_dwords = commands.max_piece() / 4 - Dialect::MAX_END_DWORDS;
-            let queue = KernelQueue::new(device, command_type, None)?;
+            let queue = KernelQueue::builder(device, command_type).build()?;
             (Queue::Kernel { queue, commands }, max_dwords)
         };
         Ok(Self {

@@ -12,7 +12,9 @@ use crate::support::*;
 fn a_full_window_is_busy_and_loses_nothing() {
     for format in [SDMA, PM4] {
         WINDOWS.run(|rig| {
-            let queue = KernelQueue::new(&rig.gpu, format, NonZeroU32::new(2))?;
+            let queue = KernelQueue::builder(&rig.gpu, format)
+                .max_pending(NonZeroU32::new(2).unwrap())
+                .build()?;
             assert_eq!(queue.info().max_pending(), 2);
             let mut queue = Expert::Kernel(queue);
             let mut buffer = rig.zeroed::<u32>(4)?;
@@ -48,7 +50,7 @@ fn a_stream_waits_for_a_full_window() {
 #[test]
 fn commands_are_checked_and_protected() {
     WINDOWS.run(|rig| {
-        let mut queue = KernelQueue::new(&rig.gpu, SDMA, None)?;
+        let mut queue = KernelQueue::builder(&rig.gpu, SDMA).build()?;
         let mut nops = executable(&rig.gpu, &[0; 8])?;
         let gate = rig.mock.hold();
         // SAFETY: zeros are SDMA's NOP.
@@ -69,7 +71,7 @@ fn commands_are_checked_and_protected() {
 #[test]
 fn linux_has_none() {
     HALO.run(|rig| {
-        let queue = KernelQueue::new(&rig.gpu, SDMA, None);
+        let queue = KernelQueue::builder(&rig.gpu, SDMA).build();
         assert_fails(queue, ErrorKind::Unsupported, "no SDMA queues");
         Ok(())
     });

@@ -16,7 +16,9 @@ pub(crate) enum Expert {
 impl Expert {
     pub(crate) fn new(rig: &Rig, format: CommandType) -> Result<Self> {
         match rig.setup.is_windows() {
-            true => KernelQueue::new(&rig.gpu, format, None).map(Self::Kernel),
+            true => KernelQueue::builder(&rig.gpu, format)
+                .build()
+                .map(Self::Kernel),
             false => UserQueue::builder(&rig.gpu, format).build().map(Self::User),
         }
     }

@@ -15,7 +15,7 @@ const UPDATE: &str = "core.kernel_queue_update_memory";
 fn with_a_queue(test: impl FnOnce(&Mock, &mut KernelQueue, Reservation) -> Result<()>) {
     on(Machine::StrixHaloWindows, |mock, fabric| {
         let gpu = fabric.open_gpu()?;
-        let mut queue = KernelQueue::new(&gpu, CommandType::PM4, None)?;
+        let mut queue = KernelQueue::builder(&gpu, CommandType::PM4).build()?;
         let reservation = Reservation::builder(fabric)
             .device(&gpu)
             .reserve(2 * PAGE)?;

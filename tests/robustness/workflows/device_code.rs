@@ -40,7 +40,7 @@ pub(super) fn user_queue(rig: &Rig<'_>) -> Result<()> {
 
 pub(super) fn kernel_queue(rig: &Rig<'_>) -> Result<()> {
     let (fabric, gpu) = (rig.fabric()?, rig.gpu()?);
-    let mut queue = rig.step(|| KernelQueue::new(&gpu, CommandType::SDMA, None))?;
+    let mut queue = rig.step(|| KernelQueue::builder(&gpu, CommandType::SDMA).build())?;
     let mut buffer = rig.step(|| Buffer::<u32>::zeroed(&gpu, 4))?;
     let packets = fill_packets(queue.family(), buffer.device_address(&gpu)?)?;
     let executable = Permissions::READ_WRITE | Permissions::EXECUTE;

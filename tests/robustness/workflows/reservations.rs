@@ -37,7 +37,7 @@ pub(super) fn queued_bindings(rig: &Rig<'_>) -> Result<()> {
     let mut range = rig.step(|| builder.reserve::<u8>(1 << 20))?;
     let (unit, backing) = (range.granularity(), range.backing());
     let filled = |byte: u8| backing.copied(&vec![byte; unit]);
-    let mut queue = rig.step(|| KernelQueue::new(&gpu, CommandType::PM4, None))?;
+    let mut queue = rig.step(|| KernelQueue::builder(&gpu, CommandType::PM4).build())?;
     rig.step(|| Ok(queue.bind(&mut range, 0, filled(1)?)?))?;
     rig.step(|| Ok(queue.rebind(&mut range, 0, filled(2)?)?))?;
     rig.step(|| range.wait())?;
