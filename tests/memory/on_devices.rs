@@ -158,7 +158,7 @@ fn device_local_backing_grows_in_place_for_peers() {
         let (mut writer, mut reader) = (Stream::new(&owner)?, Stream::new(&peer)?);
         let builder = Reservation::builder(fabric).device(&owner).device(&peer);
         let mut cache = builder.reserve::<u32>(1 << 36)?;
-        let step = cache.granularity() / 4;
+        let step = cache.granularity_bytes() / 4;
         for index in 0..3 {
             let mut block = cache.backing().device_local().zeroed(step)?;
             writer.fill(&mut block, index as u32)?.wait()?;

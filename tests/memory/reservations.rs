@@ -66,7 +66,7 @@ fn limits_and_sides_are_reported() {
             .alignment(1 << 20)
             .reserve::<u32>(1)?;
         assert_eq!(
-            (reservation.len(), reservation.granularity()),
+            (reservation.len(), reservation.granularity_bytes()),
             (1 << 14, 1 << 16)
         );
         let host = reservation.host_access().unwrap();

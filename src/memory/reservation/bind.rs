@@ -127,7 +127,7 @@ impl<T: Pod> Reservation<T> {
     pub(super) fn hole_for(&self, offset: usize, buffer: &mut Buffer<T>) -> Result<Range<usize>> {
         self.ledger.check_usable()?;
         let start = byte_offset::<T>(offset, buffer.len(), self.whole.storage.len())?;
-        let (bytes, unit) = (buffer.storage.len(), self.granularity());
+        let (bytes, unit) = (buffer.storage.len(), self.granularity_bytes());
         if bytes == 0 || !bytes.is_multiple_of(unit) || !start.is_multiple_of(unit) {
             return Err(Error::invalid(format!(
                 "{bytes} bytes at byte {start} are not one or more whole units of {unit}"

@@ -38,7 +38,7 @@ use crate::native::amdf_memory_reservation_t;
 ///
 /// let gpu = fabric.open_gpu()?;
 /// let mut cache = Reservation::builder(&fabric).host().device(&gpu).reserve::<f32>(1 << 20)?;
-/// let step = cache.granularity() / size_of::<f32>();
+/// let step = cache.granularity_bytes() / size_of::<f32>();
 /// for offset in [0, step] {
 ///     cache.bind(offset, cache.backing().zeroed(step)?)?;
 /// }
@@ -77,7 +77,7 @@ impl<T: Pod> Reservation<T> {
     }
 
     /// What the offset and the length of a binding are multiples of, in bytes.
-    pub fn granularity(&self) -> usize {
+    pub fn granularity_bytes(&self) -> usize {
         self.ledger.native.granularity as usize
     }
 
@@ -163,6 +163,11 @@ impl<T: Pod> Reservation<T> {
     /// [`Buffer::wait`] does.
     pub fn wait(&self) -> Result<()> {
         self.whole.wait()
+    }
+
+    /// The address that `device` uses for the first element, whether or not that is bound.
+    pub fn device_address(&self, device: &Device) -> Result<u64> {
+        Ok(self.access(device)?.address())
     }
 
     /// The side of `device`, with its address, or an error if it has none.

@@ -96,7 +96,7 @@ impl Region {
         let builder = Reservation::builder(&world.fabric)
             .host()
             .device(&world.gpu);
-        let unit = builder.reserve::<u8>(1)?.granularity();
+        let unit = builder.reserve::<u8>(1)?.granularity_bytes();
         let reservation = builder.reserve(RESERVED_UNITS * unit)?;
         Ok(Self::new(Memory::Reserved(reservation), Vec::new()))
     }
@@ -106,7 +106,7 @@ impl Region {
         let Memory::Reserved(reservation) = &mut self.memory else {
             return Ok(None);
         };
-        let (unit, len) = (reservation.granularity(), self.expected.len());
+        let (unit, len) = (reservation.granularity_bytes(), self.expected.len());
         if len == 0 || (len < reservation.len() && !random.one_in(3)) {
             let bytes = random.bytes(unit);
             reservation.bind(len, reservation.backing().copied(&bytes)?)?;

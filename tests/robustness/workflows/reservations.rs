@@ -9,7 +9,7 @@ pub(super) fn bindings(rig: &Rig<'_>) -> Result<()> {
     let (fabric, gpu) = (rig.fabric()?, rig.gpu()?);
     let builder = Reservation::builder(&fabric).host().device(&gpu);
     let mut range = rig.step(|| builder.reserve::<u8>(1 << 20))?;
-    let (unit, backing) = (range.granularity(), range.backing());
+    let (unit, backing) = (range.granularity_bytes(), range.backing());
     let filled = |byte: u8| backing.copied(&vec![byte; unit]);
     rig.step(|| Ok(range.bind(0, filled(1)?)?))?;
     rig.step(|| Ok(range.bind(unit, filled(2)?)?))?;
@@ -35,7 +35,7 @@ pub(super) fn queued_bindings(rig: &Rig<'_>) -> Result<()> {
     let (fabric, gpu) = (rig.fabric()?, rig.gpu()?);
     let builder = Reservation::builder(&fabric).device(&gpu);
     let mut range = rig.step(|| builder.reserve::<u8>(1 << 20))?;
-    let (unit, backing) = (range.granularity(), range.backing());
+    let (unit, backing) = (range.granularity_bytes(), range.backing());
     let filled = |byte: u8| backing.copied(&vec![byte; unit]);
     let mut queue = rig.step(|| KernelQueue::builder(&gpu, CommandType::PM4).build())?;
     rig.step(|| Ok(queue.bind(&mut range, 0, filled(1)?)?))?;
