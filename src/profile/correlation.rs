@@ -152,7 +152,7 @@ impl Correlation {
     /// As for [`observe`](Self::observe), [`Stream::timestamp`] and
     /// [`Fabric::host_clock`](crate::Fabric::host_clock).
     pub fn observe_stream(&mut self, stream: &mut Stream) -> Result<()> {
-        let host = stream.device().fabric().host_clock()?;
+        let host = stream.gpu().fabric().host_clock()?;
         stream.synchronize()?;
         let before = host.now()?;
         let stamp = stream.timestamp()?;

@@ -79,11 +79,11 @@ impl Stream {
         launch: Launch,
         arguments: &[Argument<'_>],
     ) -> Result<TimedLaunch> {
-        let epoch = self.device().reset_epoch()?;
+        let epoch = self.gpu().reset_epoch()?;
         // SAFETY: the caller's.
         let (slot, stamped) = unsafe { self.launch_stamped(kernel, launch, arguments) }?;
         Ok(TimedLaunch {
-            gpu: self.device().clone(),
+            gpu: self.device(),
             slot,
             promise: Promise::new(stamped, epoch),
         })

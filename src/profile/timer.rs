@@ -50,7 +50,7 @@ impl Timer {
     pub fn new(stream: &mut Stream) -> Result<Self> {
         Ok(Self {
             slots: [stream.stamp_slot()?, stream.stamp_slot()?],
-            gpu: stream.device().clone(),
+            gpu: stream.device(),
             start: None,
             stop: None,
         })

@@ -27,7 +27,7 @@ impl Promise {
 
     /// Puts a timestamp for `slot` on `stream`.
     pub(super) fn stamp(stream: &mut Stream, slot: &mut Slot) -> Result<Self> {
-        let epoch = stream.device().reset_epoch()?;
+        let epoch = stream.gpu().reset_epoch()?;
         Ok(Self::new(stream.stamp(slot)?, epoch))
     }
 
@@ -112,7 +112,7 @@ impl Stream {
         let mut slot = self.stamp_slot()?;
         Ok(Timestamp {
             promise: Promise::stamp(self, &mut slot)?,
-            gpu: self.device().clone(),
+            gpu: self.device(),
             slot,
         })
     }

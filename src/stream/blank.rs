@@ -18,7 +18,7 @@ impl Stream {
     /// A reader leaves the buffer blank, and so clears only its own part.
     #[cold]
     fn clear(&mut self, bytes: Use<'_>) -> Result<()> {
-        bytes.storage.require_permission(&self.device().0, true)?;
+        bytes.storage.require_permission(&self.gpu().0, true)?;
         if !bytes.write {
             return self.fill_bytes(bytes, &[0]).map(drop);
         }

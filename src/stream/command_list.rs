@@ -180,7 +180,7 @@ impl Stream {
     /// [`copy`](Self::copy).
     #[inline]
     pub fn replay(&mut self, list: &CommandList, bindings: &[Binding<'_>]) -> Result<Event> {
-        if !ptr::eq(&*list.device.0, &*self.device().0) {
+        if !ptr::eq(&*list.device.0, &*self.gpu().0) {
             return Err(Error::invalid(
                 "the command list was recorded for another device",
             ));

@@ -153,7 +153,7 @@ impl Stream {
         signal: Option<Use<'a>>,
     ) -> Result<Event> {
         let (module, info) = (&kernel.module.0, kernel.info());
-        if module.device != *self.device() {
+        if module.device != *self.gpu() {
             return Err(Error::invalid("the kernel was loaded for another device"));
         }
         let device = &module.device.0;
@@ -260,7 +260,7 @@ impl Stream {
         let armed = Signal::encode(1);
         let offset = compute.arena.push(&armed)?;
         let piece = compute.arena.piece(offset, armed.len());
-        let target = piece.address(&self.device().0)? + Signal::VALUE_OFFSET as u64;
+        let target = piece.address(&self.gpu().0)? + Signal::VALUE_OFFSET as u64;
         // SAFETY: the store is to the piece, which the arena holds until the store and its reader
         // are over, and which the host does not touch meanwhile.
         let stored = unsafe {

@@ -111,7 +111,11 @@ impl Stream {
     }
 
     /// The GPU that it runs on.
-    pub fn device(&self) -> &Device {
+    pub fn device(&self) -> Device {
+        self.gpu().clone()
+    }
+
+    pub(crate) fn gpu(&self) -> &Device {
         &self.options.device
     }
 
@@ -134,7 +138,7 @@ impl Stream {
         target: impl Into<SliceMut<'t, T>>,
     ) -> Result<Event> {
         let (source, target) = (source.into().inner, target.into().inner);
-        let copy = steps::copy(&self.device().0, source, target, size_of::<T>())?;
+        let copy = steps::copy(&self.gpu().0, source, target, size_of::<T>())?;
         if target.len == 0 {
             return Ok(self.record());
         }
@@ -157,19 +161,19 @@ impl Stream {
         value: T,
     ) -> Result<Event> {
         let (target, element) = (target.into().inner, bytemuck::bytes_of(&value));
-        target.storage.require_permission(&self.device().0, true)?;
+        target.storage.require_permission(&self.gpu().0, true)?;
         if target.len == 0 {
             return Ok(self.record());
         }
         if steps::fill_reads_target(element) {
-            target.storage.require_permission(&self.device().0, false)?;
+            target.storage.require_permission(&self.gpu().0, false)?;
         }
         self.overwrite(target, |stream| stream.fill_bytes(target, element))
     }
 
     /// `target` writes, unless it is blank and `element` is zero.
     fn fill_bytes(&mut self, target: Use<'_>, element: &[u8]) -> Result<Event> {
-        let address = target.address(&self.device().0)?;
+        let address = target.address(&self.gpu().0)?;
         // SAFETY: the steps touch only `target`. Readers that clear blank memory at once all write
         // the zeros that it counts as holding.
         unsafe {
@@ -194,13 +198,13 @@ impl Stream {
         }
         let table = match self.byte_table.take() {
             Some(table) => table,
-            None => Buffer::from_slice(self.device(), &Vec::from_iter(0..=u8::MAX))?,
+            None => Buffer::from_slice(self.gpu(), &Vec::from_iter(0..=u8::MAX))?,
         };
         #[expect(clippy::map_identity, reason = "it shortens the lifetime")]
         let uses = uses
             .map(|other| other)
             .chain([Use::reading(&table.storage)]);
-        let outcome = table.device_address(self.device()).and_then(|address| {
+        let outcome = table.device_address(self.gpu()).and_then(|address| {
             // SAFETY: the caller's, and single bytes are read from the table.
             unsafe { self.run(steps().map(|step| step.op(address)), uses) }
         });

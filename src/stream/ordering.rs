@@ -133,11 +133,11 @@ impl Stream {
         if self.second.is_none() {
             let chosen =
                 self.options.engine.is_some() || self.family().command_type == CommandType::PM4;
-            if chosen || transfer_family(self.device(), CommandType::PM4).is_err() {
+            if chosen || transfer_family(self.gpu(), CommandType::PM4).is_err() {
                 return Ok(Track::Main);
             }
             self.second = Some(Lane::new(
-                self.device(),
+                self.gpu(),
                 CommandType::PM4,
                 self.options.priority,
             )?);
@@ -179,7 +179,7 @@ impl Stream {
 
     #[inline(never)]
     fn wait_across_queues(&mut self, track: Track, event: Event) -> Result<()> {
-        let fence = event.device_fence(&self.device().0);
+        let fence = event.device_fence(&self.gpu().0);
         let lane = self.lane(track);
         let (Some(fence), Some(queue)) = (fence, lane.user_queue()) else {
             return event.wait().or_else(|error| {

@@ -26,14 +26,14 @@ impl Stream {
     ) -> Result<Event> {
         let (data, target) = (bytemuck::cast_slice(data), target.into().inner);
         steps::check_lengths(data.len(), target.len, size_of::<T>())?;
-        target.storage.require_permission(&self.device().0, true)?;
+        target.storage.require_permission(&self.gpu().0, true)?;
         if data.is_empty() {
             return Ok(self.record());
         }
         let mut arena = match self.uploads.take() {
             Some(arena) => arena,
             None => {
-                let builder = Buffer::builder(&self.device().fabric()).device(self.device());
+                let builder = Buffer::builder(&self.gpu().fabric()).device(self.gpu());
                 Arena::new(builder, self.options.staging_bytes)?
             }
         };
@@ -57,7 +57,7 @@ impl Stream {
     }
 
     fn copy_bytes(&mut self, source: Use<'_>, target: Use<'_>) -> Result<Event> {
-        let copy = steps::copy(&self.device().0, source, target, 1)?;
+        let copy = steps::copy(&self.gpu().0, source, target, 1)?;
         // SAFETY: the copy reads `source` and writes `target`.
         unsafe { self.run(iter::once(copy), [source, target].into_iter()) }
     }
@@ -110,7 +110,7 @@ impl Stream {
         source: Use<'_>,
         mut take: impl FnMut(&[T]),
     ) -> Result<Option<Part<T>>> {
-        source.storage.require_permission(&self.device().0, false)?;
+        source.storage.require_permission(&self.gpu().0, false)?;
         self.clear_blank(source)?;
         let element = size_of::<T>();
         let step = self.part_len::<T>() * element;

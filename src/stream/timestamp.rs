@@ -61,7 +61,7 @@ impl Stream {
     pub(crate) fn stamp(&mut self, slot: &mut Slot) -> Result<Stamped> {
         let clock = self.timing.clock(&self.options.device, &self.main.family)?;
         let bytes = Use::writing(&mut slot.buffer.storage);
-        let target = bytes.address(&self.device().0)? + slot.offsets[0] as u64;
+        let target = bytes.address(&self.gpu().0)? + slot.offsets[0] as u64;
         let stamp = iter::once(Op::Timestamp { target });
         // SAFETY: the packet writes eight bytes of the slot.
         let event = unsafe { self.run_on(Track::Main, stamp, iter::once(bytes)) }?;
@@ -88,11 +88,11 @@ impl Stream {
     ) -> Result<Event> {
         let mut ops = ops.peekable();
         let is_work = !matches!(ops.peek(), None | Some(Op::Timestamp { .. }));
-        let Some(mut ticket) = is_work.then(|| recorder::begin(self.device())).flatten() else {
+        let Some(mut ticket) = is_work.then(|| recorder::begin(self.gpu())).flatten() else {
             // SAFETY: the caller's.
             return unsafe { self.lane(track).run(ops, uses) };
         };
-        let device = self.device().clone();
+        let device = self.gpu().clone();
         let mut times = ticket.slot(&device, Slots::stamps);
         let (mut stamps, mut slot_bytes) = ([None; 2], None);
         if let Some(Slot { buffer, offsets }) = &mut times {
@@ -179,7 +179,7 @@ impl Stream {
         arguments: &[Argument<'_>],
         signal: Option<&mut Slot>,
     ) -> Result<Event> {
-        let device = self.device().clone();
+        let device = self.gpu().clone();
         let family = aql_family(&device)?;
         let mut ticket = recorder::is_on()
             .then(|| recorder::begin(&device))

@@ -90,7 +90,7 @@ fn the_host_clock_is_one_for_all_fabrics() -> Result<()> {
 fn a_driver_sample_shares_no_epoch_with_queue_stamps() -> Result<()> {
     let mock = Mock::new(Machine::StrixHalo)?;
     let (mut stream, _) = stream_on(&mock)?;
-    let (gpu, family) = (stream.device().clone(), stream.family().clone());
+    let (gpu, family) = (stream.device(), stream.family().clone());
     let (first, second) = (gpu.clock_sample(&family)?, gpu.clock_sample(&family)?);
     assert!(!second.ticks().since(first.ticks())?.is_reversed());
     assert!(!first.during().since(first.before())?.is_reversed());

@@ -15,7 +15,7 @@ fn slow_kernel(mock: &Mock, stream: &Stream) -> Result<Kernel> {
         Ok(())
     })?;
     let file = include_bytes!("../data/kernels/vadd.gfx1151.hsaco");
-    Module::load(stream.device(), file)?.kernel("vadd")
+    Module::load(&stream.device(), file)?.kernel("vadd")
 }
 
 fn arguments(buffer: &Buffer<u32>) -> [Argument<'_>; 4] {

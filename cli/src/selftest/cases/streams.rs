@@ -68,8 +68,8 @@ fn copies_are_exact(fabric: &Fabric) -> Outcome {
     const LENGTHS: [usize; 6] = [1, 3, 4, 4097, 70_001, (1 << 20) + 5];
     let data = pattern(1, (1 << 20) + 16);
     on_each_stream(fabric, |stream| {
-        let source = Buffer::from_slice(stream.device(), &data)?;
-        let mut target = Buffer::<u8>::zeroed(stream.device(), data.len())?;
+        let source = Buffer::from_slice(&stream.device(), &data)?;
+        let mut target = Buffer::<u8>::zeroed(&stream.device(), data.len())?;
         let mut expected = vec![0; data.len()];
         for (skew, len) in LENGTHS.into_iter().enumerate() {
             let (from, to) = (skew..skew + len, 7 - skew..7 - skew + len);
@@ -83,7 +83,7 @@ fn copies_are_exact(fabric: &Fabric) -> Outcome {
 
 fn fills_are_exact(fabric: &Fabric) -> Outcome {
     on_each_stream(fabric, |stream| {
-        let mut target = Buffer::<u8>::zeroed(stream.device(), 100_000)?;
+        let mut target = Buffer::<u8>::zeroed(&stream.device(), 100_000)?;
         stream.fill(target.slice_mut(1..40_002)?, 0x5a)?;
         stream.fill(target.slice_mut(40_004..40_104)?.cast()?, 0x0403_0201u32)?;
         finish(stream.fill(target.slice_mut(50_001..95_001)?.cast()?, [7u8, 8, 9])?)?;
@@ -99,7 +99,7 @@ fn fills_are_exact(fabric: &Fabric) -> Outcome {
 fn uploads_read_back(fabric: &Fabric) -> Outcome {
     let data = pattern(2, 100_001);
     on_each_stream(fabric, |stream| {
-        let mut buffer = local(stream.device(), data.len() + 10)?;
+        let mut buffer = local(&stream.device(), data.len() + 10)?;
         stream.upload(&data, buffer.slice_mut(3..3 + data.len())?)?;
         same_bytes(
             &read_back(stream, &buffer)?,
@@ -111,10 +111,10 @@ fn uploads_read_back(fabric: &Fabric) -> Outcome {
 fn a_command_list_replays(fabric: &Fabric) -> Outcome {
     const LEN: usize = 50_000;
     on_each_stream(fabric, |stream| {
-        let mut input = Buffer::<u8>::zeroed(stream.device(), LEN)?;
-        let mut output = Buffer::<u8>::zeroed(stream.device(), LEN)?;
-        let mut middle = local(stream.device(), LEN)?;
-        let mut list = CommandList::new(stream.device());
+        let mut input = Buffer::<u8>::zeroed(&stream.device(), LEN)?;
+        let mut output = Buffer::<u8>::zeroed(&stream.device(), LEN)?;
+        let mut middle = local(&stream.device(), LEN)?;
+        let mut list = CommandList::new(&stream.device());
         list.copy(&input, &mut middle)?;
         list.copy(&middle, &mut output)?;
         for seed in 3..6 {
@@ -135,8 +135,8 @@ fn a_command_list_replays(fabric: &Fabric) -> Outcome {
 fn two_streams_share_a_buffer_in_order(fabric: &Fabric) -> Outcome {
     let data = pattern(6, 100_000);
     on_each_stream(fabric, |writer| {
-        let mut reader = Stream::new(writer.device())?;
-        let mut shared = local(writer.device(), data.len())?;
+        let mut reader = Stream::new(&writer.device())?;
+        let mut shared = local(&writer.device(), data.len())?;
         let written = writer.upload(&data, &mut shared)?;
         // Without a ring the reader would wait on this thread, and without bound.
         if !reader

@@ -25,7 +25,7 @@ const PAUSE: std::time::Duration = std::time::Duration::from_millis(5);
 
 fn stamps_advance_in_stream_order(fabric: &Fabric) -> Outcome {
     on_each_stream(fabric, |stream| {
-        let mut buffer = Buffer::<u8>::zeroed(stream.device(), FILL_BYTES)?;
+        let mut buffer = Buffer::<u8>::zeroed(&stream.device(), FILL_BYTES)?;
         let mut stamps = vec![stream.timestamp()?];
         for value in 1..4 {
             stream.fill(&mut buffer, value)?;
@@ -78,7 +78,7 @@ fn stamps_relate_to_the_host_clock(fabric: &Fabric) -> Outcome {
 fn traced_transfers_fit_their_brackets(fabric: &Fabric) -> Outcome {
     on_each_stream(fabric, |stream| {
         offered(stream.device().queue_clock(stream.family()))?;
-        let mut buffer = Buffer::<u8>::zeroed(stream.device(), FILL_BYTES)?;
+        let mut buffer = Buffer::<u8>::zeroed(&stream.device(), FILL_BYTES)?;
         let capture = offered(fabric.start_trace(16))?;
         finish(stream.fill(&mut buffer, 7)?)?;
         let trace = capture.stop();
