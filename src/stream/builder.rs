@@ -68,6 +68,7 @@ impl StreamBuilder {
             let message = format!("staging takes {least} to {most} bytes, not {bytes}");
             return Err(Error::out_of_range(message));
         }
+        self.device.gpu_info()?;
         let usable =
             |command_type| transfer_family(&self.device, command_type).map(|_| command_type);
         let engine = match self.engine {

@@ -30,6 +30,8 @@ fn a_stream_picks_the_queue_that_the_gpu_has() {
     HALO.engine(AQL).run(|rig| {
         assert_fails(rig.stream(), ErrorKind::Unsupported, "AQL");
         let on_npu = Stream::new(&rig.fabric.open_npu()?);
+        let message = on_npu.as_ref().unwrap_err().to_string();
+        assert_eq!(message.matches("needs a GPU").count(), 1, "{message}");
         assert_fails(on_npu, ErrorKind::Unsupported, "GPU");
         Ok(())
     });
