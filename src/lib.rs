@@ -29,7 +29,7 @@
 //! | Run NPU commands and read their timers | [`xdna`] |
 //! | Time work and capture traces | [`profile`] |
 //! | Submit packets of your own | [`gpu`], [`mod@format`] |
-//! | Call libamdf directly | [`Fabric::native_api`], and `native_handle` on every owner |
+//! | Call libamdf directly | [`Fabric::native_api`], and `native_handle` on the owner of each native object |
 //! | Test without a device | `mock`, with that feature |
 //!
 //! # Safety

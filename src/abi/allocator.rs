@@ -11,6 +11,10 @@ use amdf_sys as sys;
 /// is handed out, in a header as long as the block's alignment.
 pub(crate) struct HostAllocator(Box<dyn GlobalAlloc + Send + Sync>);
 
+// A panic in the allocator is caught where it is called.
+impl std::panic::UnwindSafe for HostAllocator {}
+impl std::panic::RefUnwindSafe for HostAllocator {}
+
 const MIN_HEADER: usize = size_of::<Layout>().next_power_of_two();
 
 impl HostAllocator {

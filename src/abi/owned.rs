@@ -1,6 +1,7 @@
 //! Destroying native objects once, child before parent, and leaking when that fails.
 
 use std::any::Any;
+use std::panic::RefUnwindSafe;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -8,7 +9,7 @@ use super::{Api, Instance};
 use crate::error::{Error, Result};
 
 /// Something held only so that it stays alive.
-pub(crate) type Keep = Arc<dyn Any + Send + Sync>;
+pub(crate) type Keep = Arc<dyn Any + Send + Sync + RefUnwindSafe>;
 
 /// Locks a mutex whose data no panic leaves half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

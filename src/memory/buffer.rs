@@ -63,6 +63,7 @@ impl<T: Pod> Buffer<T> {
     }
 
     /// Allocates a copy of `data` in system memory that `device` can read and write.
+    #[doc(alias = "copied")]
     pub fn from_slice(device: &Device, data: &[T]) -> Result<Self> {
         Buffer::builder(&device.fabric())
             .device(device)

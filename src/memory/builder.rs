@@ -133,6 +133,7 @@ impl BufferBuilder {
     /// # Errors
     ///
     /// As for [`zeroed`](Self::zeroed), and if the buffer would have no host view.
+    #[doc(alias = "from_slice")]
     pub fn copied<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
         let mut storage = self.allocate::<T>(data.len(), true)?;
         storage.write(0, bytemuck::cast_slice(data))?;

@@ -79,7 +79,7 @@ impl Event {
     /// # Errors
     ///
     /// As for [`poll`](Self::poll).
-    #[doc(alias = "kernel_queue_wait")]
+    #[doc(alias = "kernel_queue_wait", alias = "kernel_queue_query_status")]
     pub fn wait(self) -> Result<()> {
         while !self.wait_for(None)?.is_done() {}
         Ok(())

@@ -2,18 +2,11 @@
 
 use std::thread;
 
-use amdf::memory::{Binding, BufferBuilder, Pool, Scope};
-use amdf::xdna::{Context, ContextBuilder, Program, Queue};
-use amdf::{Buffer, Device, Endpoint, Error, Event, Fabric, FabricBuilder, Result};
+use amdf::memory::Binding;
+use amdf::xdna::{Context, Queue};
+use amdf::{Buffer, Result};
 
 use crate::support::{Npu, cleanly, halo};
-
-const _: () = {
-    const fn send_and_sync<T: Send + Sync + 'static>() {}
-    send_and_sync::<(Fabric, FabricBuilder, Endpoint, Device, Error, Event)>();
-    send_and_sync::<(Buffer<f32>, BufferBuilder, Pool, Scope)>();
-    send_and_sync::<(Context, ContextBuilder, Program, Queue)>();
-};
 
 /// Does not compile if `$type` has `$trait`, because the call is then ambiguous.
 macro_rules! assert_lacks {

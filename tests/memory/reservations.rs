@@ -267,7 +267,7 @@ fn work_keeps_bindings_in_place_but_lets_the_reservation_grow() {
         let mut reservation = eight_pages(fabric, &[&npu])?;
         let backing = reservation.backing();
         reservation.bind(0, backing.zeroed(PAGE)?)?;
-        let base = reservation.access(&npu)?.address();
+        let base = reservation.device_address(&npu)?;
         assert_eq!(reservation.slice(8..16)?.device_address(&npu)?, base + 8);
 
         let gate = mock.hold();

@@ -1,0 +1,146 @@
+//! The layers of `src/`, as `docs/architecture.md` draws them.
+
+use amdf::mock::{Machine, Mock};
+
+use crate::support::{assert_none, files, read};
+
+/// From the bottom up. A module may use its own row and those before it.
+const ROWS: &[&[&str]] = &[
+    &["error", "format", "info", "macros", "native"],
+    &["abi"],
+    &["fabric"],
+    &["memory", "queue", "recorder"],
+    &["gpu", "xdna"],
+    &["stream"],
+    &["profile"],
+    &["manual", "mock"],
+];
+
+/// The file that asks the mock for its entry point.
+const WAY_UP: (&str, &str) = ("src/fabric/choice.rs", "mock");
+
+/// The file that asks the mock's own table for the mock's controls.
+const MOCK_CONTROLS: &str = "src/mock/library.rs";
+
+fn row(module: &str) -> Option<usize> {
+    ROWS.iter().position(|row| row.contains(&module))
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let parts = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+    parts.filter(|word| !word.is_empty())
+}
+
+/// The path and text of each file of the library, without comments and unit tests.
+fn sources() -> impl Iterator<Item = (String, String)> {
+    let is_test = |path: &str| words(path).any(|word| word.ends_with("tests") || word == "models");
+    let paths = files("src", ".rs").into_iter();
+    paths.filter(move |path| !is_test(path)).map(|path| {
+        let text = read(&path);
+        let lines = text.lines().take_while(|line| *line != "mod tests {");
+        let code: Vec<_> = lines.filter_map(|line| line.split("//").next()).collect();
+        (path, code.join("\n"))
+    })
+}
+
+/// The names that follow `prefix`, alone or at the top level of a `{...}` list.
+fn names_after<'a>(code: &'a str, prefix: &str) -> Vec<&'a str> {
+    let mut names = Vec::new();
+    for tail in code.split(prefix).skip(1) {
+        names.extend(words(tail).next());
+        let mut depth = 0;
+        for (at, c) in tail.char_indices() {
+            match c {
+                '{' => depth += 1,
+                '}' => depth -= 1,
+                ',' if depth == 1 && !tail[at + 1..].trim_start().starts_with('}') => {
+                    names.extend(words(&tail[at..]).next());
+                }
+                _ => {}
+            }
+            if depth <= 0 {
+                break;
+            }
+        }
+    }
+    names
+}
+
+/// The module behind a name of the crate's root, which may be a re-export.
+fn home<'a>(root: &'a str, name: &'a str) -> Option<&'a str> {
+    if row(name).is_some() {
+        return Some(name);
+    }
+    let lists = root.split(" use ").skip(1);
+    let mut lists = lists.filter_map(|list| list.split(';').next());
+    words(lists.find(|list| words(list).any(|word| word == name))?).next()
+}
+
+#[test]
+fn lists_of_imports_are_understood() {
+    let code = "use crate::{a::{x, y}, b,}; f(crate::c::z, w);";
+    assert_eq!(names_after(code, "crate::"), ["a", "b", "c"]);
+    assert_eq!(
+        home("pub use queue::{Event, Notifier};", "Event"),
+        Some("queue")
+    );
+}
+
+#[test]
+fn imports_point_down() {
+    let (_, root) = sources().find(|(path, _)| path == "src/lib.rs").unwrap();
+    let mut faults = Vec::new();
+    for (path, code) in sources().filter(|(path, _)| path != "src/lib.rs") {
+        let module = words(&path).nth(1).unwrap();
+        let own_row = row(module).unwrap_or_else(|| panic!("{module} is in no layer"));
+        let depth = path.trim_end_matches("/mod.rs").matches('/').count();
+        for prefix in ["crate::", &"super::".repeat(depth)] {
+            for name in names_after(&code, prefix) {
+                let Some(used) = home(&root, name) else {
+                    continue;
+                };
+                if row(used) > Some(own_row) && (path.as_str(), used) != WAY_UP {
+                    faults.push(format!("{path} uses {name} from the higher layer {used}"));
+                }
+            }
+        }
+    }
+    assert_none(faults);
+}
+
+/// Runs `find` on every file. It must find something in `abi`, and nothing elsewhere.
+#[track_caller]
+fn assert_only_in_abi(find: impl Fn(&str) -> Option<String>) {
+    let sources = sources().filter(|(path, _)| path != MOCK_CONTROLS);
+    let found = sources.filter_map(|(path, code)| Some(format!("{path}: {}", find(&code)?)));
+    let (inside, outside): (Vec<_>, _) = found.partition(|place| place.starts_with("src/abi/"));
+    assert!(!inside.is_empty(), "the search no longer matches anything");
+    assert_none(outside);
+}
+
+#[test]
+fn only_abi_calls_tables() {
+    let entries = Mock::new(Machine::None).unwrap().entries();
+    let slots: Vec<_> = entries.iter().filter_map(|e| words(e).last()).collect();
+    assert_only_in_abi(|code| {
+        let is_slot = |tail: &&str| {
+            let rest = slots.iter().filter_map(|slot| tail.strip_prefix(slot));
+            // A slot is a field. A method or a string may have the same name.
+            rest.into_iter().any(|rest| {
+                !rest.starts_with(|c: char| c.is_alphanumeric() || "_(\"\\".contains(c))
+            })
+        };
+        let field = code.split('.').skip(1).find(is_slot);
+        let mut macros = ["call!(", "query!(", "create!("].into_iter();
+        let found = field.or_else(|| macros.find(|name| code.contains(name)));
+        found.and_then(|text| words(text).next()).map(str::to_owned)
+    });
+}
+
+#[test]
+fn only_abi_depends_on_the_abi_number() {
+    assert_only_in_abi(|code| {
+        let condition = words(code).find(|word| word.starts_with("amdf_abi_1"));
+        condition.map(str::to_owned)
+    });
+}
