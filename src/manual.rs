@@ -15,6 +15,7 @@ pages! {
     memory: "docs/memory.md",
     npu: "docs/npu.md",
     pools: "docs/pools.md",
+    profiling: "docs/profiling.md",
     #[cfg(unix)]
     waiting: "docs/waiting.md",
 }
