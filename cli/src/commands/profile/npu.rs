@@ -106,7 +106,7 @@ fn name_spans(stream: &Transaction) -> Result<Option<NpuTimers>> {
     let pairs: BTreeSet<_> = stream.timer_ids().zip(stream.timer_ids().skip(1)).collect();
     let mut spans = NpuTimers::new(stream);
     for (start, end) in pairs {
-        spans.name(&format!("{start} to {end}"), start, end)?;
+        spans.name(&format!("timer {start} to {end}"), start, end)?;
     }
     Ok(Some(spans))
 }

@@ -242,7 +242,7 @@ impl<W: Write> Canvas<W> {
     /// As much as fits within the bar, or else beside it.
     fn label(&mut self, span: &Span, bar: Range<f64>, free_until: f64, y: f64) -> io::Result<()> {
         let name = span.name();
-        let labels = [format!("{name} {:.1?}", span.duration()), name.to_owned()];
+        let labels = [format!("{name}: {:.1?}", span.duration()), name.to_owned()];
         let fitting = |room: f64| {
             let fits = |label: &&String| label.chars().count() as f64 * LETTER < room;
             labels.iter().find(fits)
