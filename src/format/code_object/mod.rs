@@ -4,7 +4,7 @@
 //! use amdf::format::aql::{Dispatch, Grid};
 //! use amdf::format::code_object::{ArgumentValue::*, CodeObject};
 //!
-//! # let file = include_bytes!("../../../tests/data/kernels/vadd.gfx1151.hsaco");
+//! # let file = &std::fs::read("tests/data/kernels/vadd.gfx1151.hsaco").unwrap();
 //! # let (image_address, kernarg_address, a, b, c) = (0x10000, 0x20000, 0x30000, 0x40000, 0x50000);
 //! let code = CodeObject::parse(file)?;
 //! code.check_target(11, 5, 1)?;
