@@ -36,7 +36,7 @@ impl Kind {
 }
 
 enum Submitter {
-    Npu(Queue, Program),
+    Npu(Box<Queue>, Program),
     Stream(Box<Stream>, Buffer<u32>),
     Aql(UserQueue),
 }
@@ -96,7 +96,7 @@ impl Submitter {
             Kind::Npu | Kind::NpuWakingEarly | Kind::NpuWithoutNotification => {
                 let context = Context::new(&fabric.open_npu()?)?;
                 let noop = Transaction::builder(context.geometry()?).noop().build()?;
-                Ok(Self::Npu(context.queue()?, context.load(&noop)?))
+                Ok(Self::Npu(Box::new(context.queue()?), context.load(&noop)?))
             }
         }
     }
