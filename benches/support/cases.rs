@@ -1,0 +1,123 @@
+//! What is measured, against what, and how often.
+
+use super::measure::Work;
+use super::waiting::{LONG_JOB, MEDIUM_JOB, SHORT_JOB};
+use super::{Result, Rig, host, npu, stream, waiting};
+
+type Prepare = fn(&Rig) -> Result<Work>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Baseline {
+    Own(Prepare),
+    Peer,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Case {
+    pub(super) name: &'static str,
+    pub(super) ours: Prepare,
+    pub(super) baseline: &'static str,
+    pub(super) against: Baseline,
+    /// The target for ours over the baseline.
+    pub(super) limit: Option<f64>,
+    pub(super) rounds: usize,
+    pub(super) repeats: u32,
+}
+
+/// A case against hrx-rs, in rounds so short that most meet no interruption.
+const fn case(name: &'static str, ours: Prepare) -> Case {
+    Case {
+        name,
+        ours,
+        baseline: "hrx-rs",
+        against: Baseline::Peer,
+        limit: None,
+        rounds: 1001,
+        repeats: 1000,
+    }
+}
+
+impl Case {
+    const fn against(mut self, baseline: &'static str, work: Prepare) -> Self {
+        (self.baseline, self.against) = (baseline, Baseline::Own(work));
+        self
+    }
+
+    const fn peer(mut self, baseline: &'static str) -> Self {
+        self.baseline = baseline;
+        self
+    }
+
+    const fn at_most(mut self, limit: f64) -> Self {
+        self.limit = Some(limit);
+        self
+    }
+
+    const fn rounds(mut self, rounds: usize, repeats: u32) -> Self {
+        (self.rounds, self.repeats) = (rounds, repeats);
+        self
+    }
+}
+
+pub(super) const TARGETS: &[Case] = &[
+    case("submit", npu::submit)
+        .against("raw submit, wait", npu::raw_submit)
+        .at_most(1.2),
+    case("poll", npu::poll)
+        .against("raw refresh", npu::raw_poll)
+        .rounds(1001, 10_000)
+        .at_most(1.1),
+    case("write_64b", host::write_small)
+        .rounds(1001, 10_000)
+        .at_most(0.33),
+    case("read_64b", host::read_small)
+        .rounds(1001, 10_000)
+        .at_most(0.33),
+    case("address", host::address)
+        .rounds(1001, 10_000)
+        .at_most(0.33),
+    case("write_64mib", host::write_large)
+        .against("memcpy", host::memcpy_to_buffer)
+        .rounds(51, 1)
+        .at_most(1.05),
+    case("allocate", host::allocate).at_most(0.8),
+    case("pool", host::pool)
+        .peer("hrx-rs allocate")
+        .at_most(0.1),
+    case("copy_once", stream::copy)
+        .peer("hrx-rs prepare, dispatch, wait")
+        .rounds(1001, 200)
+        .at_most(0.33),
+    case("copy_replay", stream::replay)
+        .peer("hrx-rs dispatch, wait")
+        .rounds(1001, 200)
+        .at_most(0.8),
+    case("wait_cpu", waiting::cpu).rounds(5, 1).at_most(0.03),
+    case("timer_decode", host::decode_timers)
+        .against("memcpy", host::memcpy_timers)
+        .rounds(51, 1)
+        .at_most(2.0),
+];
+
+pub(super) const FURTHER: &[Case] = &[
+    case("wake_20us", |rig| waiting::wake(rig, SHORT_JOB)).rounds(201, 1),
+    case("wake_1ms", |rig| waiting::wake(rig, MEDIUM_JOB)).rounds(101, 1),
+    case("wake_100ms", |rig| waiting::wake(rig, LONG_JOB)).rounds(21, 1),
+    case("two_threads", |rig| stream::copy_on_threads(rig, 2))
+        .against("one thread", |rig| stream::copy_on_threads(rig, 1))
+        .rounds(51, 20_000),
+    case("submit_1_buffer", |rig| npu::submit_writing(rig, 1))
+        .against("raw submit, wait", npu::raw_submit),
+    case("submit_8_buffers", |rig| npu::submit_writing(rig, 8))
+        .against("raw submit, wait", npu::raw_submit),
+    case("submit_64_buffers", |rig| npu::submit_writing(rig, 64))
+        .against("raw submit, wait", npu::raw_submit),
+    case("submit_depth_1000", |rig| npu::submit_ahead(rig, 1000))
+        .against("depth 100", |rig| npu::submit_ahead(rig, 100)),
+    case("poll_lone_event", npu::poll_lone_event)
+        .against("raw refresh", npu::raw_poll)
+        .rounds(1001, 10_000),
+    case("copy_replay_spin", stream::replay)
+        .peer("hrx-rs dispatch, refresh loop")
+        .rounds(1001, 200),
+];

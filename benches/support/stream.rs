@@ -1,0 +1,101 @@
+//! Small copies on an SDMA queue.
+
+use std::sync::Barrier;
+use std::thread;
+
+use amdf::info::CommandType;
+use amdf::memory::Binding;
+use amdf::stream::CommandList;
+use amdf::{Buffer, Stream};
+
+use super::host::{Bytes, Patterns};
+use super::measure::{Work, time};
+use super::{Error, Result, Rig, check};
+
+pub(crate) const COPY_BYTES: usize = 64;
+
+/// The two coherent buffers of a copy.
+pub(crate) struct Ends<B> {
+    pub(crate) source: B,
+    pub(crate) target: B,
+    patterns: Patterns,
+}
+
+impl<B: Bytes> Ends<B> {
+    pub(crate) fn new(allocate: impl Fn(usize) -> Result<B>) -> Result<Self> {
+        Ok(Self {
+            source: allocate(COPY_BYTES)?,
+            target: allocate(COPY_BYTES)?,
+            patterns: Patterns::default(),
+        })
+    }
+
+    /// Gives the source new bytes, and checks that `work` brings them to the target.
+    pub(crate) fn checked(&mut self, work: impl FnOnce(&mut Self) -> Result<f64>) -> Result<f64> {
+        let data = self.patterns.fresh();
+        self.source.store(0, &data).map_err(Into::into)?;
+        let ns = work(self)?;
+        check(self.target.starts_with(&data)?, "the copied bytes")?;
+        Ok(ns)
+    }
+
+    /// Times `copy`, which submits one copy and waits for it.
+    pub(crate) fn time<E: Into<Error>>(
+        &mut self,
+        repeats: u32,
+        mut copy: impl FnMut(&mut Self) -> std::result::Result<(), E>,
+    ) -> Result<f64> {
+        self.checked(|ends| time(repeats, |_| copy(ends)))
+    }
+}
+
+pub(super) fn prepare(rig: &Rig) -> Result<(Stream, Ends<Buffer>)> {
+    let stream = Stream::builder(&rig.gpu).engine(CommandType::SDMA);
+    Ok((stream.build()?, Ends::new(|bytes| rig.coherent(bytes))?))
+}
+
+fn time_copies(stream: &mut Stream, ends: &mut Ends<Buffer>, repeats: u32) -> Result<f64> {
+    ends.time(repeats, |ends| {
+        stream.copy(&ends.source, &mut ends.target)?;
+        stream.synchronize()
+    })
+}
+
+pub(super) fn copy(rig: &Rig) -> Result<Work> {
+    let (mut stream, mut ends) = prepare(rig)?;
+    Ok(Box::new(move |repeats| {
+        time_copies(&mut stream, &mut ends, repeats)
+    }))
+}
+
+pub(super) fn replay(rig: &Rig) -> Result<Work> {
+    let (mut stream, mut ends) = prepare(rig)?;
+    let mut list = CommandList::new(&rig.gpu);
+    list.copy(&ends.source, &mut ends.target)?;
+    Ok(Box::new(move |repeats| {
+        ends.time(repeats, |Ends { source, target, .. }| {
+            stream.replay(&list, &[Binding::read(&*source), Binding::write(target)])?;
+            stream.synchronize()
+        })
+    }))
+}
+
+/// The time of one copy on the slowest of `threads`, each of which has a stream of its own.
+pub(super) fn copy_on_threads(rig: &Rig, threads: usize) -> Result<Work> {
+    let mut lanes = Result::<Vec<_>>::from_iter((0..threads).map(|_| prepare(rig)))?;
+    Ok(Box::new(move |repeats| {
+        let start = &Barrier::new(threads);
+        thread::scope(|scope| {
+            let running = Vec::from_iter(lanes.iter_mut().map(|(stream, ends)| {
+                scope.spawn(move || {
+                    start.wait();
+                    time_copies(stream, ends, repeats)
+                })
+            }));
+            running.into_iter().try_fold(0.0, |slowest, thread| {
+                let ns = thread.join().map_err(|_| "a thread panicked")??;
+                Ok(ns.max(slowest))
+            })
+        })
+    }))
+}

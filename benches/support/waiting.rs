@@ -1,0 +1,116 @@
+//! What a wait costs in CPU time and in delay. The mock's gate stands in for a job's length.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{hint, thread};
+
+use amdf::mock::{Gate, Mock};
+
+use super::host::Bytes;
+use super::measure::Work;
+use super::stream::{self, Ends};
+use super::{Result, Rig, check};
+
+pub(crate) const SHORT_JOB: Duration = Duration::from_micros(20);
+pub(crate) const MEDIUM_JOB: Duration = Duration::from_millis(1);
+pub(crate) const LONG_JOB: Duration = Duration::from_millis(100);
+const CPU_JOB: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Cost {
+    /// The waiting thread's CPU time over a job of 300 ms.
+    Cpu,
+    /// The time from the end of a job of about this length to the return of the wait.
+    Delay(Duration),
+}
+
+/// Measures `copy`, which submits one copy and waits for it.
+pub(crate) fn waiting<B: Bytes>(
+    mock: &Mock,
+    cost: Cost,
+    mut ends: Ends<B>,
+    mut copy: impl FnMut(&mut Ends<B>) -> Result + 'static,
+) -> Work {
+    let (mock, mut round) = (mock.clone(), 0);
+    Box::new(move |_| {
+        round += 1;
+        let job = match cost {
+            Cost::Cpu => CPU_JOB,
+            // Lengths vary by a fifth either way, so that none keeps step with a sleeper's rhythm.
+            Cost::Delay(job) => job.mul_f64(0.8 + 0.4 * (f64::from(round) * 0.618).fract()),
+        };
+        let (gate, start) = (mock.hold(), &AtomicU32::new(0));
+        ends.checked(|ends| {
+            thread::scope(|scope| {
+                let opener = scope.spawn(move || open_after(gate, start, job));
+                meet(start);
+                let before = thread_cpu_time()?;
+                copy(ends)?;
+                let (returned, cpu) = (Instant::now(), thread_cpu_time()? - before);
+                let opened = opener.join().map_err(|_| "a thread panicked")?;
+                check(returned >= opened, "the wait to last as long as the job")?;
+                Ok(match cost {
+                    Cost::Cpu => cpu.as_nanos() as f64,
+                    Cost::Delay(_) => (returned - opened).as_nanos() as f64,
+                })
+            })
+        })
+    })
+}
+
+/// Returns once both threads are running, which a barrier that sleeps does not promise.
+fn meet(arrived: &AtomicU32) {
+    arrived.fetch_add(1, Relaxed);
+    while arrived.load(Relaxed) < 2 {
+        hint::spin_loop();
+    }
+}
+
+fn open_after(gate: Gate, start: &AtomicU32, job: Duration) -> Instant {
+    meet(start);
+    let end = Instant::now() + job;
+    // A sleep overshoots, so the last stretch spins.
+    thread::sleep(job.saturating_sub(Duration::from_micros(200)));
+    while Instant::now() < end {
+        hint::spin_loop();
+    }
+    let opened = Instant::now();
+    drop(gate);
+    opened
+}
+
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+fn thread_cpu_time() -> Result<Duration> {
+    const CLOCK_THREAD_CPUTIME_ID: i32 = 3;
+    unsafe extern "C" {
+        fn clock_gettime(clock: i32, seconds_and_nanoseconds: &mut [u64; 2]) -> i32;
+    }
+    let mut time = [0; 2];
+    // SAFETY: `timespec` is two 64-bit integers here.
+    match unsafe { clock_gettime(CLOCK_THREAD_CPUTIME_ID, &mut time) } {
+        0 => Ok(Duration::new(time[0], time[1] as u32)),
+        _ => Err(std::io::Error::last_os_error().into()),
+    }
+}
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+fn thread_cpu_time() -> Result<Duration> {
+    Err("CPU time is read on 64-bit Linux only".into())
+}
+
+fn on_stream(rig: &Rig, cost: Cost) -> Result<Work> {
+    let (mut stream, ends) = stream::prepare(rig)?;
+    Ok(waiting(&rig.mock, cost, ends, move |ends| {
+        stream.copy(&ends.source, &mut ends.target)?;
+        Ok(stream.synchronize()?)
+    }))
+}
+
+pub(super) fn cpu(rig: &Rig) -> Result<Work> {
+    on_stream(rig, Cost::Cpu)
+}
+
+pub(super) fn wake(rig: &Rig, job: Duration) -> Result<Work> {
+    on_stream(rig, Cost::Delay(job))
+}
