@@ -150,7 +150,10 @@ fn polling(
         })?;
         drop(gate);
         let finished = poll(&safe.queue, event)?.is_done();
-        check(unfinished == repeats && finished, "done only after the gate")?;
+        check(
+            unfinished == repeats && finished,
+            "done only after the gate",
+        )?;
         tally.expect_more(1).map(|()| ns)
     }))
 }
@@ -276,7 +279,10 @@ pub(super) fn raw_poll(rig: &Rig) -> Result<Work> {
         })?;
         drop(gate);
         let finished = raw.has_retired(point)?;
-        check(unfinished == repeats && finished, "done only after the gate")?;
+        check(
+            unfinished == repeats && finished,
+            "done only after the gate",
+        )?;
         tally.expect_more(1).map(|()| ns)
     }))
 }

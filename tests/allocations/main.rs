@@ -1,0 +1,9 @@
+//! Hot paths do not touch the heap once they have run once. They run on the mock with all its
+//! checks, which takes its own memory from C and so is not counted.
+
+#![cfg(target_os = "linux")]
+
+mod counter;
+mod gpu;
+mod host;
+mod npu;

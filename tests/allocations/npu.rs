@@ -1,0 +1,72 @@
+//! NPU submissions, waits and timers.
+
+use std::time::Duration;
+
+use amdf::format::xdna::{TimerRecord, Transaction};
+use amdf::memory::Binding;
+use amdf::mock::{Machine, Mock};
+use amdf::xdna::{Context, Program, Queue};
+use amdf::{Buffer, Progress, Result};
+
+use crate::counter::assert_steady;
+
+/// A queue, and a program that records timers with these ids.
+fn prepare(mock: &Mock, timers: &[u32]) -> Result<(Queue, Program)> {
+    let context = Context::new(&mock.open()?.open_npu()?)?;
+    let mut ops = Transaction::builder(context.geometry()?);
+    for &id in timers {
+        ops.record_timer(id);
+    }
+    Ok((context.queue()?, context.load(&ops.noop().build()?)?))
+}
+
+#[test]
+fn submitting_with_buffers_and_every_way_to_wait() -> Result<()> {
+    let (mut queue, program) = prepare(&Mock::new(Machine::StrixHalo)?, &[])?;
+    let npu = queue.context().device();
+    let mut input = Buffer::<u32>::zeroed(&npu, 16)?;
+    let mut output = Buffer::<u32>::zeroed(&npu, 16)?;
+    assert_steady(200, |step| {
+        input.view_mut(..)?.fill(step);
+        let bindings = [Binding::read(&input), Binding::write(&mut output)];
+        // SAFETY: NOOPs touch no memory.
+        let event = unsafe { queue.submit_unchecked(&[&program, &program], &bindings) }?;
+        match step % 4 {
+            0 => queue.synchronize()?,
+            1 => event.wait()?,
+            2 => while !event.wait_timeout(Duration::from_secs(1))?.is_done() {},
+            _ => output.wait()?,
+        }
+        assert_eq!(queue.poll(event)?, Progress::Done);
+        assert_eq!(output.view(..)?, [0; 16]);
+        Ok(())
+    });
+    Ok(())
+}
+
+#[test]
+fn polling_unfinished_work() -> Result<()> {
+    let mock = Mock::new(Machine::StrixHalo)?;
+    let (mut queue, program) = prepare(&mock, &[])?;
+    let _gate = mock.hold();
+    let event = queue.submit(&[&program])?;
+    assert_steady(100, |_| {
+        let waited = event.wait_timeout(Duration::from_micros(10))?;
+        let seen = [queue.poll(event)?, event.poll()?, waited];
+        assert_eq!(seen, [Progress::Running; 3]);
+        Ok(())
+    });
+    Ok(())
+}
+
+#[test]
+fn recording_and_collecting_timers() -> Result<()> {
+    let (mut queue, program) = prepare(&Mock::new(Machine::StrixHalo)?, &[7, 9])?;
+    assert_steady(100, |_| {
+        queue.attach_results(2)?;
+        queue.submit(&[&program])?.wait()?;
+        assert!(queue.collect_results()?.map(TimerRecord::id).eq([7, 9]));
+        Ok(())
+    });
+    Ok(())
+}
