@@ -32,6 +32,10 @@ pub(crate) fn build(abi: u32) -> Result<()> {
         .debug(false)
         .pic(true)
         .flag("-pthread");
+    // GCC clears small structs with `rep stos`, whose start-up would be much of a fast-mode call.
+    if setting("CARGO_CFG_TARGET_ARCH")? == "x86_64" {
+        compiler.flag_if_supported("-mstringop-strategy=libcall");
+    }
     let compile = |source| compiler.clone().file(source).try_compile_intermediates();
     let provider = compile("mock/amdf_mock.c")?;
     let exported = [provider.clone(), compile("build/export_entry.c")?].concat();

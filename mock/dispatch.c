@@ -15,7 +15,7 @@ typedef struct call_t {
 
 // Takes over a reference to `world`, which is NULL if the environment allows none. Returns whether
 // the implementation is to run.
-static bool begin_call(call_t* call, mock_world_t* world, mock_entry_t entry,
+static inline bool begin_call(call_t* call, mock_world_t* world, mock_entry_t entry,
                        mock_entry_mode_t mode) {
   mock_thread_state_t* thread = mock_thread();
   *call = (call_t){.world = world, .entry = entry, .status = MOCK_INVALID};
@@ -65,7 +65,17 @@ static bool begin_call_on(call_t* call, mock_handle_t handle, mock_kind_t kind, 
   return runs;
 }
 
+// The guarded call is a function of its own, so that fast mode does not pay for its stack frame.
 #define DEFINE_THUNK(table, slot, kind, mode, count, ...)                                        \
+  __attribute__((noinline)) static amdf_status_t guarded_##table##_##slot(                       \
+      mock_##kind##_handle_t* handle MOCK_PARAMETERS_##count(__VA_ARGS__)) {                     \
+    call_t call;                                                                                 \
+    if (begin_call_on(&call, (uintptr_t)handle, MOCK_KIND_##kind, MOCK_ENTRY_##table##_##slot,   \
+                      MOCK_##mode)) {                                                            \
+      call.status = mock_##table##_##slot((mock_##kind##_t*)call.object MOCK_ARGUMENTS_##count); \
+    }                                                                                            \
+    return end_call(&call);                                                                      \
+  }                                                                                              \
   static amdf_status_t thunk_##table##_##slot(                                                   \
       mock_##kind##_handle_t* handle MOCK_PARAMETERS_##count(__VA_ARGS__)) {                     \
     if (MOCK_##mode == MOCK_HOT) {                                                               \
@@ -74,12 +84,7 @@ static bool begin_call_on(call_t* call, mock_handle_t handle, mock_kind_t kind, 
         return mock_##table##_##slot((mock_##kind##_t*)object MOCK_ARGUMENTS_##count);           \
       }                                                                                          \
     }                                                                                            \
-    call_t call;                                                                                 \
-    if (begin_call_on(&call, (uintptr_t)handle, MOCK_KIND_##kind, MOCK_ENTRY_##table##_##slot,   \
-                      MOCK_##mode)) {                                                            \
-      call.status = mock_##table##_##slot((mock_##kind##_t*)call.object MOCK_ARGUMENTS_##count); \
-    }                                                                                            \
-    return end_call(&call);                                                                      \
+    return guarded_##table##_##slot(handle MOCK_ARGUMENTS_##count);                              \
   }
 MOCK_BOUND_ENTRIES(DEFINE_THUNK)
 

@@ -71,6 +71,7 @@ void mock_queue_init(mock_queue_t* queue, mock_device_t* device, mock_context_t*
   ++device->child_count;
 
   config.kind = kinds[queue->family->command_type];
+  config.trusting = mock_is_fast(queue->object.world);
   config.format_features = queue->family->format_features;
   if (gpu) {
     config.gfx_major = gpu->gfx_major;

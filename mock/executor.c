@@ -41,17 +41,19 @@ void mock_settle(mock_world_t* world) {
   }
 }
 
-void mock_drive(mock_queue_t* queue) {
+static void run_from(mock_queue_t* queue) {
   mock_world_t* world = queue->object.world;
-  if (mock_is_fast(world)) {
-    // A failed queue still has to complete what it accepted.
-    if (mock_is_stopped(queue) && queue->failure == MOCK_OK) return;
-    // A blocked one may be waiting for another, which nobody else would run.
-    if (!(run_queue(queue) & MOCK_RUN_BLOCKED)) return;
-  }
+  // A blocked queue may be waiting for another, which in fast mode nobody else would run.
+  if (mock_is_fast(world) && !(run_queue(queue) & MOCK_RUN_BLOCKED)) return;
   mock_lock(world);
   run_all_queues(world);
   mock_unlock(world);
+}
+
+inline void mock_drive(mock_queue_t* queue) {
+  // A failed queue still has to complete what it accepted.
+  const bool rests = mock_is_stopped(queue) && queue->failure == MOCK_OK;
+  if (!rests || !mock_is_fast(queue->object.world)) run_from(queue);
 }
 
 static bool has_ring_to_watch(const mock_world_t* world) {
@@ -110,13 +112,13 @@ void mock_join_worker(mock_worker_t* worker) {
   free(worker);
 }
 
-bool mock_is_stopped(const mock_queue_t* queue) {
+inline bool mock_is_stopped(const mock_queue_t* queue) {
   const mock_world_t* world = queue->object.world;
   return (world->held && world->steps == 0) || queue->hung || queue->failure != MOCK_OK ||
          queue->device->loss != MOCK_OK;
 }
 
-bool mock_admit(mock_queue_t* queue) {
+inline bool mock_admit(mock_queue_t* queue) {
   mock_world_t* world = queue->object.world;
   if (mock_is_stopped(queue)) return false;
   if (world->hang_next && atomic_exchange(&world->hang_next, false)) {
@@ -169,7 +171,7 @@ void mock_fail_step(mock_queue_t* queue, mock_step_t step) {
   mock_unlock(world);
 }
 
-amdf_status_t mock_observe_failure(mock_queue_t* queue) {
+inline amdf_status_t mock_observe_failure(mock_queue_t* queue) {
   const amdf_status_t failure = queue->failure != MOCK_OK ? queue->failure : queue->device->loss;
   amdf_status_t none = MOCK_OK;
   if (failure != MOCK_OK) atomic_compare_exchange_strong(&queue->terminal, &none, failure);

@@ -82,8 +82,8 @@ amdf_status_t mock_core_kernel_queue_query_info(mock_kernel_queue_t* queue,
   return MOCK_OK;
 }
 
-static amdf_status_t answer_kernel_status(mock_kernel_queue_t* queue,
-                                          amdf_kernel_queue_status_t* out_status) {
+static inline amdf_status_t answer_kernel_status(mock_kernel_queue_t* queue,
+                                                 amdf_kernel_queue_status_t* out_status) {
   out_status->retired_submission =
       mock_told_progress(&queue->base, queue->retired_point, queue->accepted_point);
   out_status->terminal_status = queue->base.terminal;

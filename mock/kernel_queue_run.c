@@ -113,7 +113,7 @@ static void retire_completed(mock_kernel_queue_t* queue) {
   mock_publish(&queue->retired_point, point);
 }
 
-amdf_status_t mock_refresh(mock_kernel_queue_t* queue) {
+inline amdf_status_t mock_refresh(mock_kernel_queue_t* queue) {
   mock_queue_t* base = &queue->base;
   if (mock_is_fast(base->object.world) && queue->completed != queue->accepted) mock_drive(base);
   if (queue->completed_point != queue->retired_point && mock_claim(&base->running)) {

@@ -32,7 +32,7 @@ static handle_slot_t* slot_at(uint32_t index) {
   return chunk ? &chunk[index % SLOTS_PER_CHUNK] : NULL;
 }
 
-static handle_slot_t* live_slot(mock_handle_t handle) {
+static inline handle_slot_t* live_slot(mock_handle_t handle) {
   handle_slot_t* slot = handle ? slot_at(slot_index(handle)) : NULL;
   return slot && slot->handle == handle ? slot : NULL;
 }
@@ -123,10 +123,11 @@ void mock_object_orphan(mock_object_t* object) {
 
 void* mock_object_create(mock_world_t* world, mock_instance_t* instance, mock_kind_t kind,
                          size_t size) {
-  mock_object_t* object = calloc(1, size);
+  // glibc's calloc passes over its fast per-thread cache.
+  mock_object_t* object = malloc(size);
   if (!object) return NULL;
-  object->kind = kind;
-  object->world = world;
+  *object = (mock_object_t){.kind = kind, .world = world};
+  memset(object + 1, 0, size - sizeof *object);
   if ((instance && !mock_object_adopt(object, instance, size)) || !issue_handle(object)) {
     mock_object_orphan(object);
     free(object);
@@ -163,7 +164,7 @@ bool mock_scope_open(mock_scope_t* scope, const mock_object_t* owner,
 
 void mock_scope_close(mock_scope_t* scope) { revoke_handle(scope->object.handle); }
 
-void* mock_find(mock_handle_t handle, mock_kind_t kind) {
+inline void* mock_find(mock_handle_t handle, mock_kind_t kind) {
   const handle_slot_t* slot = live_slot(handle);
   return slot && slot->kind == kind ? slot->object : NULL;
 }

@@ -8,7 +8,7 @@ static bool has_room(const mock_kernel_queue_t* queue, uint32_t count) {
 }
 
 // On success the caller owns the next `count` commands until finish_submission.
-static amdf_status_t begin_submission(mock_kernel_queue_t* queue, uint32_t count) {
+static inline amdf_status_t begin_submission(mock_kernel_queue_t* queue, uint32_t count) {
   if (queue->base.device->loss != MOCK_OK) mock_observe_failure(&queue->base);
   MOCK_TRY(queue->base.terminal);
   if (!mock_claim(&queue->publishing)) return MOCK_BUSY;
@@ -19,8 +19,8 @@ static amdf_status_t begin_submission(mock_kernel_queue_t* queue, uint32_t count
   return status;
 }
 
-static amdf_status_t finish_submission(mock_kernel_queue_t* queue, uint32_t count,
-                                       uint64_t* out_point) {
+static inline amdf_status_t finish_submission(mock_kernel_queue_t* queue, uint32_t count,
+                                              uint64_t* out_point) {
   mock_world_t* world = queue->base.object.world;
   const uint64_t end = queue->accepted + count;
   *out_point = queue->accepted_point + world->config.point_step;
@@ -32,8 +32,8 @@ static amdf_status_t finish_submission(mock_kernel_queue_t* queue, uint32_t coun
   return MOCK_OK;
 }
 
-static void store_command(mock_kernel_queue_t* queue, uint32_t position,
-                          const mock_memory_t* memory, uint64_t offset, uint64_t length) {
+static inline void store_command(mock_kernel_queue_t* queue, uint32_t position,
+                                 const mock_memory_t* memory, uint64_t offset, uint64_t length) {
   const uint64_t base = queue->base.context ? memory->npu_address : memory->gpu_address;
   const bool fast = mock_is_fast(memory->object.world);
   *mock_command_at(queue, queue->accepted + position) =

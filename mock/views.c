@@ -4,15 +4,13 @@
 #define MAP_FLAGS \
   ((amdf_memory_map_flags_t)(AMDF_MEMORY_MAP_FLAG_READ | AMDF_MEMORY_MAP_FLAG_WRITE))
 
-static amdf_cache_transition_t clflush_recipe(amdf_host_cache_operation_t operation) {
-  return (amdf_cache_transition_t){.kind = AMDF_CACHE_TRANSITION_KIND_RANGE,
-                                   .executor = AMDF_CACHE_TRANSITION_EXECUTOR_HOST_DIRECT,
-                                   .host_operation = operation,
-                                   .host_instruction = AMDF_HOST_CACHE_INSTRUCTION_X86_CLFLUSH,
-                                   .host_fence_before = AMDF_HOST_CACHE_FENCE_X86_MFENCE,
-                                   .host_fence_after = AMDF_HOST_CACHE_FENCE_X86_MFENCE,
-                                   .range_granularity = MOCK_CACHE_LINE};
-}
+static const amdf_cache_transition_t clflush_recipe = {
+    .kind = AMDF_CACHE_TRANSITION_KIND_RANGE,
+    .executor = AMDF_CACHE_TRANSITION_EXECUTOR_HOST_DIRECT,
+    .host_instruction = AMDF_HOST_CACHE_INSTRUCTION_X86_CLFLUSH,
+    .host_fence_before = AMDF_HOST_CACHE_FENCE_X86_MFENCE,
+    .host_fence_after = AMDF_HOST_CACHE_FENCE_X86_MFENCE,
+    .range_granularity = MOCK_CACHE_LINE};
 
 void mock_describe_cache(mock_cache_class_t cache_class, amdf_host_mapping_info_t* info) {
   if (cache_class == MOCK_CACHE_UNKNOWN) return;
@@ -32,8 +30,10 @@ void mock_describe_cache(mock_cache_class_t cache_class, amdf_host_mapping_info_
   }
   info->cacheability = AMDF_HOST_CACHEABILITY_WRITE_BACK;
   info->cache_line_size = MOCK_CACHE_LINE;
-  info->flush = clflush_recipe(AMDF_HOST_CACHE_OPERATION_FLUSH);
-  info->invalidate = clflush_recipe(AMDF_HOST_CACHE_OPERATION_INVALIDATE);
+  info->flush = clflush_recipe;
+  info->flush.host_operation = AMDF_HOST_CACHE_OPERATION_FLUSH;
+  info->invalidate = clflush_recipe;
+  info->invalidate.host_operation = AMDF_HOST_CACHE_OPERATION_INVALIDATE;
   if (cache_class == MOCK_CACHE_WRITE_BACK_WINDOWS) {
     info->flush = provider_flush;
     info->flush.kind = AMDF_CACHE_TRANSITION_KIND_RANGE;

@@ -35,7 +35,7 @@ static mock_step_t engine_check_publication(mock_engine_t* engine, uint64_t ring
                          "write index %" PRIu64 " is not within %" PRIu64 " of read index %" PRIu64,
                          write_index, capacity, read_index);
   }
-  if (write_index % (is_pm4 ? 8 : 4)) {
+  if (write_index & (is_pm4 ? 7 : 3)) {
     return engine_report(engine, "ring-publication-misaligned",
                          "write index %" PRIu64 " is not a multiple of %s", write_index,
                          is_pm4 ? "8 dwords" : "4 bytes");
@@ -52,9 +52,9 @@ MOCK_INTERNAL mock_step_t mock_engine_step_ring(mock_engine_t* engine, void* rin
   }
   if (*read_index == write_index) return MOCK_STEP_IDLE;
   ENGINE_TRY(engine_check_publication(engine, ring_bytes, *read_index, write_index));
-  const uint64_t units_per_dword = engine->config.kind == MOCK_ENGINE_SDMA ? 4 : 1;
-  const uint64_t position = *read_index / units_per_dword % (ring_bytes / 4);
-  const uint64_t published = (write_index - *read_index) / units_per_dword;
+  const unsigned dword_shift = engine->config.kind == MOCK_ENGINE_SDMA ? 2 : 0;
+  const uint64_t position = (*read_index >> dword_shift) & (ring_bytes / 4 - 1);
+  const uint64_t published = (write_index - *read_index) >> dword_shift;
   const uint64_t before_wrap = ring_bytes / 4 - position;
   const engine_stream_t stream = {
       .ring = (const uint32_t*)ring + position,
@@ -63,7 +63,7 @@ MOCK_INTERNAL mock_step_t mock_engine_step_ring(mock_engine_t* engine, void* rin
   };
   uint32_t dwords = 0;
   ENGINE_TRY(engine_step_dwords(engine, &stream, &dwords));
-  *read_index += dwords * units_per_dword;
+  *read_index += (uint64_t)dwords << dword_shift;
   return MOCK_STEP_PROGRESSED;
 }
 

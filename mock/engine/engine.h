@@ -121,6 +121,9 @@ typedef struct mock_engine_config_t {
   bool dispatch_timestamps;
   // XDNA: the context's column count.
   uint32_t column_count;
+  // For benchmarks: addresses are host pointers that need no `resolve`, and a transaction runs
+  // without being validated first.
+  bool trusting;
 } mock_engine_config_t;
 
 enum { MOCK_ENGINE_REGISTER_CAPACITY = 64 };

@@ -1,17 +1,19 @@
 // Fetches dwords from a ring or a command buffer.
 #include "execute.h"
 
-static mock_step_t engine_fetch_at(mock_engine_t* engine, const engine_stream_t* stream,
-                                   uint64_t first, uint32_t* out, uint64_t count) {
-  if (!stream->ring) {
+static inline mock_step_t engine_fetch_at(mock_engine_t* engine, const engine_stream_t* stream,
+                                          uint64_t first, uint32_t* out, uint64_t count) {
+  if (!stream->ring && !engine->config.trusting) {
     return engine_read(engine, stream->address + 4 * first, out, 4 * count, MOCK_ENGINE_EXECUTE);
   }
-  memcpy(out, stream->ring + first, 4 * count);
+  const uint8_t* dwords =
+      stream->ring ? (const void*)stream->ring : (void*)(uintptr_t)stream->address;
+  for (uint64_t i = 0; i < count; ++i) memcpy(out + i, dwords + 4 * (first + i), 4);
   return MOCK_STEP_PROGRESSED;
 }
 
-MOCK_INTERNAL mock_step_t engine_fetch(mock_engine_t* engine, const engine_stream_t* stream,
-                                       uint32_t window[ENGINE_WINDOW_DWORDS]) {
+MOCK_INTERNAL inline mock_step_t engine_fetch(mock_engine_t* engine, const engine_stream_t* stream,
+                                              uint32_t window[ENGINE_WINDOW_DWORDS]) {
   memset(window, 0, 4 * ENGINE_WINDOW_DWORDS);
   const uint64_t count =
       stream->dwords < ENGINE_WINDOW_DWORDS ? stream->dwords : ENGINE_WINDOW_DWORDS;

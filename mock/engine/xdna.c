@@ -39,8 +39,8 @@ static engine_flaw_t txn_check_op(const txn_op_t* op, uint32_t column_count) {
   return ENGINE_NO_FLAW;
 }
 
-static mock_step_t txn_read_op(mock_engine_t* engine, uint64_t address, uint64_t bytes,
-                               uint64_t offset, txn_op_t* op) {
+static inline mock_step_t txn_read_op(mock_engine_t* engine, uint64_t address, uint64_t bytes,
+                                      uint64_t offset, txn_op_t* op) {
   uint32_t d[ENGINE_WINDOW_DWORDS];
   ENGINE_TRY(txn_fetch(engine, address + offset, bytes - offset, d));
   ENGINE_TRY(txn_refuse(engine, offset, txn_decode_op(d, bytes - offset, op)));
@@ -126,7 +126,7 @@ static mock_step_t txn_run(mock_engine_t* engine, uint64_t op_address, const txn
 MOCK_INTERNAL mock_step_t txn_step(mock_engine_t* engine, uint64_t address, uint64_t bytes,
                                    uint64_t* offset) {
   if (*offset == 0) {
-    ENGINE_TRY(txn_validate(engine, address, bytes));
+    if (!engine->config.trusting) ENGINE_TRY(txn_validate(engine, address, bytes));
     engine->state.register_count = 0;
     engine->state.registers_unknown = false;
     *offset = TXN_HEADER_BYTES;
