@@ -1,13 +1,13 @@
 //! Activated devices.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use amdf_sys as sys;
 
 use super::call::tagged;
 use super::clock::clock_info;
 use super::owned::{Object, Owned};
-use super::{Api, Endpoint, Instance};
+use super::{Api, Endpoint, Instance, OrdinaryMemory};
 use crate::error::{Error, Result};
 use crate::info::*;
 
@@ -17,6 +17,8 @@ pub(crate) struct Device {
     pub(super) owned: Handle,
     pub(crate) id: Id,
     pub(crate) facts: DeviceFacts,
+    /// Set by the first such allocation.
+    pub(crate) ordinary_memory: OnceLock<OrdinaryMemory>,
 }
 
 pub(crate) enum DeviceFacts {
@@ -53,7 +55,12 @@ impl Device {
             Owned::new(handle, instance, Arc::clone(endpoint))
         };
         let (id, _, facts) = describe(&owned)?;
-        Ok(Arc::new(Self { owned, id, facts }))
+        Ok(Arc::new(Self {
+            owned,
+            id,
+            facts,
+            ordinary_memory: OnceLock::new(),
+        }))
     }
 
     pub(crate) fn raw(&self) -> *mut sys::amdf_device_t {

@@ -2,6 +2,7 @@
 //!
 //! Ownership of a descriptor never crosses the ABI. An export is duplicated and then released the
 //! provider's way, and an import only borrows, so each side closes just what it opened.
+use std::sync::Arc;
 
 use amdf_sys as sys;
 
@@ -140,7 +141,7 @@ impl Memory {
         request: MemoryRequest<'_>,
         transport: &OwnedTransport,
         external: &ExternalMemoryInfo,
-    ) -> Result<Self> {
+    ) -> Result<Arc<Self>> {
         check_type(external.memory_type)?;
         let accesses = scope.accesses(request.accesses)?;
         let info = sys::amdf_memory_import_info_t {

@@ -98,6 +98,7 @@ impl Instance {
 
     /// Held around every create and destroy call: the contract does not say that two of them may
     /// run at once.
+    #[inline]
     pub(super) fn serialize(&self) -> MutexGuard<'_, ()> {
         lock(&self.serial)
     }
@@ -128,11 +129,16 @@ impl Instance {
     #[inline]
     pub(crate) fn report(&self, outcome: Result<()>) {
         if let Err(error) = outcome {
-            let mut reports = lock(&self.reports);
-            match reports.kept.len() {
-                ..MAX_REPORTS => reports.kept.push(error),
-                _ => reports.omitted += 1,
-            }
+            self.keep_report(error);
+        }
+    }
+
+    #[cold]
+    fn keep_report(&self, error: Error) {
+        let mut reports = lock(&self.reports);
+        match reports.kept.len() {
+            ..MAX_REPORTS => reports.kept.push(error),
+            _ => reports.omitted += 1,
         }
     }
 

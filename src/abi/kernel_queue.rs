@@ -32,6 +32,11 @@ impl Health {
         status: Status::OK,
     };
 
+    #[inline]
+    pub(crate) fn is_good(self) -> bool {
+        u64::from(self.state ^ Self::GOOD.state) | self.status.raw() == 0
+    }
+
     /// The health of a queue that waits for work that ended in `failure`.
     pub(crate) fn caused_by(failure: &Error) -> Self {
         Self {

@@ -65,6 +65,7 @@ impl HostView {
     /// # Safety
     ///
     /// `memory` was made by `request` in `instance` and outlives the view.
+    #[inline]
     pub(super) unsafe fn of_memory(
         instance: &Arc<Instance>,
         memory: *mut sys::amdf_memory_t,
@@ -83,6 +84,7 @@ impl HostView {
     /// # Safety
     ///
     /// `handle` has no other owner, and what it maps outlives the view.
+    #[inline]
     pub(super) unsafe fn adopt(
         handle: NonNull<sys::amdf_host_mapping_t>,
         instance: &Arc<Instance>,

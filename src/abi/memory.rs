@@ -2,11 +2,12 @@
 
 use std::any::Any;
 use std::ptr::{self, NonNull};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use amdf_sys as sys;
 
 use super::call::tagged;
+use super::few::Few;
 use super::memory_facts::{address, describe, establish};
 use super::owned::{Object, Owned, leak, lock};
 use super::version::{self, Unmade};
@@ -15,7 +16,7 @@ use crate::error::{Error, ErrorKind, Result, Status};
 use crate::info::*;
 
 /// The scope's owner and the devices, all of which must outlive the memory.
-pub(super) type Parents = (Option<Keep>, Vec<Arc<Device>>);
+pub(super) type Parents = (Option<Keep>, Few<Arc<Device>>);
 
 /// The owner of bytes that devices reach through some [`Memory`]: registered pages, or the backing
 /// of a reservation.
@@ -26,7 +27,7 @@ pub(crate) struct Memory {
     /// Present exactly if `HOST_VISIBLE` was asked for.
     pub(crate) view: Option<HostView>,
     pub(crate) info: MemoryInfo,
-    pub(super) accesses: Vec<Access>,
+    pub(super) accesses: Few<Access>,
     pub(super) handle: Handle,
     /// Dropped after a successful release, and leaked after any other.
     held: Mutex<Option<Held>>,
@@ -77,7 +78,8 @@ impl Object for sys::amdf_memory_t {
 impl Memory {
     /// Allocates memory whose contents are unspecified, from pages of its own if the profile only
     /// registers.
-    pub(crate) fn allocate(scope: &Scope, request: MemoryRequest<'_>) -> Result<Self> {
+    #[inline]
+    pub(crate) fn allocate(scope: &Scope, request: MemoryRequest<'_>) -> Result<Arc<Self>> {
         let Some(alignment) = request.page_alignment else {
             // SAFETY: no pages are named.
             return unsafe { Self::create(scope, request, None) }.map_err(|(error, _)| error);
@@ -100,7 +102,7 @@ impl Memory {
         request: MemoryRequest<'_>,
         start: NonNull<u8>,
         owner: Held,
-    ) -> Result<Self, (Error, Option<Held>)> {
+    ) -> Result<Arc<Self>, (Error, Option<Held>)> {
         // SAFETY: the caller's.
         unsafe { Self::create(scope, request, Some((start, owner))) }
     }
@@ -108,11 +110,12 @@ impl Memory {
     /// # Safety
     ///
     /// As for [`register`](Self::register), if there are `pages`.
+    #[inline]
     unsafe fn create(
         scope: &Scope,
         request: MemoryRequest<'_>,
         pages: Option<(NonNull<u8>, Held)>,
-    ) -> Result<Self, (Error, Option<Held>)> {
+    ) -> Result<Arc<Self>, (Error, Option<Held>)> {
         let (start, owner) = pages.unzip();
         let accesses = match scope.accesses(request.accesses) {
             Ok(accesses) => accesses,
@@ -158,16 +161,18 @@ impl Memory {
         scope: &Scope,
         request: MemoryRequest<'_>,
         held: Option<Held>,
-    ) -> Result<Self, (Error, Option<Held>)> {
-        let devices = request.accesses.iter().map(|access| &access.device);
-        let parents = (scope.owner.clone(), devices.cloned().collect());
+    ) -> Result<Arc<Self>, (Error, Option<Held>)> {
+        let devices = Few::map(request.accesses, |access| Arc::clone(&access.device));
+        let parents = (scope.owner.clone(), devices);
         // SAFETY: the caller's; memory borrows its scope and its devices.
         let owned = unsafe { Owned::new(handle, &scope.instance, parents) };
-        let mut memory = Self::new(Handle::Allocation(owned), held);
+        // It is large, so it is filled in where it stays.
+        let mut shared = Arc::new(Self::new(Handle::Allocation(owned), held));
+        let memory = Arc::get_mut(&mut shared).expect("it is new");
         match memory.inspect(&request) {
-            Ok(()) => Ok(memory),
+            Ok(()) => Ok(shared),
             Err(error) => {
-                let held = memory.into_held().unwrap_or_else(|unreleased| {
+                let held = memory.release().unwrap_or_else(|unreleased| {
                     scope.instance.report(Err(unreleased));
                     None
                 });
@@ -181,7 +186,7 @@ impl Memory {
         Self {
             view: None,
             info: MemoryInfo::NONE,
-            accesses: Vec::new(),
+            accesses: Few::default(),
             handle,
             held: Mutex::new(held),
         }
@@ -209,6 +214,7 @@ impl Memory {
         }
     }
 
+    #[inline]
     pub(crate) fn instance(&self) -> &Arc<Instance> {
         match &self.handle {
             Handle::Allocation(owned) => &owned.instance,
@@ -267,7 +273,8 @@ impl Memory {
                 Handle::Reservation(owned) => release(owned, mapped),
             }
         };
-        match (outcome.and(unmapped), lock(&self.held).take()) {
+        let held = self.held.get_mut().unwrap_or_else(PoisonError::into_inner);
+        match (outcome.and(unmapped), held.take()) {
             (Err(error), Some(owner)) if !released => {
                 leak(owner);
                 Err(error.context(LEAKED))

@@ -10,6 +10,7 @@ use super::{AccessRequest, Memory, MemoryRequest};
 use crate::error::{Error, Result};
 use crate::info::*;
 
+#[inline]
 pub(super) fn describe(memory: &Memory, request: &MemoryRequest<'_>) -> Result<MemoryInfo> {
     let (api, handle) = (&memory.instance().api, memory.raw());
     // SAFETY: a thread-safe query of cached facts.
@@ -45,6 +46,7 @@ pub(super) fn describe(memory: &Memory, request: &MemoryRequest<'_>) -> Result<M
     })
 }
 
+#[inline]
 pub(super) fn establish(memory: &Memory, ordinal: u32, wanted: &AccessRequest) -> Result<Access> {
     let (api, handle) = (&memory.instance().api, memory.raw());
     // SAFETY: a thread-safe query of cached facts.

@@ -112,6 +112,7 @@ impl<T: Object, P: Clone + Send> Owned<T, P> {
     /// # Safety
     ///
     /// Nothing but dropping follows, and no child, host view or device still uses the object.
+    #[inline]
     pub(super) unsafe fn close(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.live) {
             return Ok(());
@@ -121,13 +122,16 @@ impl<T: Object, P: Clone + Send> Owned<T, P> {
         let outcome = unsafe { destroy(self.api(), self.raw()) };
         drop(serial);
         self.released = matches!(outcome, Ok(()) | Err((_, Remains::Nothing)));
-        outcome.map_err(|(error, remains)| {
-            if remains != Remains::Everything {
-                return error.context(format_args!("releasing the {}", T::NAME));
-            }
-            self.abandon();
-            error.context(format_args!("the {} was leaked with its parents", T::NAME))
-        })
+        outcome.map_err(|(error, remains)| self.after_failed_destroy(error, remains))
+    }
+
+    #[cold]
+    fn after_failed_destroy(&mut self, error: Error, remains: Remains) -> Error {
+        if remains != Remains::Everything {
+            return error.context(format_args!("releasing the {}", T::NAME));
+        }
+        self.abandon();
+        error.context(format_args!("the {} was leaked with its parents", T::NAME))
     }
 
     /// Whether a destroy has succeeded, which alone proves that the driver has let go. It can be so

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use amdf_sys as sys;
 
 use super::call::tagged;
+use super::few::Few;
 use super::memory::{Access, Handle};
 use super::owned::{Object, Owned};
 use super::scope::{address_domain, check_devices};
@@ -144,7 +145,7 @@ impl Reservation {
                 instance,
                 core.memory_reservation_create(instance.raw(), &raw const info)
             )?;
-            Owned::new(handle, instance, (None, devices.collect()))
+            Owned::new(handle, instance, (None, Few::Other(devices.collect())))
         };
         let handle = owned.raw();
         let mut memory = Memory::new(Handle::Reservation(owned), None);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use amdf_sys as sys;
 
 use super::call::{checked_count, enumerate, non_null, tagged};
+use super::few::Few;
 use super::{Device, Instance, Keep, version};
 use crate::error::{Error, Result, Status};
 use crate::info::*;
@@ -117,24 +118,22 @@ impl Scope {
     }
 
     /// The access list of a native call. It is valid while `requests` is borrowed.
+    #[inline]
     pub(super) fn accesses(&self, requests: &[AccessRequest]) -> Result<Accesses> {
         check_devices(
             &self.instance,
             requests.iter().map(|request| &request.device),
         )?;
-        let mut accesses = Vec::with_capacity(requests.len());
-        for request in requests {
-            accesses.push(sys::amdf_memory_device_access_t {
-                device: request.device.raw(),
-                requirements: sys::amdf_memory_access_requirements_t {
-                    access: request.permissions.bits(),
-                    flags: request.flags.bits(),
-                    address_kinds: AddressKinds::only(request.address_kind).0,
-                    ..Default::default()
-                },
-            });
-        }
-        Ok(Accesses(accesses))
+        let raw = |request: &AccessRequest| sys::amdf_memory_device_access_t {
+            device: request.device.raw(),
+            requirements: sys::amdf_memory_access_requirements_t {
+                access: request.permissions.bits(),
+                flags: request.flags.bits(),
+                address_kinds: AddressKinds::only(request.address_kind).0,
+                ..Default::default()
+            },
+        };
+        Ok(Accesses(Few::map(requests, raw)))
     }
 
     /// The address space in which `device` finds system memory.
@@ -218,7 +217,7 @@ pub(super) fn check_devices<'a>(
     Ok(())
 }
 
-pub(super) struct Accesses(Vec<sys::amdf_memory_device_access_t>);
+pub(super) struct Accesses(Few<sys::amdf_memory_device_access_t>);
 
 impl Accesses {
     pub(super) fn count(&self) -> u32 {
@@ -227,7 +226,7 @@ impl Accesses {
 
     /// Null when empty, as the contract has it.
     pub(super) fn as_ptr(&self) -> *const sys::amdf_memory_device_access_t {
-        match self.0.as_slice() {
+        match &*self.0 {
             [] => ptr::null(),
             accesses => accesses.as_ptr(),
         }

@@ -30,7 +30,7 @@ pub(crate) struct UserQueueOptions {
 
 /// Memory for the private segments of a compute queue's waves. Its one access is the queue's GPU.
 pub(crate) struct Scratch {
-    pub(crate) memory: Memory,
+    pub(crate) memory: Arc<Memory>,
     pub(crate) private_bytes: u32,
     pub(crate) waves: u32,
 }

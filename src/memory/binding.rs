@@ -116,12 +116,12 @@ impl<'a> Use<'a> {
 }
 
 impl Resource for Use<'_> {
-    #[inline]
+    #[inline(always)]
     fn admit(&self, site: &Site<'_>) -> Result<()> {
         self.storage.admit(site, self.write)
     }
 
-    #[inline]
+    #[inline(always)]
     fn stamp(&self, event: Event) {
         // An empty range promises that no byte changes, so readers need not wait for it.
         let written = (self.write && self.len > 0).then(|| self.range());

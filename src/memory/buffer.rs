@@ -59,15 +59,17 @@ impl<T: Pod> Buffer<T> {
     /// Allocates `len` zeros in system memory that `device` can read and write.
     #[doc(alias = "memory_create")]
     pub fn zeroed(device: &Device, len: usize) -> Result<Self> {
-        Buffer::builder(&device.fabric()).device(device).zeroed(len)
+        let mut storage = BufferBuilder::allocate_for::<T>(device, len)?;
+        storage.zero()?;
+        Ok(Self::new(storage))
     }
 
     /// Allocates a copy of `data` in system memory that `device` can read and write.
     #[doc(alias = "copied")]
     pub fn from_slice(device: &Device, data: &[T]) -> Result<Self> {
-        Buffer::builder(&device.fabric())
-            .device(device)
-            .copied(data)
+        let mut storage = BufferBuilder::allocate_for::<T>(device, data.len())?;
+        storage.write(0, bytemuck::cast_slice(data))?;
+        Ok(Self::new(storage))
     }
 
     /// The number of elements.
@@ -151,6 +153,18 @@ impl<T: Pod> Buffer<T> {
     /// As for [`view`](Self::view), except that exported and imported memory can be read.
     #[inline]
     pub fn read(&self, offset: usize, into: &mut [T]) -> Result<()> {
+        let start = offset.saturating_mul(size_of::<T>());
+        match self
+            .storage
+            .read_at_once(start, bytemuck::cast_slice_mut(into))
+        {
+            true => Ok(()),
+            false => self.read_with_checks(offset, into),
+        }
+    }
+
+    #[cold]
+    fn read_with_checks(&self, offset: usize, into: &mut [T]) -> Result<()> {
         match byte_offset::<T>(offset, into.len(), self.storage.len())? {
             _ if into.is_empty() => Ok(()),
             offset => self.storage.read(offset, bytemuck::cast_slice_mut(into)),

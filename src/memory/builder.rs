@@ -1,7 +1,7 @@
 //! Saying what a buffer is for, and making it.
 
 use std::io::Read;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
 use bytemuck::Pod;
@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use super::select::Plan;
 use super::slice::byte_len;
 use super::{Buffer, Needs, Route, Scope, Storage};
-use crate::abi::{self, Memory};
+use crate::abi::{self, Memory, MemoryRequest, OrdinaryMemory};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{Device, Fabric};
 use crate::info::{MemoryFlags, Permissions, ScopeKind};
@@ -37,6 +37,8 @@ pub struct BufferBuilder {
     pub(super) fabric: Fabric,
     pub(super) needs: Needs,
     scope: Option<Scope>,
+    /// Set by the first allocation, for elements with no alignment, and dropped by any change.
+    chosen: OnceLock<Arc<Plan>>,
 }
 
 impl BufferBuilder {
@@ -45,19 +47,25 @@ impl BufferBuilder {
             fabric: fabric.clone(),
             needs: Needs::default(),
             scope: None,
+            chosen: OnceLock::new(),
         }
+    }
+
+    fn needs_mut(&mut self) -> &mut Needs {
+        self.chosen.take();
+        &mut self.needs
     }
 
     /// Lets `device` read and write the buffer. Naming a device twice, or one of another fabric, is
     /// an error when the buffer is made.
     pub fn device(mut self, device: &Device) -> Self {
-        self.needs.devices.push((Arc::clone(&device.0), None));
+        self.needs_mut().devices.push((Arc::clone(&device.0), None));
         self
     }
 
     /// Gives `device` exactly `permissions`.
     pub fn device_with(mut self, device: &Device, permissions: Permissions) -> Self {
-        self.needs
+        self.needs_mut()
             .devices
             .push((Arc::clone(&device.0), Some(permissions)));
         self
@@ -88,29 +96,30 @@ impl BufferBuilder {
     /// Requires the buffer to start at a multiple of `bytes`, a power of two, for every device and
     /// for the host.
     pub fn alignment(mut self, bytes: usize) -> Self {
-        self.needs.alignment = bytes as u64;
+        self.needs_mut().alignment = bytes as u64;
         self
     }
 
     /// Requires the pages to lie on one of the operating system's NUMA nodes.
     pub fn numa_node(mut self, node: u32) -> Self {
-        self.needs.numa_node = Some(node);
+        self.needs_mut().numa_node = Some(node);
         self
     }
 
     /// Takes the memory from `scope`, such as an NPU context's private one.
     pub fn scope(mut self, scope: &Scope) -> Self {
+        self.chosen.take();
         self.scope = Some(scope.clone());
         self
     }
 
     pub(crate) fn with_flags(mut self, flags: MemoryFlags) -> Self {
-        self.needs.flags |= flags;
+        self.needs_mut().flags |= flags;
         self
     }
 
     pub(crate) fn with_access_flags(mut self, flags: MemoryFlags) -> Self {
-        self.needs.access_flags |= flags;
+        self.needs_mut().access_flags |= flags;
         self
     }
 
@@ -215,19 +224,71 @@ impl BufferBuilder {
     /// The caller sets every byte that has a host view.
     fn allocate<T>(&self, len: usize, needs_view: bool) -> Result<Storage> {
         let bytes = byte_len::<T>(len)?;
-        let plan = self.plan(align_of::<T>())?;
-        let request = plan.request(bytes)?;
-        if needs_view && !request.flags.contains(MemoryFlags::HOST_VISIBLE) {
-            return Err(
-                Error::unsupported("the host cannot fill a buffer that has no host view")
-                    .with_hint("make it zeroed() and upload with a Stream, or add host_visible()"),
+        let plan = remembered(&self.chosen, || self.plan(1).map(Arc::new))?;
+        if let Some(recipe) = plan.recipe.aligned(align_of::<T>()) {
+            return create(
+                &plan.scope,
+                recipe.request(&plan.accesses, bytes)?,
+                bytes,
+                needs_view,
             );
         }
-        let memory = Memory::allocate(&plan.scope, request)
-            .map_err(|error| error.context(format_args!("allocating {bytes} bytes")))?;
-        // SAFETY: the allocation is new and whole, and creation leaves its lines clean.
-        Ok(unsafe { Storage::new(Arc::new(memory), 0..bytes, None) })
+        let plan = self.plan(align_of::<T>())?;
+        create(&plan.scope, plan.request(bytes)?, bytes, needs_view)
     }
+
+    /// As [`allocate`](Self::allocate), for a builder that names only `device`.
+    #[inline]
+    pub(super) fn allocate_for<T>(device: &Device, len: usize) -> Result<Storage> {
+        let bytes = byte_len::<T>(len)?;
+        let builder = || Self::new(&device.fabric()).device(device);
+        let ordinary = remembered(&device.0.ordinary_memory, || {
+            let plan = builder().plan(1)?;
+            Ok(OrdinaryMemory::new(
+                plan.scope,
+                plan.recipe,
+                &plan.accesses[0],
+            ))
+        })?;
+        let Some(recipe) = ordinary.recipe.aligned(align_of::<T>()) else {
+            return builder().allocate::<T>(len, true);
+        };
+        let accesses = [ordinary.access(&device.0)];
+        create(
+            &ordinary.scope,
+            recipe.request(&accesses, bytes)?,
+            bytes,
+            true,
+        )
+    }
+}
+
+/// The value of `cell`, made now if it has none. An error is not remembered.
+fn remembered<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => make().map(|value| cell.get_or_init(|| value)),
+    }
+}
+
+/// The first `bytes` of a new allocation. The caller sets them if they have a host view.
+#[inline]
+fn create(
+    scope: &abi::Scope,
+    request: MemoryRequest<'_>,
+    bytes: usize,
+    needs_view: bool,
+) -> Result<Storage> {
+    if needs_view && !request.flags.contains(MemoryFlags::HOST_VISIBLE) {
+        return Err(
+            Error::unsupported("the host cannot fill a buffer that has no host view")
+                .with_hint("make it zeroed() and upload with a Stream, or add host_visible()"),
+        );
+    }
+    let memory = Memory::allocate(scope, request)
+        .map_err(|error| error.context(format_args!("allocating {bytes} bytes")))?;
+    // SAFETY: the allocation is new and whole, and creation leaves its lines clean.
+    Ok(unsafe { Storage::new(memory, 0..bytes, None) })
 }
 
 fn first_of_kind(scopes: Vec<abi::Scope>, kind: ScopeKind) -> Option<abi::Scope> {

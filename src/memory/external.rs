@@ -1,7 +1,6 @@
 //! Sharing memory with another process or API.
 
 use std::ops::RangeBounds;
-use std::sync::Arc;
 
 use bytemuck::Pod;
 
@@ -137,7 +136,7 @@ impl BufferBuilder {
         let memory = Memory::import(&plan.scope, request, &external.descriptor, info)
             .map_err(|error| error.context(format_args!("importing {bytes} bytes")))?;
         // SAFETY: the exporter has set the bytes, and `share` allows for its using them.
-        let mut storage = unsafe { Storage::new(Arc::new(memory), 0..bytes, None) };
+        let mut storage = unsafe { Storage::new(memory, 0..bytes, None) };
         storage.share();
         Ok(Buffer::new(storage))
     }

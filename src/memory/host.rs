@@ -37,8 +37,13 @@ impl HostBytes {
     }
 
     #[inline]
+    pub(super) fn covers(&self, offset: usize, len: usize) -> bool {
+        offset <= self.len && len <= self.len - offset
+    }
+
+    #[inline]
     fn at(&self, offset: usize, len: usize) -> *mut u8 {
-        assert!(offset <= self.len && len <= self.len - offset);
+        assert!(self.covers(offset, len));
         self.pointer.as_ptr().wrapping_add(offset)
     }
 
@@ -59,6 +64,16 @@ impl HostBytes {
     pub(super) unsafe fn slice_mut(&self, range: Range<usize>) -> &mut [u8] {
         // SAFETY: the caller's, and `at` checks the bounds.
         unsafe { slice::from_raw_parts_mut(self.at(range.start, range.len()), range.len()) }
+    }
+
+    /// # Safety
+    ///
+    /// The bytes have been set, and nothing writes them meanwhile.
+    #[inline]
+    pub(super) unsafe fn read(&self, offset: usize, into: &mut [u8]) {
+        let len = into.len();
+        // SAFETY: the caller's, which also keeps `into` apart, and `at` checks the bounds.
+        unsafe { ptr::copy_nonoverlapping(self.at(offset, len), into.as_mut_ptr(), len) }
     }
 
     /// # Safety

@@ -3,7 +3,6 @@
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::{fmt, slice};
 
 use bytemuck::Pod;
@@ -199,7 +198,7 @@ unsafe fn register<T: Pod>(
     )?;
     // SAFETY: the caller's. Registration readies the lines for a device to write and keeps their
     // contents, which leaves none unflushed.
-    let storage = unsafe { Storage::new(Arc::new(memory), 0..bytes, None) };
+    let storage = unsafe { Storage::new(memory, 0..bytes, None) };
     Ok(Buffer::new(storage))
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::abi::{AccessRequest, Device, MemoryRequest, Scope};
+use crate::abi::{AccessRequest, Device, MemoryRequest, Recipe, Scope};
 use crate::error::{Error, Result};
 use crate::info::*;
 
@@ -61,43 +61,15 @@ pub(crate) struct Plan {
     pub(crate) scope: Scope,
     pub(crate) profile: MemoryProfile,
     pub(crate) limits: MemoryLimits,
+    pub(super) recipe: Recipe,
+    pub(super) accesses: Vec<AccessRequest>,
     route: Route,
-    accesses: Vec<AccessRequest>,
-    flags: MemoryFlags,
-    alignment: u64,
-    numa_node: Option<u32>,
 }
 
 impl Plan {
     /// The request for at least `bytes`, and for one unit at the least.
     pub(crate) fn request(&self, bytes: usize) -> Result<MemoryRequest<'_>> {
-        let view = self
-            .profile
-            .host_view
-            .filter(|_| self.flags.contains(MemoryFlags::HOST_VISIBLE));
-        let (view_unit, view_limit) =
-            view.map_or((1, u64::MAX), |view| (view.granularity, view.max_bytes));
-        let unit = self.limits.granularity.max(view_unit).max(1);
-        let limit = self.limits.max_bytes.min(view_limit);
-        let rounded = (bytes as u64).max(1).checked_next_multiple_of(unit);
-        let Some(bytes) = rounded.filter(|&rounded| rounded <= limit) else {
-            let kind = self.scope.kind;
-            let message = format!("{bytes} bytes are past the limit of {limit} for {kind} memory");
-            return Err(Error::out_of_range(message));
-        };
-        Ok(MemoryRequest {
-            profile: self.profile.ordinal,
-            accesses: &self.accesses,
-            flags: self.flags,
-            bytes,
-            alignment: self.alignment,
-            numa_node: self.numa_node,
-            page_alignment: (self.route == Route::Register).then(|| {
-                self.alignment
-                    .max(self.limits.host_pointer_alignment)
-                    .max(1)
-            }),
-        })
+        self.recipe.request(&self.accesses, bytes)
     }
 
     /// The request for memory that exists already, and so cannot be rounded up.
@@ -186,13 +158,19 @@ impl Needs {
             }
             return Ok(Plan {
                 scope: scope.clone(),
+                recipe: Recipe {
+                    kind: scope.kind,
+                    profile: ordinal,
+                    limits: self.within_view(&profile, limits),
+                    registers: route == Route::Register,
+                    flags: self.flags,
+                    alignment: self.alignment,
+                    numa_node: self.numa_node,
+                },
                 profile,
                 limits,
                 route,
                 accesses,
-                flags: self.flags,
-                alignment: self.alignment,
-                numa_node: self.numa_node,
             });
         }
         let lack = first_lack.map_or_else(|| self.diagnose(scope, route), Ok)?;
@@ -200,6 +178,17 @@ impl Needs {
         Err(Error::unsupported(format!(
             "cannot {verb} {kind} memory {lack}"
         )))
+    }
+
+    /// Narrows `limits` to the lengths that can be mapped too, if the memory is to be.
+    fn within_view(&self, profile: &MemoryProfile, mut limits: MemoryLimits) -> MemoryLimits {
+        if let Some(view) = profile.host_view
+            && self.flags.contains(MemoryFlags::HOST_VISIBLE)
+        {
+            limits.granularity = limits.granularity.max(view.granularity);
+            limits.max_bytes = limits.max_bytes.min(view.max_bytes);
+        }
+        limits
     }
 
     fn check(&self, profile: &MemoryProfile, limits: &MemoryLimits) -> Result<(), String> {

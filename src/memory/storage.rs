@@ -6,6 +6,7 @@
 
 mod access;
 mod extents;
+mod grant;
 mod handover;
 mod span;
 
@@ -15,12 +16,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use self::extents::Extents;
+use self::grant::Grant;
 use self::span::Span;
 use super::host::HostBytes;
-use crate::abi::{CacheOperation, Device, HostView, Keep, Memory, lock};
+use super::pool::Lease;
+use crate::abi::{CacheOperation, HostView, Memory, lock};
 use crate::error::{Error, Result};
 use crate::fabric::sole_owner;
-use crate::info::{Cacheability, MemoryFlags, Permissions};
+use crate::info::{Cacheability, MemoryFlags};
 use crate::queue::{Event, Site, Usage};
 
 /// An untyped buffer: a range of an allocation that nothing else in this process touches.
@@ -50,11 +53,12 @@ pub(crate) struct Storage {
     /// Lets those who share the buffer do its pending cache work once.
     cache_work: Mutex<()>,
     usage: Usage,
+    first_device: Grant,
     offset: usize,
     /// For reserved addresses, the parts that have backing.
     backed: Option<Box<Extents>>,
-    /// Dropped once no work uses the range: a pool's claim on it, say.
-    lease: Option<Keep>,
+    /// A pool's claim on the range, dropped once no work uses it.
+    lease: Option<Lease>,
     /// `None` only while closing.
     memory: Option<Arc<Memory>>,
 }
@@ -65,10 +69,11 @@ impl Storage {
     /// Until `lease` is dropped, nothing else uses the cache lines of `range`, and they hold no
     /// unflushed writes; or else the caller [shares](Self::share) the result at once. The caller
     /// sets every byte that has a host view before it is read.
+    #[inline]
     pub(crate) unsafe fn new(
         memory: Arc<Memory>,
         range: Range<usize>,
-        lease: Option<Keep>,
+        lease: Option<Lease>,
     ) -> Self {
         assert!(range.start <= range.end && range.end as u64 <= memory.info.bytes);
         let view = memory.view.as_ref();
@@ -89,6 +94,7 @@ impl Storage {
             stale: Span::default(),
             cache_work: Mutex::new(()),
             usage: Usage::default(),
+            first_device: Grant::first(&memory, range.start),
             offset: range.start,
             backed: None,
             lease,
@@ -115,14 +121,11 @@ impl Storage {
     }
 
     #[inline]
-    pub(crate) fn address(&self, device: &Device) -> Result<u64> {
-        Ok(self.memory().access(device)?.address + self.offset as u64)
-    }
-
     pub(crate) fn usage(&self) -> &Usage {
         &self.usage
     }
 
+    #[inline]
     pub(crate) fn host_pointer(&self) -> Option<std::ptr::NonNull<u8>> {
         self.host.as_ref().map(HostBytes::pointer)
     }
@@ -136,6 +139,7 @@ impl Storage {
         self.coherent
     }
 
+    #[inline]
     pub(crate) fn is_blank(&self) -> bool {
         self.blank.load(Relaxed)
     }
@@ -248,33 +252,30 @@ impl Storage {
         self.cache_control(operation, range)
     }
 
-    /// Fails unless the buffer was made for `device` to read, or to write.
-    #[inline]
-    pub(crate) fn require_permission(&self, device: &Device, write: bool) -> Result<()> {
-        let granted = self.memory().access(device)?.info.permissions;
-        let needed = match write {
-            true => Permissions::WRITE,
-            false => Permissions::READ,
-        };
-        match granted.contains(needed) {
+    /// Makes the buffer ready for work on `site`, or refuses.
+    #[inline(always)]
+    pub(crate) fn admit(&self, site: &Site<'_>, write: bool) -> Result<()> {
+        let is_ready = self.first_device.allows(site.device, write)
+            && self.usage.is_ordered_by(site.order)
+            && self.dirty.is_empty();
+        match is_ready {
             true => Ok(()),
-            false => Err(not_permitted(needed, granted)),
+            false => self.make_ready(*site, write),
         }
     }
 
-    /// Makes the buffer ready for work on `site`, or refuses.
-    #[inline]
-    pub(crate) fn admit(&self, site: &Site<'_>, write: bool) -> Result<()> {
+    #[cold]
+    fn make_ready(&self, site: Site<'_>, write: bool) -> Result<()> {
         self.require_permission(site.device, write)?;
-        self.usage.admit(site, write)?;
+        self.usage.admit(&site, write)?;
         if write && self.strict {
-            self.admit_strictly(site)?;
+            self.admit_strictly(&site)?;
         }
         self.flush_dirty()
     }
 
     /// Records accepted work. `written` comes only from an exclusive borrow.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn stamp(&self, event: Event, written: Option<Range<usize>>) {
         self.usage.stamp(event, written.is_some());
         self.in_use.store(true, Relaxed);
@@ -331,11 +332,4 @@ impl Drop for Storage {
                 .park(Arc::new((self.lease.take(), self.memory.take())));
         }
     }
-}
-
-#[cold]
-fn not_permitted(needed: Permissions, granted: Permissions) -> Error {
-    Error::invalid(format!(
-        "the device needs {needed} on a buffer that grants it only {granted}"
-    ))
 }

@@ -64,9 +64,10 @@ impl Engine for KernelQueue {
 }
 
 /// The queue that work is about to go to.
+#[derive(Clone, Copy)]
 pub(crate) struct Site<'a> {
     pub(crate) device: &'a Device,
-    pub(super) order: &'a Order,
+    pub(crate) order: &'a Order,
 }
 
 /// Something that a submission uses and that has to know it.
@@ -86,20 +87,33 @@ struct Shared<E> {
 }
 
 impl<E: Engine> Shared<E> {
-    /// `known` is what had succeeded before the provider was asked.
+    /// Asks the provider, and says whether it had news. `known` is what had succeeded before.
     #[inline]
-    fn record(&self, seen: Observation, known: u64) {
+    fn look(&self, known: u64) -> Result<bool> {
+        let Observation { retired, health } = self.engine.refresh()?;
+        if health.is_good() && retired == known - self.claim.base {
+            return Ok(false);
+        }
+        self.record(retired, health, known);
+        Ok(true)
+    }
+
+    /// `known` is what had succeeded before the provider was asked.
+    #[inline(never)]
+    fn record(&self, retired: u64, health: Health, known: u64) {
         let slot = self.claim.slot;
-        let reported = seen.retired.saturating_add(self.claim.base);
-        if seen.health != Health::GOOD {
-            self.record_failure(seen.health);
-        } else if reported == known {
-            return;
+        if !health.is_good() {
+            self.record_failure(health);
         }
-        match slot.bound(reported) {
+        match slot.bound(retired.saturating_add(self.claim.base)) {
             Some(point) if (known..NEVER).contains(&point) => slot.retire(point),
-            _ => self.record_nonsense(seen.retired, known),
+            _ => self.record_nonsense(retired, known),
         }
+        self.note_progress();
+    }
+
+    #[inline]
+    fn note_progress(&self) {
         if recorder::is_on() {
             recorder::note_progress(self.device.instance(), self.claim.queue());
         }
@@ -132,19 +146,25 @@ impl<E: Engine> Source for Shared<E> {
 
     #[inline]
     fn refresh(&self) -> Result<()> {
-        let known = self.claim.slot.succeeded();
-        self.record(self.engine.refresh()?, known);
-        Ok(())
+        self.look(self.claim.slot.succeeded()).map(drop)
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<()> {
         // An earlier queue's point is below `known`, so it never reaches this engine.
-        let known = self.claim.slot.succeeded();
+        let Claim { slot, base } = self.claim;
+        let known = slot.succeeded();
         if point > known
-            && let Some(seen) = self.engine.wait(point - self.claim.base, timeout)?
+            && let Some(Observation { retired, health }) =
+                self.engine.wait(point - base, timeout)?
         {
-            self.record(seen, known);
+            // A point that was handed out needs none of the checks on what a provider reports.
+            if health.is_good() && retired == point - base && point != NEVER {
+                slot.retire(point);
+                self.note_progress();
+            } else {
+                self.record(retired, health, known);
+            }
         }
         Ok(())
     }
@@ -216,7 +236,7 @@ impl<E: Engine> Tracker<E> {
 
     /// Admits `resources`, lets `publish` hand the work to the device, and stamps them with the
     /// point that it returns. If `publish` fails, it must have published nothing.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn submit(
         &mut self,
         resources: impl Iterator<Item: Resource> + Clone,
@@ -227,7 +247,7 @@ impl<E: Engine> Tracker<E> {
     }
 
     /// [`submit`](Self::submit), for a `publish` that can also decline for lack of room.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_submit(
         &mut self,
         resources: impl Iterator<Item: Resource> + Clone,
@@ -236,9 +256,10 @@ impl<E: Engine> Tracker<E> {
         let (device, order) = (&**self.device(), &self.order);
         let slot = order.slot;
         slot.check_health()?;
-        resources
-            .clone()
-            .try_for_each(|resource| resource.admit(&Site { device, order }))?;
+        let site = Site { device, order };
+        for resource in resources.clone() {
+            resource.admit(&site)?;
+        }
 
         let previous = slot.submitted();
         slot.begin_publishing();
@@ -249,14 +270,16 @@ impl<E: Engine> Tracker<E> {
                 return declined.map(|_| None);
             }
         };
-        let point = native.saturating_add(order.base);
-        if point <= previous || point == NEVER {
-            return Err(self.lose_track(resources, native));
-        }
+        let (point, outcome) = match native.checked_add(order.base) {
+            Some(point) if point > previous && point != NEVER => (point, Ok(())),
+            _ => (NEVER, Err(self.lose_track(native))),
+        };
         slot.end_publishing(point);
         let event = Event::new(slot, point);
-        resources.for_each(|resource| resource.stamp(event));
-        Ok(Some(event))
+        for resource in resources {
+            resource.stamp(event);
+        }
+        outcome.map(|()| Some(event))
     }
 
     /// Asks the provider for news, and fails if the queue has.
@@ -267,33 +290,33 @@ impl<E: Engine> Tracker<E> {
 
     /// Work was accepted under a point that says nothing, so its end can never be proven.
     #[cold]
-    fn lose_track(&self, resources: impl Iterator<Item: Resource>, native: u64) -> Error {
-        let slot = self.shared.claim.slot;
+    fn lose_track(&self, native: u64) -> Error {
         let answer = format!("new work got the point {native}, which is not past the last one");
         let error = Error::misbehaved(E::OPERATION, answer);
-        slot.fail(error.clone());
-        resources.for_each(|resource| resource.stamp(Event::new(slot, NEVER)));
-        slot.end_publishing(NEVER);
+        self.order.slot.fail(error.clone());
         error
     }
 
     /// [`Event::poll`], with no lock for an event of this queue.
     #[inline]
     pub(crate) fn poll(&self, event: Event) -> Result<Progress> {
-        if !ptr::eq(event.slot, self.shared.claim.slot) {
-            return event.poll();
-        }
-        if event.known_progress()?.is_done() {
+        let known = event.slot.succeeded();
+        if event.point <= known {
             return Ok(Progress::Done);
         }
-        self.shared.refresh()?;
-        event.known_progress()
+        if !ptr::eq(event.slot, self.order.slot) || event.slot.has_failed() {
+            return poll_alone(event);
+        }
+        match self.shared.look(known)? {
+            true => event.known_progress(),
+            false => Ok(Progress::Running),
+        }
     }
 
     /// [`Event::wait`], with no lock for an event of this queue.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wait(&self, event: Event) -> Result<()> {
-        if !ptr::eq(event.slot, self.shared.claim.slot) {
+        if !ptr::eq(event.slot, self.order.slot) {
             return event.wait();
         }
         while !event.known_progress()?.is_done() {
@@ -373,6 +396,12 @@ impl<E: Engine> Tracker<E> {
             thread::sleep(RETRY_PAUSE);
         }
     }
+}
+
+/// For an event of another queue, or of one that has failed, which answers without a lock.
+#[cold]
+fn poll_alone(event: Event) -> Result<Progress> {
+    event.poll()
 }
 
 impl<E: Engine> Drop for Tracker<E> {

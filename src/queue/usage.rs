@@ -4,9 +4,9 @@ use std::{iter, ptr};
 
 use super::registry::Slot;
 use super::sync::OnceLock;
-use super::sync::atomic::AtomicU64;
 use super::sync::atomic::Ordering::Relaxed;
-use super::{Event, Site};
+use super::sync::atomic::{AtomicPtr, AtomicU64};
+use super::{Event, Order, Site};
 use crate::abi::Keep;
 use crate::error::Result;
 
@@ -17,28 +17,60 @@ use crate::error::Result;
 /// to a conflicting access, whose exclusive borrow is ordered against the submitter's.
 #[derive(Default)]
 pub(crate) struct Usage {
+    /// The queue of `first` until there is a second entry, and otherwise null. Only compared.
+    sole: AtomicPtr<Slot>,
+    first: Entry,
+}
+
+#[derive(Default)]
+struct Entry {
     queue: OnceLock<&'static Slot>,
     used: AtomicU64,
     written: AtomicU64,
-    next: OnceLock<Box<Usage>>,
+    next: OnceLock<Box<Entry>>,
+}
+
+impl Entry {
+    #[inline]
+    fn stamp(&self, point: u64, write: bool) {
+        self.used.store(point, Relaxed);
+        if write {
+            self.written.store(point, Relaxed);
+        }
+    }
 }
 
 impl Usage {
-    fn entries(&self) -> impl Iterator<Item = (&'static Slot, &Self)> {
-        iter::successors(Some(self), |entry| entry.next.get().map(|next| &**next))
-            .filter_map(|entry| Some((*entry.queue.get()?, entry)))
+    fn entries(&self) -> impl Iterator<Item = (&'static Slot, &Entry)> {
+        iter::successors(Some(&self.first), |entry| {
+            entry.next.get().map(|next| &**next)
+        })
+        .filter_map(|entry| Some((*entry.queue.get()?, entry)))
     }
 
     #[inline]
-    fn is_for(&self, slot: &Slot) -> bool {
-        self.queue.get().is_some_and(|own| ptr::eq(*own, slot))
+    fn is_only_on(&self, slot: &Slot) -> bool {
+        ptr::eq(self.sole.load(Relaxed), slot)
     }
 
-    #[inline(never)]
-    fn entry(&self, slot: &'static Slot) -> &Self {
-        let mut entry = self;
+    /// Whether the queue of `order` alone has had the memory, so that new work there follows all.
+    #[inline]
+    pub(crate) fn is_ordered_by(&self, order: &Order) -> bool {
+        self.is_only_on(order.slot)
+    }
+
+    fn entry(&self, slot: &'static Slot) -> &Entry {
+        // A second queue waits for this to finish, so its clearing of `sole` comes last.
+        self.first.queue.get_or_init(|| {
+            self.sole.store(ptr::from_ref(slot).cast_mut(), Relaxed);
+            slot
+        });
+        let mut entry = &self.first;
         while !ptr::eq(*entry.queue.get_or_init(|| slot), slot) {
-            entry = entry.next.get_or_init(Box::default);
+            entry = entry.next.get_or_init(|| {
+                self.sole.store(ptr::null_mut(), Relaxed);
+                Box::default()
+            });
         }
         entry
     }
@@ -61,7 +93,7 @@ impl Usage {
     /// Fails unless work on `site` may read or write now. After it, `stamp` does not allocate.
     #[inline]
     pub(crate) fn admit(&self, site: &Site<'_>, write: bool) -> Result<()> {
-        if self.is_for(site.order.slot) && self.next.get().is_none() {
+        if self.is_ordered_by(site.order) {
             return Ok(());
         }
         self.admit_among_queues(site, write)
@@ -77,18 +109,19 @@ impl Usage {
 
     #[inline]
     pub(crate) fn stamp(&self, event: Event, write: bool) {
-        let entry = match self.is_for(event.slot) {
-            true => self,
-            false => self.entry(event.slot),
-        };
-        entry.used.store(event.point, Relaxed);
-        if write {
-            // First, since another thread may have seen this very work fail already.
-            if self.next.get().is_some() {
-                self.forget_retired_writes();
-            }
-            entry.written.store(event.point, Relaxed);
+        match self.is_only_on(event.slot) {
+            true => self.first.stamp(event.point, write),
+            false => self.stamp_among_queues(event, write),
         }
+    }
+
+    #[cold]
+    fn stamp_among_queues(&self, event: Event, write: bool) {
+        // First, since another thread may have seen this very work fail already.
+        if write {
+            self.forget_retired_writes();
+        }
+        self.entry(event.slot).stamp(event.point, write);
     }
 
     /// New contents replace those of writers that are over, and with them any failure of theirs.

@@ -102,8 +102,8 @@ impl Stream {
     ) -> Result<Event> {
         self.switch_to(track)?;
         for bytes in uses.clone() {
-            for event in bytes.storage.usage().conflicts(bytes.write) {
-                self.follow(track, event)?;
+            if !bytes.storage.usage().is_ordered_by(self.order(track)) {
+                self.follow_conflicts(track, bytes)?;
             }
         }
         if recorder::is_on() {
@@ -112,6 +112,12 @@ impl Stream {
         }
         // SAFETY: the caller's.
         unsafe { self.lane(track).run(ops, uses) }
+    }
+
+    #[inline(never)]
+    fn follow_conflicts(&mut self, track: Track, bytes: Use<'_>) -> Result<()> {
+        let mut conflicts = bytes.storage.usage().conflicts(bytes.write);
+        conflicts.try_for_each(|event| self.follow(track, event))
     }
 
     /// On RDNA, libamdf gives no visibility recipe between SDMA and the host's write-combined view

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::{fmt, slice};
+use std::{fmt, iter, slice};
 
 use super::results::Results;
 use super::{Context, Program};
@@ -12,8 +12,8 @@ use crate::format::xdna::TimerRecords;
 use crate::info::{CommandType, KernelQueueInfo, PublicationModes};
 use crate::memory::{Binding, Use};
 use crate::native::{AMDF_XDNA_QUEUE_FORMAT_VERSION_1, amdf_kernel_queue_t};
-use crate::queue::{Event, Progress, Tracker};
-use crate::recorder::{self, Description};
+use crate::queue::{Event, Progress, Resource, Site, Tracker};
+use crate::recorder::{self, Description, Ticket};
 
 /// The queue of one [`Context`]: it runs programs in order and collects their timer records.
 ///
@@ -63,6 +63,36 @@ impl Drop for Attachment {
         let outcome = self.release();
         self.context.device().instance().report(outcome);
         self.context.has_queue.store(false, Release);
+    }
+}
+
+/// All the memory of one submission.
+#[derive(Clone, Copy)]
+struct Uses<'a> {
+    programs: &'a [&'a Program],
+    bindings: &'a [Binding<'a>],
+}
+
+impl Resource for Uses<'_> {
+    #[inline(always)]
+    fn admit(&self, site: &Site<'_>) -> Result<()> {
+        for program in self.programs {
+            Use::reading(&program.storage).admit(site)?;
+        }
+        for binding in self.bindings {
+            binding.inner.admit(site)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn stamp(&self, event: Event) {
+        for program in self.programs {
+            Use::reading(&program.storage).stamp(event);
+        }
+        for binding in self.bindings {
+            binding.inner.stamp(event);
+        }
     }
 }
 
@@ -139,49 +169,42 @@ impl Queue {
     /// Register writes can point the NPU's DMA engines anywhere. The programs must read and write
     /// host memory only as `bindings` declare, must write no results but their timer records, and
     /// must leave the tiles and their transfers stopped when they end.
-    #[inline]
+    // Inlined, the loops over the usual array literals unroll, which halves the cost.
+    #[inline(always)]
     pub unsafe fn submit_unchecked(
         &mut self,
         programs: &[&Program],
         bindings: &[Binding<'_>],
     ) -> Result<Event> {
-        if recorder::is_on() {
-            // SAFETY: the caller's.
-            return unsafe { self.publish_recorded(programs, bindings) };
-        }
-        // SAFETY: the caller's.
-        unsafe { self.publish(programs, bindings) }
-    }
-
-    /// # Safety
-    ///
-    /// As for [`submit_unchecked`](Self::submit_unchecked).
-    #[cold]
-    #[inline(never)]
-    unsafe fn publish_recorded(
-        &mut self,
-        programs: &[&Program],
-        bindings: &[Binding<'_>],
-    ) -> Result<Event> {
-        let device = self.context().device();
-        let ticket = recorder::begin(&device);
+        let ticket = recorder::is_on().then(|| self.begin_record()).flatten();
         // SAFETY: the caller's.
         let event = unsafe { self.publish(programs, bindings) }?;
         if let Some(ticket) = ticket {
-            let what = Description {
-                name: "run".into(),
-                bytes: None,
-                times: None,
-            };
-            ticket.submitted((&device, None, self.tracker.order().queue()), event, what);
+            self.end_record(ticket, event);
         }
         Ok(event)
     }
 
+    #[cold]
+    fn begin_record(&self) -> Option<Ticket> {
+        recorder::begin(&self.context().device())
+    }
+
+    #[cold]
+    fn end_record(&mut self, ticket: Ticket, event: Event) {
+        let what = Description {
+            name: "run".into(),
+            bytes: None,
+            times: None,
+        };
+        let device = self.context().device();
+        ticket.submitted((&device, None, self.tracker.order().queue()), event, what);
+    }
+
     /// # Safety
     ///
     /// As for [`submit_unchecked`](Self::submit_unchecked).
-    #[inline]
+    #[inline(always)]
     unsafe fn publish(&mut self, programs: &[&Program], bindings: &[Binding<'_>]) -> Result<Event> {
         let timers = self.check(programs)?;
         let commands = match programs {
@@ -193,10 +216,7 @@ impl Queue {
                 &self.commands
             }
         };
-        let code = programs
-            .iter()
-            .map(|program| Use::reading(&program.storage));
-        let uses = code.chain(bindings.iter().map(|binding| binding.inner));
+        let uses = iter::once(Uses { programs, bindings });
         // SAFETY: the programs were flushed and never change, their stamps keep them and the
         // bindings alive, the caller vouches for the rest, and `&mut self` rules out a control.
         let submitted = self
@@ -244,7 +264,7 @@ impl Queue {
     /// # Errors
     ///
     /// As for [`Event::wait`].
-    #[inline]
+    #[inline(always)]
     pub fn synchronize(&self) -> Result<()> {
         self.tracker.wait(self.tracker.last())
     }

@@ -58,7 +58,7 @@ impl Results {
         let memory = Memory::allocate(&scope, plan.request(bytes as usize)?)?;
         let whole = 0..memory.info.bytes as usize;
         // SAFETY: the allocation is new and whole, and `attach` zeroes it.
-        Ok(unsafe { Storage::new(Arc::new(memory), whole, None) })
+        Ok(unsafe { Storage::new(memory, whole, None) })
     }
 
     /// # Safety

@@ -5,6 +5,7 @@ use std::time::Duration;
 use amdf::info::CommandType;
 use amdf::memory::Binding;
 use amdf::mock::{Machine, Mock};
+use amdf::profile::{Samples, Timer};
 use amdf::stream::CommandList;
 use amdf::{Buffer, Progress, Result, Stream};
 
@@ -56,6 +57,21 @@ fn uploading() -> Result<()> {
             stream.upload(&[step; 16], &mut target)?.wait()?;
             assert_eq!(target.view(..)?, [step; 16]);
             Ok(())
+        });
+        Ok(())
+    })
+}
+
+#[test]
+fn timing_a_copy() -> Result<()> {
+    on_each_queue(|_, mut stream, [source, mut target]| {
+        let mut timer = Timer::new(&mut stream)?;
+        let mut samples = Samples::with_capacity(STEPS as usize + 1);
+        assert_steady(STEPS, |_| {
+            timer.start(&mut stream)?;
+            stream.copy(&source, &mut target)?;
+            let interval = timer.stop_sync(&mut stream)?;
+            samples.push(interval.duration().expect("the mock's clock has a rate"))
         });
         Ok(())
     })

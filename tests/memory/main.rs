@@ -8,6 +8,7 @@ mod external;
 mod on_devices;
 mod queued_updates;
 mod registration;
+mod remembered;
 mod reservation_failures;
 mod reservations;
 mod selection;

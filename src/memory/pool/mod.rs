@@ -11,6 +11,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 pub use stats::PoolStats;
+pub(super) use supply::Lease;
 use supply::{Loan, Supply};
 
 use super::slice::byte_len;

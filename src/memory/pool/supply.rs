@@ -28,7 +28,7 @@ pub(super) struct Supply {
 }
 
 /// Returns a block when dropped, which its storage does once no work uses it.
-struct Lease {
+pub(crate) struct Lease {
     slabs: Arc<Mutex<Slabs>>,
     claim: Claim,
 }
@@ -43,7 +43,7 @@ impl Drop for Lease {
 
 /// A block on its way to a buffer. It is far cheaper to move than the storage that it becomes.
 pub(super) struct Loan {
-    lease: Arc<Lease>,
+    lease: Lease,
     memory: Arc<Memory>,
     range: Range<usize>,
     /// Its slab is new, and so all zeros. Otherwise it has an earlier owner's bytes, and the host's
@@ -132,10 +132,10 @@ impl Supply {
             None => self.miss(rounded)?,
         };
         Ok(Loan {
-            lease: Arc::new(Lease {
+            lease: Lease {
                 slabs: Arc::clone(&self.slabs),
                 claim: block.claim,
-            }),
+            },
             memory: block.memory,
             range: block.offset..block.offset + bytes,
             is_new,
@@ -236,7 +236,7 @@ impl Supply {
 
     fn new_slab(&self, bytes: u64) -> Result<Arc<Memory>> {
         let request = self.plan.request(bytes as usize)?;
-        let memory = Arc::new(Memory::allocate(&self.plan.scope, request)?);
+        let memory = Memory::allocate(&self.plan.scope, request)?;
         let Some(view) = &memory.view else {
             return Ok(memory);
         };
