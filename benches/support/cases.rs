@@ -80,9 +80,12 @@ pub(super) const TARGETS: &[Case] = &[
         .against("memcpy", host::memcpy_to_buffer)
         .rounds(51, 1)
         .at_most(1.05),
-    case("allocate", host::allocate).at_most(0.8),
+    case("allocate", host::allocate)
+        .rounds(2001, 200)
+        .at_most(0.8),
     case("pool", host::pool)
         .peer("hrx-rs allocate")
+        .rounds(2001, 200)
         .at_most(0.1),
     case("copy_once", stream::copy)
         .peer("hrx-rs prepare, dispatch, wait")

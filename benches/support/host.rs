@@ -104,9 +104,12 @@ pub(crate) fn allocating<B: Bytes>(
 ) -> Work {
     Box::new(move |repeats| {
         let ns = time(repeats, |_| {
-            let made = allocate(black_box(PAGE));
-            black_box(&made);
-            made.map(drop)
+            // It is dropped where it lands, so that the harness adds no copy of its own.
+            match allocate(black_box(PAGE)) {
+                Ok(ref page) => _ = black_box(page),
+                Err(error) => return Err(error),
+            }
+            Ok(())
         })?;
         // The page is left dirty, and both the mock and the pool hand it out again.
         let mut page = allocate(PAGE).map_err(Into::into)?;

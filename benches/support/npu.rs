@@ -145,8 +145,9 @@ fn polling(
     Ok(Box::new(move |repeats| {
         let gate = mock.hold();
         let (event, mut unfinished) = (safe.submit()?, 0);
-        let ns = time(repeats, |_| {
-            poll(&safe.queue, event).map(|seen| unfinished += u32::from(!seen.is_done()))
+        let (queue, poll, count) = (&safe.queue, &poll, &mut unfinished);
+        let ns = time(repeats, move |_| {
+            poll(queue, event).map(|seen| *count += u32::from(!seen.is_done()))
         })?;
         drop(gate);
         let finished = poll(&safe.queue, event)?.is_done();
@@ -273,9 +274,10 @@ pub(super) fn raw_poll(rig: &Rig) -> Result<Work> {
     Ok(Box::new(move |repeats| {
         let gate = mock.hold();
         let (point, mut unfinished) = (raw.submit()?, 0);
-        let ns = time(repeats, |_| {
+        let (raw, count) = (&raw, &mut unfinished);
+        let ns = time(repeats, move |_| {
             raw.has_retired(point)
-                .map(|done| unfinished += u32::from(!done))
+                .map(|done| *count += u32::from(!done))
         })?;
         drop(gate);
         let finished = raw.has_retired(point)?;
