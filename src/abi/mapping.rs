@@ -94,9 +94,14 @@ impl HostView {
         const OPERATION: &str = operation!(core.host_mapping_query_info);
         // SAFETY: the caller's.
         let owned = unsafe { Owned::new(handle, instance, ()) };
+        // It is read in place, being too large to move for nothing.
+        let mut raw = tagged::<sys::amdf_host_mapping_info_t>();
         // SAFETY: a thread-safe query of cached facts.
-        let raw = unsafe {
-            query!(instance.api, core.host_mapping_query_info(owned.raw()) -> amdf_host_mapping_info_t)
+        unsafe {
+            call!(
+                instance.api,
+                core.host_mapping_query_info(owned.raw(), &raw mut raw)
+            )
         }?;
         let pointer = non_null(OPERATION, raw.pointer)?.cast::<u8>();
         let start = pointer.addr().get() as u64;

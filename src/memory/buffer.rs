@@ -6,7 +6,7 @@ use std::{fmt, ptr};
 
 use bytemuck::Pod;
 
-use super::slice::{byte_offset, byte_range, check_cast};
+use super::slice::{byte_len, byte_offset, byte_range, check_cast};
 use super::{BufferBuilder, Slice, SliceMut, Storage, Use};
 use crate::abi::CacheOperation;
 use crate::error::{Rejected, Result};
@@ -59,16 +59,29 @@ impl<T: Pod> Buffer<T> {
     /// Allocates `len` zeros in system memory that `device` can read and write.
     #[doc(alias = "memory_create")]
     pub fn zeroed(device: &Device, len: usize) -> Result<Self> {
-        let mut storage = BufferBuilder::allocate_for::<T>(device, len)?;
-        storage.zero()?;
-        Ok(Self::new(storage))
+        Self::for_device(device, len, Storage::zero)
     }
 
     /// Allocates a copy of `data` in system memory that `device` can read and write.
     #[doc(alias = "copied")]
     pub fn from_slice(device: &Device, data: &[T]) -> Result<Self> {
-        let mut storage = BufferBuilder::allocate_for::<T>(device, data.len())?;
-        storage.write(0, bytemuck::cast_slice(data))?;
+        Self::for_device(device, data.len(), |storage| {
+            storage.write(0, bytemuck::cast_slice(data))
+        })
+    }
+
+    /// `set` sets every byte.
+    #[inline]
+    fn for_device(
+        device: &Device,
+        len: usize,
+        set: impl FnOnce(&mut Storage) -> Result<()>,
+    ) -> Result<Self> {
+        let bytes = byte_len::<T>(len)?;
+        let memory = BufferBuilder::memory_for(device, bytes, align_of::<T>())?;
+        // SAFETY: the allocation is new and whole, creation leaves its lines clean, and `set` follows.
+        let mut storage = unsafe { Storage::new(memory, 0..bytes, None) };
+        set(&mut storage)?;
         Ok(Self::new(storage))
     }
 

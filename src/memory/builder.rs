@@ -224,8 +224,14 @@ impl BufferBuilder {
     /// The caller sets every byte that has a host view.
     fn allocate<T>(&self, len: usize, needs_view: bool) -> Result<Storage> {
         let bytes = byte_len::<T>(len)?;
+        let memory = self.memory(bytes, align_of::<T>(), needs_view)?;
+        // SAFETY: the allocation is new and whole, and creation leaves its lines clean.
+        Ok(unsafe { Storage::new(memory, 0..bytes, None) })
+    }
+
+    fn memory(&self, bytes: usize, alignment: usize, needs_view: bool) -> Result<Arc<Memory>> {
         let plan = remembered(&self.chosen, || self.plan(1).map(Arc::new))?;
-        if let Some(recipe) = plan.recipe.aligned(align_of::<T>()) {
+        if let Some(recipe) = plan.recipe.aligned(alignment) {
             return create(
                 &plan.scope,
                 recipe.request(&plan.accesses, bytes)?,
@@ -233,14 +239,16 @@ impl BufferBuilder {
                 needs_view,
             );
         }
-        let plan = self.plan(align_of::<T>())?;
+        let plan = self.plan(alignment)?;
         create(&plan.scope, plan.request(bytes)?, bytes, needs_view)
     }
 
-    /// As [`allocate`](Self::allocate), for a builder that names only `device`.
-    #[inline]
-    pub(super) fn allocate_for<T>(device: &Device, len: usize) -> Result<Storage> {
-        let bytes = byte_len::<T>(len)?;
+    /// What a builder that names only `device` would allocate. It has a host view.
+    pub(super) fn memory_for(
+        device: &Device,
+        bytes: usize,
+        alignment: usize,
+    ) -> Result<Arc<Memory>> {
         let builder = || Self::new(&device.fabric()).device(device);
         let ordinary = remembered(&device.0.ordinary_memory, || {
             let plan = builder().plan(1)?;
@@ -250,8 +258,8 @@ impl BufferBuilder {
                 &plan.accesses[0],
             ))
         })?;
-        let Some(recipe) = ordinary.recipe.aligned(align_of::<T>()) else {
-            return builder().allocate::<T>(len, true);
+        let Some(recipe) = ordinary.recipe.aligned(alignment) else {
+            return builder().memory(bytes, alignment, true);
         };
         let accesses = [ordinary.access(&device.0)];
         create(
@@ -271,24 +279,21 @@ fn remembered<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result
     }
 }
 
-/// The first `bytes` of a new allocation. The caller sets them if they have a host view.
 #[inline]
 fn create(
     scope: &abi::Scope,
     request: MemoryRequest<'_>,
     bytes: usize,
     needs_view: bool,
-) -> Result<Storage> {
+) -> Result<Arc<Memory>> {
     if needs_view && !request.flags.contains(MemoryFlags::HOST_VISIBLE) {
         return Err(
             Error::unsupported("the host cannot fill a buffer that has no host view")
                 .with_hint("make it zeroed() and upload with a Stream, or add host_visible()"),
         );
     }
-    let memory = Memory::allocate(scope, request)
-        .map_err(|error| error.context(format_args!("allocating {bytes} bytes")))?;
-    // SAFETY: the allocation is new and whole, and creation leaves its lines clean.
-    Ok(unsafe { Storage::new(memory, 0..bytes, None) })
+    Memory::allocate(scope, request)
+        .map_err(|error| error.context(format_args!("allocating {bytes} bytes")))
 }
 
 fn first_of_kind(scopes: Vec<abi::Scope>, kind: ScopeKind) -> Option<abi::Scope> {
