@@ -60,6 +60,12 @@ impl Timeline {
         }
     }
 
+    /// The last point that succeeded, if the queue is healthy and has yet to reach `point`.
+    #[inline]
+    pub(super) fn short_of(&self, point: u64) -> Option<u64> {
+        Some(self.succeeded.load(Acquire)).filter(|&last| last < point)
+    }
+
     #[inline]
     pub(super) fn has_retired(&self, point: u64) -> bool {
         point <= self.succeeded() || point <= self.retired_in_failure.load(Acquire)

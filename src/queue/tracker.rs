@@ -98,6 +98,23 @@ impl<E: Engine> Shared<E> {
         Ok(true)
     }
 
+    /// Waits for `point`, which was handed out and is past `known`.
+    #[inline(always)]
+    fn sleep(&self, point: u64, timeout: Option<Duration>, known: u64) -> Result<()> {
+        let native = point - self.claim.base;
+        let Some(Observation { retired, health }) = self.engine.wait(native, timeout)? else {
+            return Ok(());
+        };
+        // That very point needs none of the checks on what a provider reports.
+        if health.is_good() && retired == native {
+            self.claim.slot.retire(point);
+            self.note_progress();
+        } else {
+            self.record(retired, health, known);
+        }
+        Ok(())
+    }
+
     /// `known` is what had succeeded before the provider was asked.
     #[inline(never)]
     fn record(&self, retired: u64, health: Health, known: u64) {
@@ -149,24 +166,10 @@ impl<E: Engine> Source for Shared<E> {
         self.look(self.claim.slot.succeeded()).map(drop)
     }
 
-    #[inline(always)]
     fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<()> {
-        // An earlier queue's point is below `known`, so it never reaches this engine.
-        let Claim { slot, base } = self.claim;
-        let known = slot.succeeded();
-        if point > known
-            && let Some(Observation { retired, health }) =
-                self.engine.wait(point - base, timeout)?
-        {
-            // A point that was handed out needs none of the checks on what a provider reports.
-            if health.is_good() && retired == point - base && point != NEVER {
-                slot.retire(point);
-                self.note_progress();
-            } else {
-                self.record(retired, health, known);
-            }
-        }
-        Ok(())
+        // An earlier queue's point has succeeded, so it never reaches this engine.
+        let known = self.claim.slot.short_of(point);
+        known.map_or(Ok(()), |known| self.sleep(point, timeout, known))
     }
 
     fn issued(&self, point: u64) -> bool {
@@ -300,12 +303,11 @@ impl<E: Engine> Tracker<E> {
     /// [`Event::poll`], with no lock for an event of this queue.
     #[inline]
     pub(crate) fn poll(&self, event: Event) -> Result<Progress> {
-        let known = event.slot.succeeded();
-        if event.point <= known {
-            return Ok(Progress::Done);
-        }
-        if !ptr::eq(event.slot, self.order.slot) || event.slot.has_failed() {
-            return poll_alone(event);
+        let Some(known) = event.slot.short_of(event.point) else {
+            return event.known_progress();
+        };
+        if !ptr::eq(event.slot, self.order.slot) {
+            return poll_foreign(event);
         }
         match self.shared.look(known)? {
             true => event.known_progress(),
@@ -319,10 +321,10 @@ impl<E: Engine> Tracker<E> {
         if !ptr::eq(event.slot, self.order.slot) {
             return event.wait();
         }
-        while !event.known_progress()?.is_done() {
-            self.shared.wait(event.point, None)?;
+        while let Some(known) = event.slot.short_of(event.point) {
+            self.shared.sleep(event.point, None, known)?;
         }
-        Ok(())
+        event.known_progress().map(drop)
     }
 
     /// Waits a bounded time for all work to retire. If it does not, the queue is leaked, and so in
@@ -398,9 +400,9 @@ impl<E: Engine> Tracker<E> {
     }
 }
 
-/// For an event of another queue, or of one that has failed, which answers without a lock.
+/// Out of line, so that a loop that polls a queue's own event stays short.
 #[cold]
-fn poll_alone(event: Event) -> Result<Progress> {
+fn poll_foreign(event: Event) -> Result<Progress> {
     event.poll()
 }
 
