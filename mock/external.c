@@ -146,7 +146,7 @@ static amdf_status_t import_memory(const mock_plan_t* plan, const amdf_memory_im
                                     .native_allocation_byte_length = backing->length,
                                     .native_allocation_granularity = MOCK_PAGE,
                                     .physical_backing_id = backing->id};
-  MOCK_TRY(mock_memory_build(plan, facts, backing, value->source_byte_offset, out_memory));
+  MOCK_TRY(mock_memory_build(plan, &facts, backing, value->source_byte_offset, out_memory));
   mock_memory_t* memory = *out_memory;
   memory->imported = true;
   memory->cache_class = mock_planned_cache_class(plan, value->type);

@@ -19,7 +19,7 @@ static uint64_t assign_address(mock_memory_t* memory, bool gpu) {
                          alignment, host % MOCK_PAGE);
 }
 
-amdf_status_t mock_memory_build(const mock_plan_t* plan, amdf_memory_info_t info,
+amdf_status_t mock_memory_build(const mock_plan_t* plan, const amdf_memory_info_t* info,
                                 mock_backing_t* backing, uint64_t offset,
                                 mock_memory_t** out_memory) {
   const mock_scope_t* scope = plan->scope;
@@ -31,7 +31,7 @@ amdf_status_t mock_memory_build(const mock_plan_t* plan, amdf_memory_info_t info
     mock_backing_release(backing);
     return MOCK_EXHAUSTED;
   }
-  memory->info = info;
+  memory->info = *info;
   memory->info.memory_profile_ordinal = profile->ordinal;
   memory->info.memory_class = profile->memory_class;
   memory->info.access_count = plan->count;
@@ -40,14 +40,14 @@ amdf_status_t mock_memory_build(const mock_plan_t* plan, amdf_memory_info_t info
   memory->offset = offset;
   memory->cache_class = mock_planned_cache_class(plan, AMDF_EXTERNAL_MEMORY_TYPE_NONE);
   memory->context = scope->context ? scope->context->object.handle : 0;
-  for (uint32_t i = 0; i < plan->count; ++i) memory->accesses[i] = mock_planned_access(plan, i);
+  for (uint32_t i = 0; i < plan->count; ++i) mock_plan_access(plan, i, &memory->accesses[i]);
   for (uint32_t i = 0; i < profile->external_memory_support_count; ++i) {
     const amdf_external_memory_support_t* support = &profile->external_memory_support[i];
     if (support->flags & AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_EXPORT) {
       memory->export_types |= 1u << support->type;
     }
   }
-  if (scope->context) *mock_private_heap_use(scope->context) += info.native_allocation_byte_length;
+  if (scope->context) *mock_private_heap_use(scope->context) += info->native_allocation_byte_length;
   if ((plan->gpu_count && !(memory->gpu_address = assign_address(memory, true))) ||
       (plan->npu_count && !(memory->npu_address = assign_address(memory, false)))) {
     mock_memory_free(memory);
@@ -95,15 +95,15 @@ static void fill_fresh_memory(const mock_memory_t* memory) {
   }
 }
 
-static amdf_status_t allocate_memory(const mock_plan_t* plan, amdf_memory_info_t info,
+static amdf_status_t allocate_memory(const mock_plan_t* plan, amdf_memory_info_t* info,
                                      mock_memory_t** out_memory) {
   mock_world_t* world = plan->scope->object.world;
   mock_context_t* context = plan->scope->context;
   const amdf_memory_construction_capabilities_t* limits = &plan->profile.allocation;
-  const uint64_t length = mock_align_up(info.byte_length + limits->native_byte_length_prefix,
+  const uint64_t length = mock_align_up(info->byte_length + limits->native_byte_length_prefix,
                                         limits->native_byte_length_granularity);
-  info.source_byte_offset = limits->native_byte_length_prefix;
-  info.native_allocation_byte_length = length;
+  info->source_byte_offset = limits->native_byte_length_prefix;
+  info->native_allocation_byte_length = length;
   if (context && !mock_fits(*mock_private_heap_use(context), length, MOCK_PRIVATE_HEAP)) {
     return mock_out_of_memory(world);
   }
@@ -114,13 +114,13 @@ static amdf_status_t allocate_memory(const mock_plan_t* plan, amdf_memory_info_t
   // Host pages, which are those that can be placed, have no identity in any driver.
   const bool identified = !limits->placement_kinds && !context;
   const bool shared =
-      info.flags & (AMDF_MEMORY_FLAG_SHAREABLE | AMDF_MEMORY_FLAG_HOST_MAPPING_SOURCE);
+      info->flags & (AMDF_MEMORY_FLAG_SHAREABLE | AMDF_MEMORY_FLAG_HOST_MAPPING_SOURCE);
   mock_backing_t* backing = NULL;
   MOCK_TRY(mock_backing_allocate(world, length,
-                                 context ? MOCK_INSTRUCTION_ALIGNMENT : info.alignment, identified,
+                                 context ? MOCK_INSTRUCTION_ALIGNMENT : info->alignment, identified,
                                  shared, &backing));
-  info.physical_backing_id = backing->id;
-  MOCK_TRY(mock_memory_build(plan, info, backing, info.source_byte_offset, out_memory));
+  info->physical_backing_id = backing->id;
+  MOCK_TRY(mock_memory_build(plan, info, backing, info->source_byte_offset, out_memory));
   (*out_memory)->locked_bytes = pinned;
   world->locked_bytes += pinned;
   mock_memory_track_staleness(*out_memory, 0);
@@ -137,25 +137,25 @@ static const mock_memory_t* owner_of_pages(const mock_world_t* world, uintptr_t 
   return NULL;
 }
 
-static amdf_status_t register_memory(const mock_plan_t* plan, amdf_memory_info_t info,
+static amdf_status_t register_memory(const mock_plan_t* plan, amdf_memory_info_t* info,
                                      uint8_t* pages, mock_memory_t** out_memory) {
   mock_world_t* world = plan->scope->object.world;
-  const uint64_t unit = info.native_allocation_granularity;
-  info.source_byte_offset = (uintptr_t)pages % unit;
-  info.native_allocation_byte_length =
-      mock_align_up(info.source_byte_offset + info.byte_length, unit);
+  const uint64_t unit = info->native_allocation_granularity;
+  info->source_byte_offset = (uintptr_t)pages % unit;
+  info->native_allocation_byte_length =
+      mock_align_up(info->source_byte_offset + info->byte_length, unit);
   const uint64_t pinned =
-      plan->npu_count && !world->machine->windows ? info.native_allocation_byte_length : 0;
+      plan->npu_count && !world->machine->windows ? info->native_allocation_byte_length : 0;
   // Other real limits are ignored, or the mock would depend on the machine that it runs on.
   if (pinned && (!mock_can_pin(world, pinned) || mock_os_renounced_locked_memory())) {
     return MOCK_ERRNO(ENOMEM);
   }
-  if (plan->count && !mock_os_is_mapped(pages, info.byte_length)) return MOCK_ERRNO(EFAULT);
+  if (plan->count && !mock_os_is_mapped(pages, info->byte_length)) return MOCK_ERRNO(EFAULT);
 
   // Pages that the provider knows already must keep a single cache model.
-  const mock_memory_t* source = owner_of_pages(world, (uintptr_t)pages, info.byte_length);
+  const mock_memory_t* source = owner_of_pages(world, (uintptr_t)pages, info->byte_length);
   mock_backing_t* backing = source ? mock_backing_retain(source->backing) : NULL;
-  if (!source) MOCK_TRY(mock_backing_borrow(world, pages, info.byte_length, &backing));
+  if (!source) MOCK_TRY(mock_backing_borrow(world, pages, info->byte_length, &backing));
   MOCK_TRY(mock_memory_build(plan, info, backing, (uint64_t)(pages - backing->host), out_memory));
   mock_memory_t* memory = *out_memory;
   memory->registered = true;
@@ -163,7 +163,7 @@ static amdf_status_t register_memory(const mock_plan_t* plan, amdf_memory_info_t
   memory->locked_bytes = pinned;
   world->locked_bytes += pinned;
   // Registration publishes what the pages hold.
-  const mock_extent_t all = {backing, memory->offset, info.byte_length, false};
+  const mock_extent_t all = {backing, memory->offset, info->byte_length, false};
   mock_cache_control(&all, AMDF_HOST_CACHE_OPERATION_FLUSH, &memory->object);
   mock_memory_track_staleness(memory, backing->length);
   return MOCK_OK;
@@ -227,15 +227,15 @@ amdf_status_t mock_core_memory_create(mock_scope_t* scope, const amdf_memory_cre
   if (info->placement.node) return MOCK_ERRNO(EINVAL);
   MOCK_MAYBE_ANSWER_NULL(world, out_memory);
 
-  const amdf_memory_info_t facts = {
+  amdf_memory_info_t facts = {
       .flags = info->required_flags,
       .byte_length = info->byte_length,
       .alignment = mock_max(info->minimum_alignment, limits->minimum_alignment),
       .native_allocation_granularity = limits->native_byte_length_granularity,
       .placement = info->placement};
   mock_memory_t* memory = NULL;
-  MOCK_TRY(registers ? register_memory(&plan, facts, info->registered_host_pointer, &memory)
-                     : allocate_memory(&plan, facts, &memory));
+  MOCK_TRY(registers ? register_memory(&plan, &facts, info->registered_host_pointer, &memory)
+                     : allocate_memory(&plan, &facts, &memory));
   *out_memory = mock_handle_of(&memory->object);
   return MOCK_OK;
 }

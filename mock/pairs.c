@@ -161,7 +161,8 @@ static amdf_status_t describe_planned_site(const mock_plan_t* plan,
   MOCK_TRY(check_site_kind(site->kind, site->reserved));
   if (site->kind == AMDF_MEMORY_SITE_KIND_DEVICE) {
     if (site->value.device.access_ordinal >= plan->count) return MOCK_OUT_OF_RANGE;
-    const mock_access_t access = mock_planned_access(plan, site->value.device.access_ordinal);
+    mock_access_t access;
+    mock_plan_access(plan, site->value.device.access_ordinal, &access);
     return describe_device_site(&access, site->value.device.queue_family_ordinal, flags, out_site);
   }
   amdf_host_mapping_info_t view = {.flags = site->value.host_access};

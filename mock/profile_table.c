@@ -6,14 +6,15 @@ enum { LOCAL_CREATE, LOCAL_IMPORT };
 
 #define WINDOWS_UNIT (64 * MOCK_KIB)
 
-static amdf_memory_construction_capabilities_t construction(uint64_t minimum_alignment,
-                                                            uint64_t maximum_alignment,
-                                                            uint64_t native_unit) {
-  return (amdf_memory_construction_capabilities_t){.maximum_byte_length = MOCK_MAX_LENGTH,
-                                                   .byte_length_granularity = 1,
-                                                   .minimum_alignment = minimum_alignment,
-                                                   .maximum_alignment = maximum_alignment,
-                                                   .native_byte_length_granularity = native_unit};
+// `limits` starts as zeros.
+static void offer_construction(amdf_memory_construction_capabilities_t* limits,
+                               uint64_t minimum_alignment, uint64_t maximum_alignment,
+                               uint64_t native_unit) {
+  limits->maximum_byte_length = MOCK_MAX_LENGTH;
+  limits->byte_length_granularity = 1;
+  limits->minimum_alignment = minimum_alignment;
+  limits->maximum_alignment = maximum_alignment;
+  limits->native_byte_length_granularity = native_unit;
 }
 
 static uint64_t largest_alignment(const mock_plan_t* plan) {
@@ -41,8 +42,8 @@ static void describe_host_pages(mock_plan_t* plan, const mock_world_t* world) {
   amdf_memory_profile_t* profile = &plan->profile;
   profile->roles = AMDF_MEMORY_PROFILE_ROLE_CREATE | AMDF_MEMORY_PROFILE_ROLE_MAPPING_SOURCE;
   profile->supported_flags = AMDF_MEMORY_FLAG_HOST_MAPPING_SOURCE;
-  profile->allocation =
-      construction(MOCK_PAGE, MOCK_PAGE, joint_windows ? WINDOWS_UNIT : MOCK_PAGE);
+  offer_construction(&profile->allocation, MOCK_PAGE, MOCK_PAGE,
+                     joint_windows ? WINDOWS_UNIT : MOCK_PAGE);
   profile->allocation.placement_kinds = 1u << AMDF_MEMORY_PLACEMENT_KIND_HOST_NUMA;
   plan->gpu.supported_flags |= AMDF_MEMORY_FLAG_MAPPING_SOURCE;
   if (world->config.npu_shared_addressing && !world->machine->windows) {
@@ -59,14 +60,17 @@ static bool describe_driver_pages(mock_plan_t* plan, const mock_world_t* world) 
     plan->gpu.supported_flags |= AMDF_MEMORY_FLAG_MAPPING_SOURCE;
   }
   if (world->machine->windows) {
-    profile->allocation = plan->gpu_count ? construction(WINDOWS_UNIT, MOCK_MAX_LENGTH, MOCK_PAGE)
-                                          : construction(MOCK_PAGE, MOCK_PAGE, WINDOWS_UNIT);
+    if (plan->gpu_count) {
+      offer_construction(&profile->allocation, WINDOWS_UNIT, MOCK_MAX_LENGTH, MOCK_PAGE);
+    } else {
+      offer_construction(&profile->allocation, MOCK_PAGE, MOCK_PAGE, WINDOWS_UNIT);
+    }
     // There the two engines meet only on host pages.
     return !(plan->gpu_count && plan->npu_count);
   }
   profile->roles |= AMDF_MEMORY_PROFILE_ROLE_EXPORT;
   profile->guaranteed_flags |= AMDF_MEMORY_FLAG_SHAREABLE;
-  profile->allocation = construction(MOCK_PAGE, largest_alignment(plan), MOCK_PAGE);
+  offer_construction(&profile->allocation, MOCK_PAGE, largest_alignment(plan), MOCK_PAGE);
   offer_transport(profile, AMDF_EXTERNAL_MEMORY_TYPE_DMA_BUF_FD,
                   AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_EXPORT);
   if (plan->gpu_count) {
@@ -82,7 +86,7 @@ static bool describe_driver_pages(mock_plan_t* plan, const mock_world_t* world) 
 static void describe_registration(mock_plan_t* plan, const mock_world_t* world) {
   amdf_memory_construction_capabilities_t* limits = &plan->profile.registration;
   plan->profile.roles = AMDF_MEMORY_PROFILE_ROLE_REGISTER;
-  *limits = construction(1, largest_alignment(plan), plan->count ? MOCK_PAGE : 1);
+  offer_construction(limits, 1, largest_alignment(plan), plan->count ? MOCK_PAGE : 1);
   limits->registered_host_pointer_alignment = 1;
   limits->registered_host_cacheability = AMDF_HOST_CACHEABILITY_WRITE_BACK;
   if (!world->machine->windows || plan->count == 0) return;
@@ -97,7 +101,7 @@ static void describe_registration(mock_plan_t* plan, const mock_world_t* world) 
 static bool describe_import(mock_plan_t* plan, const mock_world_t* world) {
   amdf_memory_profile_t* profile = &plan->profile;
   profile->roles = AMDF_MEMORY_PROFILE_ROLE_IMPORT;
-  profile->import = construction(1, MOCK_PAGE, MOCK_PAGE);
+  offer_construction(&profile->import, 1, MOCK_PAGE, MOCK_PAGE);
   offer_transport(profile, AMDF_EXTERNAL_MEMORY_TYPE_DMA_BUF_FD,
                   AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_IMPORT);
   offer_transport(profile, AMDF_EXTERNAL_MEMORY_TYPE_OPAQUE_FD,
@@ -142,14 +146,14 @@ static bool describe_local_profile(mock_plan_t* plan, uint32_t ordinal) {
   plan->gpu.supported_flags |= AMDF_MEMORY_FLAG_MAPPING_SOURCE;
   if (ordinal == LOCAL_CREATE) {
     profile->roles |= AMDF_MEMORY_PROFILE_ROLE_CREATE;
-    profile->allocation =
-        construction(windows ? WINDOWS_UNIT : MOCK_PAGE, MOCK_MAX_LENGTH, MOCK_PAGE);
+    offer_construction(&profile->allocation, windows ? WINDOWS_UNIT : MOCK_PAGE, MOCK_MAX_LENGTH,
+                       MOCK_PAGE);
     if (owner->local_memory_is_mappable) profile->supported_flags = AMDF_MEMORY_FLAG_HOST_VISIBLE;
     return true;
   }
   profile->roles |= AMDF_MEMORY_PROFILE_ROLE_IMPORT | AMDF_MEMORY_PROFILE_ROLE_EXPORT;
   profile->guaranteed_flags |= AMDF_MEMORY_FLAG_SHAREABLE;
-  profile->import = construction(1, MOCK_MAX_LENGTH, MOCK_PAGE);
+  offer_construction(&profile->import, 1, MOCK_MAX_LENGTH, MOCK_PAGE);
   plan->gpu.supported_flags &= ~(amdf_memory_flags_t)AMDF_MEMORY_FLAG_QUEUE_STORAGE;
   offer_transport(
       profile, AMDF_EXTERNAL_MEMORY_TYPE_D3D12_RESOURCE,
@@ -162,7 +166,7 @@ static bool describe_private_profile(mock_plan_t* plan) {
   profile->memory_class = AMDF_MEMORY_CLASS_PRIVATE;
   profile->roles = AMDF_MEMORY_PROFILE_ROLE_CREATE;
   profile->guaranteed_flags = AMDF_MEMORY_FLAG_HOST_VISIBLE;
-  profile->allocation = construction(MOCK_PAGE, MOCK_PAGE, MOCK_PAGE);
+  offer_construction(&profile->allocation, MOCK_PAGE, MOCK_PAGE, MOCK_PAGE);
   profile->allocation.maximum_byte_length = MOCK_PRIVATE_HEAP;
   plan->npu.guaranteed_access = plan->npu.supported_access = MOCK_ALL_ACCESS;
   if (plan->scope->object.world->machine->windows) {
@@ -177,13 +181,13 @@ static void complete_capabilities(const amdf_memory_profile_t* profile,
                                   amdf_memory_access_capabilities_t* capabilities) {
   capabilities->guaranteed_flags |= AMDF_MEMORY_FLAG_DEVICE_ADDRESS;
   capabilities->supported_flags |= capabilities->guaranteed_flags;
-  capabilities->device_address = (amdf_memory_address_capabilities_t){
-      .address_bit_count = 48,
-      .maximum_address = MOCK_MAX_ADDRESS,
-      // A profile has one way of construction, and the others are all zero.
-      .minimum_alignment = profile->allocation.minimum_alignment |
-                           profile->registration.minimum_alignment |
-                           profile->import.minimum_alignment};
+  amdf_memory_address_capabilities_t* address = &capabilities->device_address;
+  address->address_bit_count = 48;
+  address->maximum_address = MOCK_MAX_ADDRESS;
+  // A profile has one way of construction, and the others are all zero.
+  address->minimum_alignment = profile->allocation.minimum_alignment |
+                               profile->registration.minimum_alignment |
+                               profile->import.minimum_alignment;
 }
 
 bool mock_describe_profile(mock_plan_t* plan, uint32_t ordinal) {

@@ -67,20 +67,20 @@ amdf_status_t mock_plan(const mock_scope_t* scope, uint32_t ordinal, uint32_t co
              : MOCK_UNSUPPORTED;
 }
 
-mock_access_t mock_planned_access(const mock_plan_t* plan, uint32_t ordinal) {
+void mock_plan_access(const mock_plan_t* plan, uint32_t ordinal, mock_access_t* out_access) {
   const mock_device_t* device = plan->devices[ordinal];
   const amdf_memory_access_capabilities_t* offered = planned_capabilities(plan, ordinal);
   const amdf_memory_access_requirements_t* wanted = &plan->requests[ordinal].requirements;
-  return (mock_access_t){.device = device->object.handle,
-                         .hardware = device->hardware,
-                         .info = {.ordinal = ordinal,
-                                  .access = wanted->access,
-                                  .device_id = device->id,
-                                  .flags = wanted->flags | offered->guaranteed_flags,
-                                  .atomic_operations_32 = offered->atomic_operations_32,
-                                  .atomic_operations_64 = offered->atomic_operations_64,
-                                  .address_kinds = offered->address_kinds,
-                                  .reset_epoch = MOCK_RESET_EPOCH}};
+  *out_access = (mock_access_t){.device = device->object.handle, .hardware = device->hardware};
+  amdf_memory_access_info_t* info = &out_access->info;
+  info->ordinal = ordinal;
+  info->access = wanted->access;
+  info->device_id = device->id;
+  info->flags = wanted->flags | offered->guaranteed_flags;
+  info->atomic_operations_32 = offered->atomic_operations_32;
+  info->atomic_operations_64 = offered->atomic_operations_64;
+  info->address_kinds = offered->address_kinds;
+  info->reset_epoch = MOCK_RESET_EPOCH;
 }
 
 mock_cache_class_t mock_planned_cache_class(const mock_plan_t* plan,
@@ -88,7 +88,8 @@ mock_cache_class_t mock_planned_cache_class(const mock_plan_t* plan,
   if (imported_as == AMDF_EXTERNAL_MEMORY_TYPE_DMA_BUF_FD) return MOCK_CACHE_UNKNOWN;
   if (plan->profile.memory_class == AMDF_MEMORY_CLASS_LOCAL) return MOCK_CACHE_WRITE_COMBINED;
   for (uint32_t i = 0; i < plan->count && plan->scope->object.world->machine->windows; ++i) {
-    const mock_access_t access = mock_planned_access(plan, i);
+    mock_access_t access;
+    mock_plan_access(plan, i, &access);
     if (access.hardware->gpu && !mock_is_coherent(&access)) return MOCK_CACHE_WRITE_BACK_WINDOWS;
   }
   return MOCK_CACHE_WRITE_BACK;

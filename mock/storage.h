@@ -170,7 +170,8 @@ MOCK_INTERNAL amdf_status_t mock_plan(const mock_scope_t* scope, uint32_t ordina
                                       const amdf_memory_device_access_t* requests,
                                       mock_plan_t* out_plan);
 // The facts of one access of memory built from the plan, short of its address.
-MOCK_INTERNAL mock_access_t mock_planned_access(const mock_plan_t* plan, uint32_t ordinal);
+MOCK_INTERNAL void mock_plan_access(const mock_plan_t* plan, uint32_t ordinal,
+                                    mock_access_t* out_access);
 MOCK_INTERNAL mock_cache_class_t mock_planned_cache_class(const mock_plan_t* plan,
                                                           amdf_external_memory_type_t imported_as);
 // profile_table.c. Fills in the profile and capabilities of a plan whose consumers are known.
@@ -226,7 +227,8 @@ MOCK_INTERNAL const mock_access_t* mock_access_of(const mock_memory_t* memory,
                                                   mock_handle_t device);
 // Takes over a reference to `backing`, also on failure. The caller has set the length, flags,
 // alignment and native extent in `info`.
-MOCK_INTERNAL amdf_status_t mock_memory_build(const mock_plan_t* plan, amdf_memory_info_t info,
+MOCK_INTERNAL amdf_status_t mock_memory_build(const mock_plan_t* plan,
+                                              const amdf_memory_info_t* info,
                                               mock_backing_t* backing, uint64_t offset,
                                               mock_memory_t** out_memory);
 MOCK_INTERNAL amdf_status_t mock_plan_is_buildable(const mock_plan_t* plan);
