@@ -65,7 +65,7 @@ impl HostView {
     /// # Safety
     ///
     /// `memory` was made by `request` in `instance` and outlives the view.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn of_memory(
         instance: &Arc<Instance>,
         memory: *mut sys::amdf_memory_t,
@@ -84,7 +84,7 @@ impl HostView {
     /// # Safety
     ///
     /// `handle` has no other owner, and what it maps outlives the view.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn adopt(
         handle: NonNull<sys::amdf_host_mapping_t>,
         instance: &Arc<Instance>,
@@ -172,9 +172,16 @@ impl HostView {
         }
     }
 
-    pub(super) fn close(mut self) -> Result<()> {
-        // SAFETY: those who follow `pointer` borrow the view, so none is left.
-        unsafe { self.owned.close() }
+    /// Ends the view, if there is one, and leaves none.
+    #[inline]
+    pub(super) fn close(view: &mut Option<Self>) -> Result<()> {
+        let Some(open) = view else {
+            return Ok(());
+        };
+        // SAFETY: those who follow `pointer` borrow the view, so none is left, and it is dropped next.
+        let outcome = unsafe { open.owned.close() };
+        *view = None;
+        outcome
     }
 }
 

@@ -192,6 +192,7 @@ impl Memory {
         }
     }
 
+    #[inline]
     fn inspect(&mut self, request: &MemoryRequest<'_>) -> Result<()> {
         self.info = describe(self, request)?;
         for (ordinal, wanted) in (0..).zip(request.accesses) {
@@ -261,7 +262,7 @@ impl Memory {
     }
 
     fn release(&mut self) -> Result<Option<Held>> {
-        let unmapped = self.view.take().map_or(Ok(()), HostView::close);
+        let unmapped = HostView::close(&mut self.view);
         // With no entry to end the view by, the memory has to stay under it.
         let mapped = unmapped
             .as_ref()

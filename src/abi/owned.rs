@@ -148,6 +148,7 @@ impl<T: Object, P: Clone + Send> Owned<T, P> {
 }
 
 impl<T: Object, P: Clone + Send> Drop for Owned<T, P> {
+    #[inline]
     fn drop(&mut self) {
         // SAFETY: children and unretired work hold this owner, so none is left.
         let outcome = unsafe { self.close() };

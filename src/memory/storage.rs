@@ -69,7 +69,7 @@ impl Storage {
     /// Until `lease` is dropped, nothing else uses the cache lines of `range`, and they hold no
     /// unflushed writes; or else the caller [shares](Self::share) the result at once. The caller
     /// sets every byte that has a host view before it is read.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn new(
         memory: Arc<Memory>,
         range: Range<usize>,

@@ -244,13 +244,15 @@ fn hostile_requests_are_refused_and_leak_nothing() {
 #[test]
 fn a_failure_at_any_call_of_an_allocation_leaks_nothing() {
     on(Machine::StrixHalo, |mock, fabric| {
-        let builder = Buffer::builder(fabric).device(&fabric.open_npu()?);
+        let npu = fabric.open_npu()?;
+        // A new builder has yet to look for its profile.
+        let builder = || Buffer::builder(fabric).device(&npu);
         let before = mock.calls("*");
-        let whole = builder.zeroed::<u8>(PAGE)?;
+        let whole = builder().zeroed::<u8>(PAGE)?;
         let (calls, held) = (mock.calls("*") - before, mock.allocated_bytes());
         for nth in 1..=calls {
             mock.fail("*", nth, Status::INTERNAL)?;
-            let error = builder.zeroed::<u8>(PAGE).unwrap_err();
+            let error = builder().zeroed::<u8>(PAGE).unwrap_err();
             assert_eq!(error.status(), Some(Status::INTERNAL), "call {nth}");
             assert_eq!(mock.allocated_bytes(), held, "call {nth}");
         }
