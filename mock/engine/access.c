@@ -114,7 +114,7 @@ MOCK_INTERNAL mock_step_t engine_fill(mock_engine_t* engine, uint64_t target, ui
 
 static mock_step_t engine_word(mock_engine_t* engine, uint64_t address, uint64_t bytes,
                                uint32_t access, void** out) {
-  uint8_t* word;
+  uint8_t* word = NULL;
   if (engine_piece(engine, address, bytes, access, &word) != bytes || (uintptr_t)word % bytes) {
     return engine_page_fault(engine, address, access);
   }

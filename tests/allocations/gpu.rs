@@ -34,7 +34,7 @@ fn on_each_queue(test: impl Fn(&Mock, Stream, [Buffer<u32>; 2]) -> Result<()>) -
 #[test]
 fn copying_filling_and_replaying() -> Result<()> {
     on_each_queue(|_, mut stream, [mut source, mut target]| {
-        let mut list = CommandList::new(stream.device());
+        let mut list = CommandList::new(&stream.device());
         list.copy(source.slice(..1)?, target.slice_mut(2..3)?)?;
         assert_steady(STEPS, |step| {
             source.write(0, &[step; 16])?;
