@@ -118,7 +118,7 @@ fn a_block_whose_writes_cannot_be_flushed_is_not_passed_on() -> Result<()> {
     let mut dirty = pool.allocate::<u8>(64)?;
     dirty.view_mut(..)?.fill(1);
     let place = dirty.host_pointer();
-    mock.fail(CACHE_CONTROL, 1, Status::INTERNAL)?;
+    mock.fail_from(CACHE_CONTROL, 1, Status::INTERNAL)?;
     drop(dirty);
     assert_ne!(pool.allocate::<u8>(64)?.host_pointer(), place);
     assert_eq!(npu.fabric().take_teardown_errors().len(), 1);
