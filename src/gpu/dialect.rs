@@ -28,6 +28,7 @@ pub(crate) enum Op {
         target: u64,
     },
     /// Stores a dword once earlier steps have finished.
+    #[cfg(feature = "kernels")]
     Store {
         target: u64,
         value: u32,
@@ -217,6 +218,7 @@ impl Dialect {
                 out.extend(pm4.drain());
                 out.extend(pm4.timestamp(target)?);
             }
+            #[cfg(feature = "kernels")]
             (_, Op::Store { target, value }) => {
                 self.release(out);
                 self.signal(target, value, out)?;
