@@ -16,7 +16,7 @@ typedef struct call_t {
 // Takes over a reference to `world`, which is NULL if the environment allows none. Returns whether
 // the implementation is to run.
 static inline bool begin_call(call_t* call, mock_world_t* world, mock_entry_t entry,
-                       mock_entry_mode_t mode) {
+                              mock_entry_mode_t mode) {
   mock_thread_state_t* thread = mock_thread();
   *call = (call_t){.world = world, .entry = entry, .status = MOCK_INVALID};
   thread->call = mock_entry_name(entry);
@@ -65,6 +65,22 @@ static bool begin_call_on(call_t* call, mock_handle_t handle, mock_kind_t kind, 
   return runs;
 }
 
+// Allocation in fast mode needs the lock and no more, unless a fault is armed. The instance holds
+// the world meanwhile. Returns the locked world, or NULL if the call has to be guarded.
+static inline mock_world_t* begin_bare_call(const mock_object_t* object) {
+  const bool allocates = object->kind == MOCK_KIND_scope || object->kind == MOCK_KIND_memory ||
+                         object->kind == MOCK_KIND_view;
+  mock_world_t* world = object->world;
+  if (!allocates || !object->instance) return NULL;
+  mock_lock(world);
+  if (world->faults.count) {
+    mock_unlock(world);
+    return NULL;
+  }
+  mock_thread()->fault = MOCK_OK;
+  return world;
+}
+
 // The guarded call is a function of its own, so that fast mode does not pay for its stack frame.
 #define DEFINE_THUNK(table, slot, kind, mode, count, ...)                                        \
   __attribute__((noinline)) static amdf_status_t guarded_##table##_##slot(                       \
@@ -78,10 +94,15 @@ static bool begin_call_on(call_t* call, mock_handle_t handle, mock_kind_t kind, 
   }                                                                                              \
   static amdf_status_t thunk_##table##_##slot(                                                   \
       mock_##kind##_handle_t* handle MOCK_PARAMETERS_##count(__VA_ARGS__)) {                     \
-    if (MOCK_##mode == MOCK_HOT) {                                                               \
-      mock_object_t* object = mock_find((uintptr_t)handle, MOCK_KIND_##kind);                    \
-      if (object && mock_is_fast(object->world)) {                                               \
-        return mock_##table##_##slot((mock_##kind##_t*)object MOCK_ARGUMENTS_##count);           \
+    mock_object_t* object = mock_find((uintptr_t)handle, MOCK_KIND_##kind);                      \
+    if (object && mock_is_fast(object->world)) {                                                 \
+      mock_##kind##_t* self = (mock_##kind##_t*)object;                                          \
+      if (MOCK_##mode == MOCK_HOT) return mock_##table##_##slot(self MOCK_ARGUMENTS_##count);    \
+      mock_world_t* world = begin_bare_call(object);                                             \
+      if (world) {                                                                               \
+        const amdf_status_t status = mock_##table##_##slot(self MOCK_ARGUMENTS_##count);         \
+        mock_unlock(world);                                                                      \
+        return status;                                                                           \
       }                                                                                          \
     }                                                                                            \
     return guarded_##table##_##slot(handle MOCK_ARGUMENTS_##count);                              \
