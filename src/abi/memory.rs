@@ -166,11 +166,9 @@ impl Memory {
         let parents = (scope.owner.clone(), devices);
         // SAFETY: the caller's; memory borrows its scope and its devices.
         let owned = unsafe { Owned::new(handle, &scope.instance, parents) };
-        // It is large, so it is filled in where it stays.
-        let mut shared = Arc::new(Self::new(Handle::Allocation(owned), held));
-        let memory = Arc::get_mut(&mut shared).expect("it is new");
+        let mut memory = Self::new(Handle::Allocation(owned), held);
         match memory.inspect(&request) {
-            Ok(()) => Ok(shared),
+            Ok(()) => Ok(Arc::new(memory)),
             Err(error) => {
                 let held = memory.release().unwrap_or_else(|unreleased| {
                     scope.instance.report(Err(unreleased));

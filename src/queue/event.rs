@@ -119,7 +119,7 @@ impl Event {
         self.known_progress()
     }
 
-    fn refresh(self) -> Result<()> {
+    pub(super) fn refresh(self) -> Result<()> {
         self.slot.source().map_or(Ok(()), |source| source.refresh())
     }
 

@@ -94,16 +94,16 @@ impl Timeline {
     #[inline]
     pub(super) fn progress(&self, point: u64) -> Result<Progress> {
         match self.succeeded.load(Acquire) {
-            FAILED => self.progress_after_failure(point),
+            FAILED => self.check_ahead_of_failure(point).map(|()| Progress::Done),
             last if point <= last => Ok(Progress::Done),
             _ => Ok(Progress::Running),
         }
     }
 
     #[cold]
-    fn progress_after_failure(&self, point: u64) -> Result<Progress> {
+    fn check_ahead_of_failure(&self, point: u64) -> Result<()> {
         let (last, cause) = self.failure();
-        (point <= last).then_some(Progress::Done).ok_or(cause)
+        (point <= last).then_some(()).ok_or(cause)
     }
 
     /// Only the queue's one submitter calls this and `end_publishing`.

@@ -303,16 +303,12 @@ impl<E: Engine> Tracker<E> {
     /// [`Event::poll`], with no lock for an event of this queue.
     #[inline]
     pub(crate) fn poll(&self, event: Event) -> Result<Progress> {
-        let Some(known) = event.slot.short_of(event.point) else {
-            return event.known_progress();
-        };
-        if !ptr::eq(event.slot, self.order.slot) {
-            return poll_foreign(event);
+        match event.slot.short_of(event.point) {
+            Some(_) if !ptr::eq(event.slot, self.order.slot) => refresh_foreign(event)?,
+            Some(known) if !self.shared.look(known)? => return Ok(Progress::Running),
+            _ => {}
         }
-        match self.shared.look(known)? {
-            true => event.known_progress(),
-            false => Ok(Progress::Running),
-        }
+        event.known_progress()
     }
 
     /// [`Event::wait`], with no lock for an event of this queue.
@@ -402,8 +398,8 @@ impl<E: Engine> Tracker<E> {
 
 /// Out of line, so that a loop that polls a queue's own event stays short.
 #[cold]
-fn poll_foreign(event: Event) -> Result<Progress> {
-    event.poll()
+fn refresh_foreign(event: Event) -> Result<()> {
+    event.refresh()
 }
 
 impl<E: Engine> Drop for Tracker<E> {
