@@ -1,5 +1,6 @@
 //! What is measured, against what, and how often.
 
+use super::host::{ANY_LENGTH, FIXED};
 use super::measure::Work;
 use super::waiting::{LONG_JOB, MEDIUM_JOB, SHORT_JOB};
 use super::{Result, Rig, host, npu, stream, waiting};
@@ -67,10 +68,10 @@ pub(super) const TARGETS: &[Case] = &[
         .against("raw refresh", npu::raw_poll)
         .rounds(1001, 10_000)
         .at_most(1.1),
-    case("write_64b", host::write_small)
+    case("write_64b", host::write_small::<FIXED>)
         .rounds(1001, 10_000)
         .at_most(0.33),
-    case("read_64b", host::read_small)
+    case("read_64b", host::read_small::<FIXED>)
         .rounds(1001, 10_000)
         .at_most(0.33),
     case("address", host::address)
@@ -117,6 +118,8 @@ pub(super) const FURTHER: &[Case] = &[
         .against("raw submit, wait", npu::raw_submit),
     case("submit_depth_1000", |rig| npu::submit_ahead(rig, 1000))
         .against("depth 100", |rig| npu::submit_ahead(rig, 100)),
+    case("write_64b_slice", host::write_small::<ANY_LENGTH>).rounds(1001, 10_000),
+    case("read_64b_slice", host::read_small::<ANY_LENGTH>).rounds(1001, 10_000),
     case("poll_lone_event", npu::poll_lone_event)
         .against("raw refresh", npu::raw_poll)
         .rounds(1001, 10_000),

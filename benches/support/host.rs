@@ -52,25 +52,37 @@ impl Bytes for Buffer {
     }
 }
 
-pub(crate) fn writing(mut buffer: impl Bytes) -> Work {
+/// Whether the compiler sees how many bytes an access has, as it does for an array or a struct.
+pub(crate) const FIXED: bool = true;
+pub(crate) const ANY_LENGTH: bool = false;
+
+#[inline]
+fn length<const KNOWN: bool>() -> usize {
+    if KNOWN { 64 } else { black_box(64) }
+}
+
+pub(crate) fn writing<const KNOWN: bool>(mut buffer: impl Bytes) -> Work {
     let mut patterns = Patterns::default();
     Box::new(move |repeats| {
         let data = patterns.fresh();
         let ns = time(repeats, |_| {
-            black_box(&mut buffer).store(black_box(0), black_box(&data[..]))
+            black_box(&mut buffer).store(black_box(0), &black_box(&data)[..length::<KNOWN>()])
         })?;
         check(buffer.starts_with(&data)?, "the bytes in the buffer")?;
         Ok(ns)
     })
 }
 
-pub(crate) fn reading(mut buffer: impl Bytes) -> Work {
+pub(crate) fn reading<const KNOWN: bool>(mut buffer: impl Bytes) -> Work {
     let mut patterns = Patterns::default();
     Box::new(move |repeats| {
         let (data, mut found) = (patterns.fresh(), [0; 64]);
         buffer.store(0, &data).map_err(Into::into)?;
         let ns = time(repeats, |_| {
-            black_box(&buffer).load(black_box(0), black_box(&mut found[..]))
+            black_box(&buffer).load(
+                black_box(0),
+                &mut black_box(&mut found)[..length::<KNOWN>()],
+            )
         })?;
         check(found == data, "the buffer's bytes")?;
         Ok(ns)
@@ -119,12 +131,12 @@ pub(crate) fn allocating<B: Bytes>(
     })
 }
 
-pub(super) fn write_small(rig: &Rig) -> Result<Work> {
-    Ok(writing(rig.coherent(PAGE)?))
+pub(super) fn write_small<const KNOWN: bool>(rig: &Rig) -> Result<Work> {
+    Ok(writing::<KNOWN>(rig.coherent(PAGE)?))
 }
 
-pub(super) fn read_small(rig: &Rig) -> Result<Work> {
-    Ok(reading(rig.coherent(PAGE)?))
+pub(super) fn read_small<const KNOWN: bool>(rig: &Rig) -> Result<Work> {
+    Ok(reading::<KNOWN>(rig.coherent(PAGE)?))
 }
 
 pub(super) fn address(rig: &Rig) -> Result<Work> {

@@ -8,7 +8,7 @@ use amdf::mock::Mock;
 use hrx::fabric::{Buffer, Completion, Device, Engine, Fabric};
 
 use crate::support::Result;
-use crate::support::host::{self, Bytes, PAGE};
+use crate::support::host::{self, ANY_LENGTH, Bytes, FIXED, PAGE};
 use crate::support::measure::Work;
 use crate::support::stream::{COPY_BYTES, Ends};
 use crate::support::waiting::{Cost, LONG_JOB, MEDIUM_JOB, SHORT_JOB, waiting};
@@ -64,8 +64,10 @@ impl Hrx {
 
     pub(crate) fn work(&self, case: &str) -> Result<Work> {
         match case {
-            "write_64b" => self.coherent(PAGE).map(host::writing),
-            "read_64b" => self.coherent(PAGE).map(host::reading),
+            "write_64b" => self.coherent(PAGE).map(host::writing::<FIXED>),
+            "read_64b" => self.coherent(PAGE).map(host::reading::<FIXED>),
+            "write_64b_slice" => self.coherent(PAGE).map(host::writing::<ANY_LENGTH>),
+            "read_64b_slice" => self.coherent(PAGE).map(host::reading::<ANY_LENGTH>),
             "address" => {
                 let (buffer, gpu) = (self.coherent(PAGE)?, self.gpu.clone());
                 Ok(host::addressing(buffer, gpu, Buffer::device_address))
