@@ -1,7 +1,5 @@
 //! Buffers that unfinished work uses, and the three ends of a wait.
 
-use std::mem;
-
 use amdf::ErrorKind::{Busy, DeviceLost, ExecutionFailed, InvalidArgument, ProviderMisbehaved};
 use amdf::Progress::{Done, Running};
 use amdf::memory::Binding;
@@ -9,6 +7,7 @@ use amdf::mock::Misbehaviour;
 use amdf::xdna::Context;
 use amdf::{Buffer, Result, Status};
 
+use crate::forget::forget;
 use crate::support::{MOMENT, Npu, cleanly, fails, halo};
 
 const DESTROY: &str = "core.memory_destroy";
@@ -100,7 +99,7 @@ fn forgetting_the_queue_frees_nothing_early() -> Result<()> {
     let mut buffer = npu.buffer()?;
     let gate = mock.hold();
     let event = npu.run(&[Binding::write(&mut buffer)])?;
-    mem::forget(npu.queue);
+    forget(npu.queue);
     drop((npu.noop, npu.context, npu.device));
     fails(buffer.close(), Busy, "unfinished work");
     assert_eq!(mock.calls(DESTROY), 0);

@@ -5,6 +5,8 @@ mod buffers;
 mod contexts;
 mod endpoints;
 mod errors;
+#[path = "../support/forget.rs"]
+mod forget;
 mod in_flight;
 mod negotiation;
 mod provider_choice;

@@ -8,6 +8,7 @@ use amdf::memory::Binding;
 use amdf::stream::{Argument, Kernel, Launch};
 use amdf::{Buffer, ErrorKind, Event, Progress, Result, Status, Stream};
 
+use crate::forget::forget;
 use crate::queues::Expert;
 use crate::stand_ins;
 use crate::support::*;
@@ -180,16 +181,16 @@ fn forgetting_the_queue_frees_nothing_early() {
             held = Some(rig.mock.hold());
             worker.run(&mut job)?;
             if let Worker::Stream(stream, _) = &mut worker {
-                std::mem::forget(stream.read_back(&job.output)?);
+                forget(stream.read_back(&job.output)?);
             }
-            std::mem::forget(worker);
+            forget(worker);
             let memory = job.output.native_handle() as u64;
             drop(job);
             assert_eq!(destroys_of(rig, memory), 0);
             Ok(())
         });
         assert!(leaks > 0);
-        std::mem::forget(held);
+        forget(held);
     }
 }
 

@@ -5,6 +5,8 @@
 mod command_lists;
 mod device_memory;
 mod events;
+#[path = "../support/forget.rs"]
+mod forget;
 mod kernel_queues;
 mod kernels;
 mod large;

@@ -2,6 +2,8 @@
 #![cfg(target_os = "linux")]
 
 mod coverage;
+#[path = "../support/forget.rs"]
+mod forget;
 mod lies;
 mod model;
 mod rig;

@@ -10,6 +10,7 @@ use amdf::mock::{Machine, Mock};
 use amdf::{Buffer, ErrorKind, Event, EventFuture, Result, Status, Stream};
 use tokio::time::timeout;
 
+use crate::forget::forget;
 use crate::support::*;
 
 fn tokio() -> tokio::runtime::Runtime {
@@ -238,7 +239,7 @@ fn closing_the_queue_wakes_its_tasks() -> Result<()> {
         let gate = bench.mock.hold();
         let event = bench.submit();
         let task = Task::waiting_for(event);
-        std::mem::forget(Task::waiting_for(event));
+        forget(Task::waiting_for(event));
         drop(gate);
         bench.finish();
         task.outcome()?;

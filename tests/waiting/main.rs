@@ -2,6 +2,8 @@
 
 #![cfg(target_os = "linux")]
 
+#[path = "../support/forget.rs"]
+mod forget;
 mod futures;
 mod notifier;
 mod support;

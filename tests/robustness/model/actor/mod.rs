@@ -4,7 +4,6 @@ mod bytes;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Mutex;
 
 use amdf::format::xdna::Transaction;
 use amdf::info::CommandType;
@@ -14,6 +13,7 @@ use amdf::xdna::{Context, Program, Queue};
 use amdf::{ErrorKind, Result, Stream};
 
 use super::{Random, Region, World};
+use crate::forget::forget;
 
 const MAX_REGIONS: usize = 8;
 const MAX_STREAMS: usize = 3;
@@ -46,12 +46,6 @@ fn unless_busy<T>(outcome: Result<T>) -> Result<Option<T>> {
         Err(error) if error.kind() == ErrorKind::Busy => Ok(None),
         other => other.map(Some),
     }
-}
-
-/// Like `mem::forget`, but a leak checker still reaches the object.
-fn forget(object: impl Any + Send) {
-    static FORGOTTEN: Mutex<Vec<Box<dyn Any + Send>>> = Mutex::new(Vec::new());
-    FORGOTTEN.lock().unwrap().push(Box::new(object));
 }
 
 #[track_caller]
@@ -187,11 +181,7 @@ impl<'a> Actor<'a> {
         unbound.map_or(Ok(()), |region| self.adopt(region))
     }
 
-    fn discard<T: Any + Send>(
-        &mut self,
-        object: T,
-        close: impl FnOnce(T) -> Result<()>,
-    ) -> Result<()> {
+    fn discard<T>(&mut self, object: T, close: impl FnOnce(T) -> Result<()>) -> Result<()> {
         match self.random.below(4) {
             0 if self.world.forgets => forget(object),
             1 => drop(unless_busy(close(object))?),
