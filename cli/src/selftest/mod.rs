@@ -33,3 +33,13 @@ pub(crate) fn areas() -> Vec<&'static str> {
     areas.dedup();
     areas
 }
+
+/// Keeps what a device may still reach. Its address is kept too, so that leak checkers report
+/// accidents only.
+fn leak<T>(value: T) {
+    static ADDRESSES: std::sync::Mutex<Vec<usize>> = std::sync::Mutex::new(Vec::new());
+    let address = Box::into_raw(Box::new(value)).addr();
+    if let Ok(mut addresses) = ADDRESSES.lock() {
+        addresses.push(address);
+    }
+}

@@ -81,7 +81,7 @@ pub(super) fn run(fabric: &Fabric, cases: &[&Case], may_trace: bool, progress: &
     if runner.has_leaked.get() {
         // What a failed case left behind needs its device and instance for good.
         api.abandon();
-        std::mem::forget(fabric.clone());
+        super::leak(fabric.clone());
     }
     drop(subjects);
     drop(endpoints);

@@ -302,7 +302,7 @@ impl<'a> Pages<'a> {
 impl Drop for Pages<'_> {
     fn drop(&mut self) {
         if self.api.is_leaking() {
-            std::mem::take(&mut self.storage).leak();
+            crate::selftest::leak(std::mem::take(&mut self.storage));
         }
     }
 }

@@ -50,7 +50,7 @@ impl<'a> Event<'a> {
 impl Drop for Event<'_> {
     fn drop(&mut self) {
         if self.api.is_leaking() {
-            std::mem::forget(Rc::clone(&self.descriptor));
+            crate::selftest::leak(Rc::clone(&self.descriptor));
         }
     }
 }
