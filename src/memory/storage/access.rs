@@ -133,8 +133,17 @@ impl Storage {
     }
 
     /// Sets every byte to zero. For a new buffer.
+    #[inline]
     pub(crate) fn zero(&mut self) -> Result<()> {
         debug_assert!(!self.shared);
+        if let Some(host) = &self.host
+            && self.coherent
+            && !*self.in_use.get_mut()
+        {
+            // SAFETY: as in `write`.
+            unsafe { host.zero() };
+            return Ok(());
+        }
         // SAFETY: the buffer is borrowed exclusively, no work uses it, and it is not shared.
         self.write_with(0..self.len, |host, _| unsafe { host.zero() })
     }
