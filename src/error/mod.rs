@@ -67,11 +67,10 @@ pub enum ErrorKind {
 /// assert_eq!(error.kind(), ErrorKind::LibraryNotFound);
 /// assert!(error.hint().is_some());
 /// ```
-#[derive(Clone, thiserror::Error)]
-#[error(transparent)]
+#[derive(Clone)]
 pub struct Error(Arc<Details>);
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     message: Cow<'static, str>,
@@ -173,10 +172,12 @@ impl Error {
     }
 }
 
-impl fmt::Display for Details {
+impl std::error::Error for Error {}
+
+impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)?;
-        match &self.hint {
+        f.write_str(&self.0.message)?;
+        match &self.0.hint {
             Some(hint) => write!(f, " (hint: {hint})"),
             None => Ok(()),
         }
