@@ -5,6 +5,11 @@
 
 #include "amdf_mock.h"
 
+// Lets the file be linted by itself.
+#ifndef MOCK
+#define MOCK "libamdf.so"
+#endif
+
 typedef amdf_status_t (*query_t)(uint32_t, uint32_t, const amdf_api_t**);
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;

@@ -224,6 +224,7 @@ fn wrong_timer_records_fail() {
 
 /// No status goes unread, and a case that stops half way frees nothing that a device may use.
 #[test]
+#[ignore = "it runs the self-test 74 times; `.ci/run slow-tests` does"]
 fn a_failure_of_any_entry_fails_the_run_without_a_violation() {
     // Without the first two no fabric opens, and the last has no status.
     let exempt = [
