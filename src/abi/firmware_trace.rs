@@ -142,7 +142,7 @@ impl TraceReader {
 
         let (start, length) = (result.byte_offset, result.byte_length);
         let Some(end) = start.checked_add(length).filter(|&end| end <= bytes.into()) else {
-            let answer = format_args!("{length} bytes at {start} lie outside the {bytes} given");
+            let answer = format!("{length} bytes at {start} lie outside the {bytes} given");
             return Err(Error::misbehaved(OPERATION, answer));
         };
         let events = TraceEvent::decode_all(&storage[start as usize..end as usize])
