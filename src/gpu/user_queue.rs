@@ -147,6 +147,7 @@ impl UserQueue {
     /// write memory only as `bindings` declare, and are over when the queue has drained. Memory
     /// without a host view is not cleared here: they must set it before anything reads it.
     #[inline]
+    #[doc(alias = "user_queue_mapping_flush")]
     pub unsafe fn submit(&mut self, packets: &[u32], bindings: &[Binding<'_>]) -> Result<Event> {
         let uses = bindings.iter().map(|binding| binding.inner);
         // SAFETY: the caller's.

@@ -106,7 +106,7 @@ impl Mock {
     /// The entry is unknown, `nth` is 0, or `status` is [`Status::OK`], which only
     /// `core.user_queue_mapping_flush` takes.
     pub fn fail(&self, entry: &str, nth: u64, status: Status) -> Result<()> {
-        self.inject(&format!("{entry}@{nth}"), status)
+        self.inject(entry, &nth.to_string(), status)
     }
 
     /// As [`fail`](Self::fail), and every later call fails too.
@@ -115,18 +115,19 @@ impl Mock {
     ///
     /// As for [`fail`](Self::fail).
     pub fn fail_from(&self, entry: &str, nth: u64, status: Status) -> Result<()> {
-        self.inject(&format!("{entry}@{nth}+"), status)
+        self.inject(entry, &format!("{nth}+"), status)
     }
 
-    fn inject(&self, calls: &str, status: Status) -> Result<()> {
+    fn inject(&self, entry: &str, when: &str, status: Status) -> Result<()> {
         // Only for this entry does nothing but the mock's own rules rest on what it skips.
-        if status == Status::OK && !calls.starts_with("core.user_queue_mapping_flush@") {
+        if status == Status::OK && entry != "core.user_queue_mapping_flush" {
             return Err(Error::invalid(
                 "a fault cannot be OK: safe code would rely on work that was never done",
             ));
         }
+        let calls = format!("{entry}@{when}");
         self.world
-            .inject(&item(calls, format_args!("{:#x}", status.raw()))?)
+            .inject(&item(&calls, format_args!("{:#x}", status.raw()))?)
     }
 
     /// Disarms every fault of [`fail`](Self::fail) and [`fail_from`](Self::fail_from).

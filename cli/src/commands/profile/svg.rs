@@ -150,7 +150,7 @@ impl<W: Write> Canvas<W> {
     }
 
     fn whisker(&mut self, from: f64, to: f64, y: f64) -> io::Result<()> {
-        let steps = format_args!("M{from:.1} {y:.1}m0 -2v4m0 -2H{to:.1}m0 -2v4");
+        let steps = format!("M{from:.1} {y:.1}m0 -2v4m0 -2H{to:.1}m0 -2v4");
         self.path("#333333", steps)
     }
 
