@@ -142,7 +142,7 @@ impl<W: Write> Canvas<W> {
         )
     }
 
-    fn path(&mut self, color: &str, steps: std::fmt::Arguments<'_>) -> io::Result<()> {
+    fn path(&mut self, color: &str, steps: impl std::fmt::Display) -> io::Result<()> {
         writeln!(
             self.out,
             r#"<path d="{steps}" fill="none" stroke="{color}"/>"#
