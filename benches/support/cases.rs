@@ -79,7 +79,7 @@ pub(super) const TARGETS: &[Case] = &[
         .at_most(0.33),
     case("write_64mib", host::write_large)
         .against("memcpy", host::memcpy_to_buffer)
-        .rounds(51, 1)
+        .rounds(101, 1)
         .at_most(1.05),
     case("allocate", host::allocate)
         .rounds(2001, 200)
@@ -99,7 +99,7 @@ pub(super) const TARGETS: &[Case] = &[
     case("wait_cpu", waiting::cpu).rounds(5, 1).at_most(0.03),
     case("timer_decode", host::decode_timers)
         .against("memcpy", host::memcpy_timers)
-        .rounds(51, 1)
+        .rounds(101, 1)
         .at_most(2.0),
 ];
 
@@ -109,7 +109,7 @@ pub(super) const FURTHER: &[Case] = &[
     case("wake_100ms", |rig| waiting::wake(rig, LONG_JOB)).rounds(21, 1),
     case("two_threads", |rig| stream::copy_on_threads(rig, 2))
         .against("one thread", |rig| stream::copy_on_threads(rig, 1))
-        .rounds(51, 20_000),
+        .rounds(101, 20_000),
     case("submit_1_buffer", |rig| npu::submit_writing(rig, 1))
         .against("raw submit, wait", npu::raw_submit),
     case("submit_8_buffers", |rig| npu::submit_writing(rig, 8))

@@ -4,6 +4,7 @@ mod cases;
 pub(crate) mod host;
 pub(crate) mod measure;
 mod npu;
+mod os;
 mod report;
 pub(crate) mod stream;
 pub(crate) mod waiting;

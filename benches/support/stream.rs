@@ -10,6 +10,7 @@ use amdf::{Buffer, Stream};
 
 use super::host::{Bytes, Patterns};
 use super::measure::{Work, time};
+use super::os::pin_to_core;
 use super::{Error, Result, Rig, check};
 
 pub(crate) const COPY_BYTES: usize = 64;
@@ -86,12 +87,15 @@ pub(super) fn copy_on_threads(rig: &Rig, threads: usize) -> Result<Work> {
     Ok(Box::new(move |repeats| {
         let start = &Barrier::new(threads);
         thread::scope(|scope| {
-            let running = Vec::from_iter(lanes.iter_mut().map(|(stream, ends)| {
-                scope.spawn(move || {
-                    start.wait();
-                    time_copies(stream, ends, repeats)
-                })
-            }));
+            let running =
+                Vec::from_iter(lanes.iter_mut().enumerate().map(|(core, (stream, ends))| {
+                    scope.spawn(move || {
+                        let pinned = pin_to_core(core);
+                        start.wait();
+                        pinned?;
+                        time_copies(stream, ends, repeats)
+                    })
+                }));
             running.into_iter().try_fold(0.0, |slowest, thread| {
                 let ns = thread.join().map_err(|_| "a thread panicked")??;
                 Ok(ns.max(slowest))

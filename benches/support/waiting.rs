@@ -9,6 +9,7 @@ use amdf::mock::{Gate, Mock};
 
 use super::host::Bytes;
 use super::measure::Work;
+use super::os::{pin_to_core, thread_cpu_time};
 use super::stream::{self, Ends};
 use super::{Result, Rig, check};
 
@@ -34,6 +35,7 @@ pub(crate) fn waiting<B: Bytes>(
 ) -> Work {
     let (mock, mut round) = (mock.clone(), 0);
     Box::new(move |_| {
+        pin_to_core(0)?;
         round += 1;
         let job = match cost {
             Cost::Cpu => CPU_JOB,
@@ -48,7 +50,7 @@ pub(crate) fn waiting<B: Bytes>(
                 let before = thread_cpu_time()?;
                 copy(ends)?;
                 let (returned, cpu) = (Instant::now(), thread_cpu_time()? - before);
-                let opened = opener.join().map_err(|_| "a thread panicked")?;
+                let opened = opener.join().map_err(|_| "a thread panicked")??;
                 check(returned >= opened, "the wait to last as long as the job")?;
                 Ok(match cost {
                     Cost::Cpu => cpu.as_nanos() as f64,
@@ -67,7 +69,8 @@ fn meet(arrived: &AtomicU32) {
     }
 }
 
-fn open_after(gate: Gate, start: &AtomicU32, job: Duration) -> Instant {
+fn open_after(gate: Gate, start: &AtomicU32, job: Duration) -> Result<Instant> {
+    let pinned = pin_to_core(1);
     meet(start);
     let end = Instant::now() + job;
     // A sleep overshoots, so the last stretch spins.
@@ -77,26 +80,7 @@ fn open_after(gate: Gate, start: &AtomicU32, job: Duration) -> Instant {
     }
     let opened = Instant::now();
     drop(gate);
-    opened
-}
-
-#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
-fn thread_cpu_time() -> Result<Duration> {
-    const CLOCK_THREAD_CPUTIME_ID: i32 = 3;
-    unsafe extern "C" {
-        fn clock_gettime(clock: i32, seconds_and_nanoseconds: &mut [u64; 2]) -> i32;
-    }
-    let mut time = [0; 2];
-    // SAFETY: `timespec` is two 64-bit integers here.
-    match unsafe { clock_gettime(CLOCK_THREAD_CPUTIME_ID, &mut time) } {
-        0 => Ok(Duration::new(time[0], time[1] as u32)),
-        _ => Err(std::io::Error::last_os_error().into()),
-    }
-}
-
-#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
-fn thread_cpu_time() -> Result<Duration> {
-    Err("CPU time is read on 64-bit Linux only".into())
+    Ok(pinned.map(|()| opened)?)
 }
 
 fn on_stream(rig: &Rig, cost: Cost) -> Result<Work> {
