@@ -107,8 +107,8 @@ pub(super) const FURTHER: &[Case] = &[
     case("wake_20us", |rig| waiting::wake(rig, SHORT_JOB)).rounds(201, 1),
     case("wake_1ms", |rig| waiting::wake(rig, MEDIUM_JOB)).rounds(101, 1),
     case("wake_100ms", |rig| waiting::wake(rig, LONG_JOB)).rounds(21, 1),
-    case("two_threads", |rig| stream::copy_on_threads(rig, 2))
-        .against("one thread", |rig| stream::copy_on_threads(rig, 1))
+    case("two_threads", |rig| stream::copy_on_threads(rig, true))
+        .against("one at a time", |rig| stream::copy_on_threads(rig, false))
         .rounds(101, 20_000),
     case("submit_1_buffer", |rig| npu::submit_writing(rig, 1))
         .against("raw submit, wait", npu::raw_submit),

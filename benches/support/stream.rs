@@ -1,7 +1,7 @@
 //! Small copies on an SDMA queue.
 
 use std::sync::Barrier;
-use std::thread;
+use std::thread::{self, ScopedJoinHandle};
 
 use amdf::info::CommandType;
 use amdf::memory::Binding;
@@ -81,24 +81,28 @@ pub(super) fn replay(rig: &Rig) -> Result<Work> {
     }))
 }
 
-/// The time of one copy on the slowest of `threads`, each of which has a stream of its own.
-pub(super) fn copy_on_threads(rig: &Rig, threads: usize) -> Result<Work> {
-    let mut lanes = Result::<Vec<_>>::from_iter((0..threads).map(|_| prepare(rig)))?;
+/// The time of one copy on the slower of two threads, each with a stream and a core of its own.
+/// They run `at_once`, or else in turn: cores need not be equally fast.
+pub(super) fn copy_on_threads(rig: &Rig, at_once: bool) -> Result<Work> {
+    let mut lanes = [prepare(rig)?, prepare(rig)?];
     Ok(Box::new(move |repeats| {
-        let start = &Barrier::new(threads);
+        let start = Barrier::new(if at_once { 2 } else { 1 });
+        let run = |core, (stream, ends): &mut (Stream, Ends<Buffer>)| {
+            let pinned = pin_to_core(core);
+            start.wait();
+            pinned?;
+            time_copies(stream, ends, repeats)
+        };
+        let [first, second] = &mut lanes;
+        let join = |thread: ScopedJoinHandle<'_, Result<f64>>| {
+            thread.join().map_err(|_| "a thread panicked")?
+        };
         thread::scope(|scope| {
-            let running =
-                Vec::from_iter(lanes.iter_mut().enumerate().map(|(core, (stream, ends))| {
-                    scope.spawn(move || {
-                        let pinned = pin_to_core(core);
-                        start.wait();
-                        pinned?;
-                        time_copies(stream, ends, repeats)
-                    })
-                }));
-            running.into_iter().try_fold(0.0, |slowest, thread| {
-                let ns = thread.join().map_err(|_| "a thread panicked")??;
-                Ok(ns.max(slowest))
+            let first = scope.spawn(|| run(0, first));
+            let second = || run(1, second);
+            Ok(match at_once {
+                true => f64::max(join(scope.spawn(second))?, join(first)?),
+                false => f64::max(join(first)?, join(scope.spawn(second))?),
             })
         })
     }))
