@@ -1,6 +1,8 @@
 //! Work that stays on the host: access, allocation and decoding.
 
+use std::cell::RefCell;
 use std::hint::black_box;
+use std::rc::Rc;
 use std::slice;
 
 use amdf::Buffer;
@@ -162,13 +164,38 @@ pub(super) fn pool(rig: &Rig) -> Result<Work> {
     }))
 }
 
-/// Both sides write to the same kind of pages.
+/// The two ends of a large write. Both sides share them, since some pages are faster than others.
+pub(super) struct Large {
+    buffer: Buffer,
+    data: Vec<u8>,
+    patterns: Patterns,
+}
+
+impl Large {
+    fn new(buffer: Buffer) -> Self {
+        Self {
+            data: vec![1; buffer.len()],
+            buffer,
+            patterns: Patterns::default(),
+        }
+    }
+}
+
 fn writing_large(rig: &Rig, write: fn(&mut Buffer, &[u8]) -> amdf::Result<()>) -> Result<Work> {
-    let (mut buffer, mut data) = (rig.coherent(LARGE)?, vec![1; LARGE]);
-    let mut patterns = Patterns::default();
+    let mut shared = rig.large.borrow_mut();
+    let large = match shared.upgrade() {
+        Some(large) => large,
+        None => Rc::new(RefCell::new(Large::new(rig.coherent(LARGE)?))),
+    };
+    *shared = Rc::downgrade(&large);
     Ok(Box::new(move |repeats| {
+        let Large {
+            buffer,
+            data,
+            patterns,
+        } = &mut *large.borrow_mut();
         data[LARGE - 64..].copy_from_slice(&patterns.fresh());
-        let ns = time(repeats, |_| write(&mut buffer, black_box(&data)))?;
+        let ns = time(repeats, |_| write(buffer, black_box(data)))?;
         check(buffer.view(..)? == data, "the bytes in the buffer")?;
         Ok(ns)
     }))

@@ -9,8 +9,10 @@ mod report;
 pub(crate) mod stream;
 pub(crate) mod waiting;
 
+use std::cell::RefCell;
 use std::env;
 use std::process::ExitCode;
+use std::rc::Weak;
 
 use amdf::mock::{Machine, Mock};
 use amdf::{Buffer, Device, Fabric};
@@ -30,6 +32,7 @@ pub(crate) struct Rig {
     fabric: Fabric,
     gpu: Device,
     npu: Device,
+    large: RefCell<Weak<RefCell<host::Large>>>,
 }
 
 impl Rig {
@@ -41,6 +44,7 @@ impl Rig {
         Ok(Self {
             gpu: fabric.open_gpu()?,
             npu: fabric.open_npu()?,
+            large: RefCell::default(),
             fabric,
             mock,
         })
