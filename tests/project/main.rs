@@ -4,4 +4,5 @@
 
 mod api;
 mod layers;
+mod manual;
 mod support;
