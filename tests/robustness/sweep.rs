@@ -65,6 +65,38 @@ const NOT_RETRIED: &[&str] = &[
     "xdna.context_detach_result_buffer",
 ];
 
+/// From ABI 12 a fabric probes the shape of `memory.h` as it opens, with so many calls of these
+/// entries. It opens all the same if one fails, since a library of the wrong shape refuses every
+/// later profile query too.
+const SHAPE_PROBE: &[(&str, u64)] = &[
+    ("core.instance_enumerate_memory_scopes", 2),
+    ("core.memory_scope_query_info", 1),
+    ("core.memory_scope_query_device_profile", 1),
+];
+
+fn probe_calls(entry: &str) -> u64 {
+    let probe = SHAPE_PROBE.iter().find(|(name, _)| *name == entry);
+    let probe = probe.filter(|_| amdf::native::AMDF_ABI_VERSION_LATEST >= 12);
+    probe.map_or(0, |&(_, calls)| calls)
+}
+
+#[test]
+fn a_failed_shape_probe_leaves_the_fabric_usable() -> amdf::Result<()> {
+    for &(entry, _) in SHAPE_PROBE {
+        for nth in 1..=probe_calls(entry) {
+            let mock = Mock::new(amdf::mock::Machine::None)?;
+            mock.fail(entry, nth, EBUSY)?;
+            let fabric = mock.open()?;
+            assert_eq!(mock.faults_fired(), 1, "{entry}@{nth}");
+            amdf::Buffer::builder(&fabric).zeroed::<u8>(1)?;
+        }
+        let mock = Mock::new(amdf::mock::Machine::None)?;
+        mock.open()?;
+        assert_eq!(mock.calls(entry), probe_calls(entry), "{entry}");
+    }
+    Ok(())
+}
+
 fn releases(entry: &str) -> bool {
     ["_destroy", "_close", "_detach_result_buffer"]
         .iter()
@@ -100,7 +132,8 @@ fn every_call() -> Vec<(Setup, &'static str, u64)> {
         for setup in [closing, dropping] {
             for (entry, count) in calls_of(&setup) {
                 if setup.ending == Ending::Close || is_teardown(entry) {
-                    all.extend((1..=count).map(|nth| (setup.clone(), entry, nth)));
+                    let own = probe_calls(entry) + 1..=count;
+                    all.extend(own.map(|nth| (setup.clone(), entry, nth)));
                 }
             }
         }
@@ -244,7 +277,7 @@ fn each_slot_is_null() {
         let used = setup.rehearse().mock;
         setup.drop_timeout = IMPATIENT;
         for entry in used.entries() {
-            if used.calls(entry) > 0 {
+            if used.calls(entry) > probe_calls(entry) {
                 let mut setup = setup.clone();
                 setup.mock = setup.mock.null_slot(entry);
                 let name = format!("{}, without {entry}", setup.name());
