@@ -154,7 +154,7 @@ fn sweep(status: Status, wanted: impl Fn(&str) -> bool) {
         let name = format!("{}, {entry}@{nth}={status}", setup.name());
         let check = move || {
             let outcome = setup.run(&before_first_step(|mock| mock.fail(entry, nth, status)));
-            check_one_fault(&setup, &outcome, entry, status);
+            check_one_fault(&setup, &outcome, entry, nth, status);
         };
         (name, Box::new(check))
     };
@@ -162,7 +162,7 @@ fn sweep(status: Status, wanted: impl Fn(&str) -> bool) {
     check_all(calls.filter(|call| wanted(call.1)).map(case).collect());
 }
 
-fn check_one_fault(setup: &Setup, outcome: &Outcome, entry: &str, status: Status) {
+fn check_one_fault(setup: &Setup, outcome: &Outcome, entry: &str, nth: u64, status: Status) {
     let Outcome { mock, errors, .. } = outcome;
     mock.assert_clean();
 
@@ -173,9 +173,10 @@ fn check_one_fault(setup: &Setup, outcome: &Outcome, entry: &str, status: Status
         true => ASKED_ONCE.contains(&entry),
         false => ABSORBED_BY_TEARDOWN.contains(&entry),
     };
-    // How often progress is polled varies, so the nth look may never come.
+    // Timing decides how often progress is polled, and whether one queue has to be given a wait for
+    // another, so the nth call may never come.
     let struck = mock.faults_fired() > 0;
-    assert!(struck || ABSORBED_BY_TEARDOWN.contains(&entry) || workflow_absorbs(setup, entry));
+    assert_eq!(struck, mock.calls(entry) >= nth);
     if !reported {
         assert!(
             !struck || may_absorb || workflow_absorbs(setup, entry),
