@@ -177,6 +177,10 @@ fn check_one_fault(setup: &Setup, outcome: &Outcome, entry: &str, nth: u64, stat
     // another, so the nth call may never come.
     let struck = mock.faults_fired() > 0;
     assert_eq!(struck, mock.calls(entry) >= nth);
+    let count_varies = ABSORBED_BY_TEARDOWN.contains(&entry)
+        || workflow_absorbs(setup, entry)
+        || entry == "core.user_queue_mapping_flush";
+    assert!(struck || count_varies, "the call never came");
     if !reported {
         assert!(
             !struck || may_absorb || workflow_absorbs(setup, entry),
