@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use amdf_sys as sys;
 
+use super::call::tagged;
 use super::owned::{Object, Owned};
 use super::{Api, Instance, Keep};
 use crate::error::{Error, ErrorKind, Result, Status, StatusDomain};
@@ -75,6 +76,21 @@ impl Health {
 pub(crate) struct KernelQueue {
     pub(super) owned: Owned<sys::amdf_kernel_queue_t, Keep>,
     pub(crate) info: KernelQueueInfo,
+    /// At hand, since a poll is little more than this call.
+    refresh: Refresh,
+}
+
+type Refresh = unsafe extern "C" fn(
+    *mut sys::amdf_kernel_queue_t,
+    *mut sys::amdf_kernel_queue_status_t,
+) -> sys::amdf_status_t;
+
+/// Stands in for an entry that the table lacks.
+extern "C" fn no_refresh(
+    _: *mut sys::amdf_kernel_queue_t,
+    _: *mut sys::amdf_kernel_queue_status_t,
+) -> sys::amdf_status_t {
+    Status::UNSUPPORTED.raw()
 }
 
 impl Object for sys::amdf_kernel_queue_t {
@@ -113,7 +129,12 @@ impl KernelQueue {
             notification_types: NotificationTypes::from_bits_retain(raw.notification_types),
             capabilities: KernelQueueCapabilities::from_bits_retain(raw.capabilities),
         };
-        Ok(Self { owned, info })
+        let refresh = instance.api.core.slots.kernel_queue_refresh_status;
+        Ok(Self {
+            owned,
+            info,
+            refresh: refresh.unwrap_or(no_refresh),
+        })
     }
 
     #[inline]
@@ -124,12 +145,22 @@ impl KernelQueue {
     /// Asks the driver how far the queue has come. Nothing else but waiting moves it on.
     #[inline]
     pub(crate) fn refresh(&self) -> Result<Observation> {
-        let api = self.owned.api();
+        let mut raw = tagged();
         // SAFETY: thread-safe with submission and waits.
-        unsafe {
-            query!(api, core.kernel_queue_refresh_status(self.raw()) -> amdf_kernel_queue_status_t)
+        match Status::from_raw(unsafe { (self.refresh)(self.raw(), &raw mut raw) }) {
+            Status::OK => Ok(observation(raw)),
+            status => Err(self.refresh_error(status)),
         }
-        .map(observation)
+    }
+
+    #[cold]
+    fn refresh_error(&self, status: Status) -> Error {
+        const OPERATION: &str = operation!(core.kernel_queue_refresh_status);
+        let core = &self.owned.api().core;
+        match &core.slots.kernel_queue_refresh_status {
+            Some(_) => Error::native(OPERATION, status),
+            absent => core.missing(OPERATION, absent),
+        }
     }
 
     /// Sleeps until `point`, which this queue returned, has retired; `None` if time ran out.
