@@ -1,15 +1,13 @@
 //! Host views and their cache operations.
 
 use std::ops::Range;
-use std::ptr::NonNull;
-use std::sync::Arc;
+use std::ptr::{self, NonNull};
 
 use amdf_sys as sys;
 
+use super::Memory;
 use super::call::{non_null, tagged};
-use super::owned::{Object, Owned};
 use super::scope::host_permissions;
-use super::{Api, Instance, MemoryRequest};
 use crate::error::{Error, Result};
 use crate::info::{Cacheability, Permissions};
 
@@ -22,13 +20,20 @@ pub(crate) struct HostView {
     pub(crate) cache_line: u32,
     pub(crate) flush: CacheRecipe,
     pub(crate) invalidate: CacheRecipe,
-    owned: Owned<sys::amdf_host_mapping_t, ()>,
 }
 
 // SAFETY: `pointer` is only an address here; those who follow it rule out conflicting access.
 unsafe impl Send for HostView {}
 // SAFETY: as above.
 unsafe impl Sync for HostView {}
+
+/// The handle behind a view. The memory that it maps ends it, ahead of its own release.
+pub(super) struct Mapping(NonNull<sys::amdf_host_mapping_t>);
+
+// SAFETY: libamdf ties no handle to a thread, and only `cache_control` shares this one.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
 
 /// What it takes to carry out one cache operation on a view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,61 +51,42 @@ pub(crate) enum CacheOperation {
     Invalidate,
 }
 
-impl Object for sys::amdf_host_mapping_t {
-    const NAME: &'static str = "host view";
-
-    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller's.
-        unsafe { call!(api, core.host_mapping_destroy(handle)) }
-    }
-
-    fn survives(_: &Error) -> bool {
-        false
-    }
-}
-
-impl HostView {
-    /// Maps the whole of `memory`.
-    ///
-    /// # Safety
-    ///
-    /// `memory` was made by `request` in `instance` and outlives the view.
+impl Memory {
+    /// Maps the whole of an allocation that has no view yet.
     #[inline(always)]
-    pub(super) unsafe fn of_memory(
-        instance: &Arc<Instance>,
-        memory: *mut sys::amdf_memory_t,
-        request: &MemoryRequest<'_>,
-    ) -> Result<Self> {
-        let info = whole(request.bytes);
-        // SAFETY: the caller's.
+    pub(super) fn map(&mut self, alignment: u64) -> Result<()> {
+        let info = whole(self.info.bytes);
+        // SAFETY: `info` lies within the allocation, and the mapping is new.
         unsafe {
-            let handle = create!(instance, core.memory_map(memory, &raw const info))?;
-            Self::adopt(handle, instance, &info, request.alignment)
+            let handle = create!(
+                self.instance(),
+                core.memory_map(self.raw(), &raw const info)
+            )?;
+            self.adopt_mapping(handle, &info, alignment)
         }
     }
 
-    /// Takes over a new mapping and checks that it is what `request` asked for.
+    /// Takes over a mapping, and makes it the view if it is what `request` asked for.
     ///
     /// # Safety
     ///
-    /// `handle` has no other owner, and what it maps outlives the view.
+    /// `handle` has no other owner, and is the only mapping of this memory.
     #[inline(always)]
-    pub(super) unsafe fn adopt(
+    pub(super) unsafe fn adopt_mapping(
+        &mut self,
         handle: NonNull<sys::amdf_host_mapping_t>,
-        instance: &Arc<Instance>,
         request: &sys::amdf_memory_map_info_t,
         alignment: u64,
-    ) -> Result<Self> {
+    ) -> Result<()> {
         const OPERATION: &str = operation!(core.host_mapping_query_info);
-        // SAFETY: the caller's.
-        let owned = unsafe { Owned::new(handle, instance, ()) };
+        self.mapping = Some(Mapping(handle));
         // It is read in place, being too large to move for nothing.
         let mut raw = tagged::<sys::amdf_host_mapping_info_t>();
         // SAFETY: a thread-safe query of cached facts.
         unsafe {
             call!(
-                instance.api,
-                core.host_mapping_query_info(owned.raw(), &raw mut raw)
+                self.instance().api,
+                core.host_mapping_query_info(handle.as_ptr(), &raw mut raw)
             )
         }?;
         let pointer = non_null(OPERATION, raw.pointer)?.cast::<u8>();
@@ -121,22 +107,24 @@ impl HostView {
             );
             return Err(Error::misbehaved(OPERATION, answer));
         }
-        Ok(Self {
+        self.view = Some(HostView {
             pointer,
             len: request.byte_length as usize,
             cacheability: Cacheability::from_raw(raw.cacheability),
             cache_line: raw.cache_line_size,
             flush: recipe(&raw.flush),
             invalidate: recipe(&raw.invalidate),
-            owned,
-        })
+        });
+        Ok(())
     }
 
-    pub(crate) fn raw(&self) -> *mut sys::amdf_host_mapping_t {
-        self.owned.raw()
+    /// The handle of the view, or null if there is none.
+    pub(crate) fn raw_mapping(&self) -> *mut sys::amdf_host_mapping_t {
+        let mapping = self.mapping.as_ref();
+        mapping.map_or(ptr::null_mut(), |mapping| mapping.0.as_ptr())
     }
 
-    /// Carries out `operation` on every cache line that `range` touches.
+    /// Carries out `operation` on every cache line that `range` touches, if there is a view.
     ///
     /// # Safety
     ///
@@ -147,10 +135,13 @@ impl HostView {
         operation: CacheOperation,
         range: Range<usize>,
     ) -> Result<()> {
+        let Some(view) = &self.view else {
+            return Ok(());
+        };
         let (recipe, code) = match operation {
-            CacheOperation::Flush => (self.flush, sys::AMDF_HOST_CACHE_OPERATION_FLUSH),
+            CacheOperation::Flush => (view.flush, sys::AMDF_HOST_CACHE_OPERATION_FLUSH),
             CacheOperation::Invalidate => {
-                (self.invalidate, sys::AMDF_HOST_CACHE_OPERATION_INVALIDATE)
+                (view.invalidate, sys::AMDF_HOST_CACHE_OPERATION_INVALIDATE)
             }
         };
         if range.is_empty() || recipe == CacheRecipe::Nothing {
@@ -166,22 +157,25 @@ impl HostView {
         // SAFETY: the caller's; the provider checks the range.
         unsafe {
             call!(
-                self.owned.api(),
-                core.host_mapping_cache_control(self.raw(), code, offset, bytes)
+                self.instance().api,
+                core.host_mapping_cache_control(self.raw_mapping(), code, offset, bytes)
             )
         }
     }
 
     /// Ends the view, if there is one, and leaves none.
     #[inline]
-    pub(super) fn close(view: &mut Option<Self>) -> Result<()> {
-        let Some(open) = view else {
+    pub(super) fn unmap(&mut self) -> Result<()> {
+        self.view = None;
+        let Some(Mapping(handle)) = self.mapping.take() else {
             return Ok(());
         };
-        // SAFETY: those who follow `pointer` borrow the view, so none is left, and it is dropped next.
-        let outcome = unsafe { open.owned.close() };
-        *view = None;
-        outcome
+        let instance = self.instance();
+        let _serial = instance.serialize();
+        // SAFETY: those who follow the view's pointer borrow the memory, so none is left, and the
+        // call consumes the handle whatever its status.
+        unsafe { call!(instance.api, core.host_mapping_destroy(handle.as_ptr())) }
+            .map_err(|error| error.context("releasing the host view"))
     }
 }
 

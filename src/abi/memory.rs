@@ -8,6 +8,7 @@ use amdf_sys as sys;
 
 use super::call::tagged;
 use super::few::Few;
+use super::mapping::Mapping;
 use super::memory_facts::{address, describe, establish};
 use super::owned::{Object, Owned, leak, lock};
 use super::version::{self, Unmade};
@@ -27,7 +28,9 @@ pub(crate) struct Memory {
     /// Present exactly if `HOST_VISIBLE` was asked for.
     pub(crate) view: Option<HostView>,
     pub(crate) info: MemoryInfo,
+    /// One for each of the handle's devices, in their order.
     pub(super) accesses: Few<Access>,
+    pub(super) mapping: Option<Mapping>,
     pub(super) handle: Handle,
     /// Dropped after a successful release, and leaked after any other.
     held: Mutex<Option<Held>>,
@@ -41,7 +44,6 @@ pub(super) enum Handle {
 /// One device's established access.
 #[derive(Clone)]
 pub(crate) struct Access {
-    pub(crate) device: Arc<Device>,
     pub(crate) ordinal: u32,
     /// The address of the kind that was asked for.
     pub(crate) address: u64,
@@ -185,6 +187,7 @@ impl Memory {
             view: None,
             info: MemoryInfo::NONE,
             accesses: Few::default(),
+            mapping: None,
             handle,
             held: Mutex::new(held),
         }
@@ -198,8 +201,7 @@ impl Memory {
             self.accesses.push(access);
         }
         if request.flags.contains(MemoryFlags::HOST_VISIBLE) {
-            // SAFETY: `release` destroys the view ahead of the memory.
-            self.view = Some(unsafe { HostView::of_memory(self.instance(), self.raw(), request) }?);
+            self.map(request.alignment)?;
         }
         Ok(())
     }
@@ -226,11 +228,26 @@ impl Memory {
         &self.accesses
     }
 
+    /// The device of each access.
+    #[inline]
+    pub(crate) fn devices(&self) -> &[Arc<Device>] {
+        match &self.handle {
+            Handle::Allocation(owned) => &owned.parents.1,
+            Handle::Reservation(owned) => &owned.parents.1,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn accesses_by_device(&self) -> impl Iterator<Item = (&Arc<Device>, &Access)> {
+        self.devices().iter().zip(self.accesses())
+    }
+
     #[inline]
     pub(crate) fn access(&self, device: &Device) -> Result<&Access> {
-        self.accesses()
-            .iter()
-            .find(|access| ptr::eq(&*access.device, device))
+        let mut accesses = self.accesses_by_device();
+        let found = accesses.find(|(other, _)| ptr::eq(&***other, device));
+        found
+            .map(|(_, access)| access)
             .ok_or_else(|| not_for(device))
     }
 
@@ -260,7 +277,7 @@ impl Memory {
     }
 
     fn release(&mut self) -> Result<Option<Held>> {
-        let unmapped = HostView::close(&mut self.view);
+        let unmapped = self.unmap();
         // With no entry to end the view by, the memory has to stay under it.
         let mapped = unmapped
             .as_ref()

@@ -1,7 +1,5 @@
 //! Asking what an allocation turned out to be, and checking the answers.
 
-use std::sync::Arc;
-
 use amdf_sys as sys;
 
 use super::memory::Access;
@@ -71,7 +69,6 @@ pub(super) fn establish(memory: &Memory, ordinal: u32, wanted: &AccessRequest) -
         ));
     }
     Ok(Access {
-        device: Arc::clone(&wanted.device),
         ordinal,
         address: address(memory, ordinal, wanted.address_kind)?,
         info,

@@ -11,7 +11,7 @@ use super::few::Few;
 use super::memory::{Access, Handle};
 use super::owned::{Object, Owned};
 use super::scope::{address_domain, check_devices};
-use super::{Api, Device, HostView, Instance, KernelQueue, Memory, Scope, mapping};
+use super::{Api, Device, Instance, KernelQueue, Memory, Scope, mapping};
 use crate::error::{Error, Result};
 use crate::info::*;
 
@@ -155,10 +155,10 @@ impl Reservation {
         for (ordinal, (device, permissions)) in (0..).zip(consumers) {
             let info = describe(&memory, handle, &projections, *permissions)?;
             match device {
-                Some(device) => memory.accesses.push(device_access(device, ordinal, &info)),
+                Some(_) => memory.accesses.push(device_access(ordinal, &info)),
                 None => {
-                    // SAFETY: `memory` destroys the view ahead of the reservation.
-                    memory.view = Some(unsafe { map(&memory, handle, ordinal) }?);
+                    // SAFETY: `memory` owns the handle, and the host is a consumer once at most.
+                    unsafe { map(&mut memory, handle, ordinal) }?;
                     memory.info.flags |= MemoryFlags::HOST_VISIBLE;
                 }
             }
@@ -315,9 +315,8 @@ fn describe(
     }
 }
 
-fn device_access(device: &Arc<Device>, ordinal: u32, side: &ReservationAccess) -> Access {
+fn device_access(ordinal: u32, side: &ReservationAccess) -> Access {
     Access {
-        device: Arc::clone(device),
         ordinal,
         address: side.address,
         // Coherence and atomics belong to the backing.
@@ -334,12 +333,12 @@ fn device_access(device: &Arc<Device>, ordinal: u32, side: &ReservationAccess) -
 
 /// # Safety
 ///
-/// `memory` owns `handle` and outlives the view.
+/// `memory` owns `handle` and has no view yet.
 unsafe fn map(
-    memory: &Memory,
+    memory: &mut Memory,
     handle: *mut sys::amdf_memory_reservation_t,
     ordinal: u32,
-) -> Result<HostView> {
+) -> Result<()> {
     let (instance, info) = (memory.instance(), mapping::whole(memory.info.bytes));
     // SAFETY: the caller's; a view may cover holes.
     unsafe {
@@ -347,6 +346,6 @@ unsafe fn map(
             instance,
             core.memory_reservation_map(handle, ordinal, &raw const info)
         )?;
-        HostView::adopt(view, instance, &info, memory.info.alignment)
+        memory.adopt_mapping(view, &info, memory.info.alignment)
     }
 }

@@ -33,9 +33,9 @@ impl PlacedParty<'_> {
         let reached = self.through.unwrap_or(self.memory);
         match self.party {
             Party::Host => {
-                let view = reached.view.as_ref().ok_or_else(no_view)?;
+                reached.view.as_ref().ok_or_else(no_view)?;
                 site.kind = sys::AMDF_MEMORY_SITE_KIND_HOST;
-                site.value.host.mapping = view.raw();
+                site.value.host.mapping = reached.raw_mapping();
                 site.value.host.source_memory =
                     self.through.map_or(ptr::null_mut(), |_| self.memory.raw());
             }

@@ -67,15 +67,10 @@ impl Arena {
         // SAFETY: the piece lies in the buffer, was zeroed at the start, and its lines are clear of
         // every piece that work may still use. Nothing else takes views of the buffer.
         let result = fill(unsafe { slice::from_raw_parts_mut(base.add(offset).as_ptr(), bytes) });
-        if let Some(view) = storage
-            .memory()
-            .view
-            .as_ref()
-            .filter(|_| !storage.is_coherent())
-        {
-            let start = storage.offset() + offset;
+        if !storage.is_coherent() {
+            let (memory, start) = (storage.memory(), storage.offset() + offset);
             // SAFETY: as above.
-            unsafe { view.cache_control(CacheOperation::Flush, start..start + bytes) }?;
+            unsafe { memory.cache_control(CacheOperation::Flush, start..start + bytes) }?;
         }
         Ok((offset, result?))
     }

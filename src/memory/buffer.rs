@@ -268,8 +268,7 @@ impl<T: Pod> Buffer<T> {
 
     /// The devices that it was made for, in the order of their access ordinals.
     pub fn devices(&self) -> impl ExactSizeIterator<Item = Device> {
-        let accesses = self.storage.memory().accesses().iter();
-        accesses.map(|access| Device(access.device.clone()))
+        self.storage.memory().devices().iter().cloned().map(Device)
     }
 
     /// Facts about the allocation that it lies in, which for a pooled buffer is a whole slab.
@@ -325,8 +324,7 @@ impl<T: Pod> Buffer<T> {
 
     /// The raw host view of all of that memory, or null if there is none.
     pub fn native_mapping(&self) -> *mut amdf_host_mapping_t {
-        let view = self.storage.memory().view.as_ref();
-        view.map_or(ptr::null_mut(), |view| view.raw())
+        self.storage.memory().raw_mapping()
     }
 
     /// Where the buffer starts in that memory, in bytes.

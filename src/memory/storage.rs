@@ -20,7 +20,7 @@ use self::grant::Grant;
 use self::span::Span;
 use super::host::HostBytes;
 use super::pool::Lease;
-use crate::abi::{CacheOperation, HostView, Memory, lock};
+use crate::abi::{CacheOperation, Memory, lock};
 use crate::error::{Error, Result};
 use crate::fabric::sole_owner;
 use crate::info::{Cacheability, MemoryFlags};
@@ -162,20 +162,16 @@ impl Storage {
         })
     }
 
-    fn view(&self) -> Option<&HostView> {
-        self.memory().view.as_ref()
-    }
-
     /// The caller has seen to it that no device writes the buffer.
     fn cache_control(&self, operation: CacheOperation, range: Range<usize>) -> Result<()> {
-        let Some(view) = self.view().filter(|_| !self.coherent) else {
+        if self.coherent || self.host.is_none() {
             return Ok(());
-        };
+        }
         let control = |range: Range<usize>| {
             let range = self.offset + range.start..self.offset + range.end;
             // SAFETY: the lines are backed and belong to this buffer, which no device writes, and no
             // thread writes it while it is borrowed here; or it is shared, and so is not lent.
-            unsafe { view.cache_control(operation, range) }
+            unsafe { self.memory().cache_control(operation, range) }
         };
         match &self.backed {
             None => control(range),

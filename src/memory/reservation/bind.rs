@@ -177,8 +177,8 @@ impl<T: Pod> Reservation<T> {
             return Err(Error::unsupported("write-combined memory cannot be bound")
                 .with_hint("build device-local backing without host_visible()"));
         }
-        for side in native.memory.accesses() {
-            let granted = memory.access(&side.device)?.info.permissions;
+        for (device, side) in native.memory.accesses_by_device() {
+            let granted = memory.access(device)?.info.permissions;
             let needed = side.info.permissions;
             if !granted.contains(needed) {
                 return Err(Error::invalid(format!(

@@ -88,8 +88,8 @@ impl<T: Pod> Reservation<T> {
         let mut builder = Buffer::builder(&Fabric(Arc::clone(native.memory.instance())))
             .with_flags(native.source_flags)
             .with_access_flags(MemoryFlags::MAPPING_SOURCE);
-        for access in native.memory.accesses() {
-            let device = Device(Arc::clone(&access.device));
+        for (device, access) in native.memory.accesses_by_device() {
+            let device = Device(Arc::clone(device));
             builder = match access.info.permissions == Permissions::READ_WRITE {
                 true => builder.device(&device),
                 false => builder.device_with(&device, access.info.permissions),

@@ -1,7 +1,8 @@
 //! Changing what is behind a reservation between the commands of a queue.
 
+use std::iter;
 use std::ops::Range;
-use std::{iter, ptr};
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
@@ -106,8 +107,8 @@ impl<T: Pod> Reservation<T> {
         }
         // A queue changes its own page tables only, and nothing would order those of the others.
         let native = &self.ledger.native;
-        match (native.memory.accesses(), native.projections.len()) {
-            ([only], 1) if ptr::eq(&*only.device, &**queue.device()) => Ok(()),
+        match (native.memory.devices(), native.projections.len()) {
+            ([only], 1) if Arc::ptr_eq(only, queue.device()) => Ok(()),
             _ => Err(Error::invalid(
                 "a queue can update only a reservation that is for its device alone",
             )),

@@ -23,11 +23,11 @@ pub(super) struct Grant {
 impl Grant {
     #[inline]
     pub(super) fn first(memory: &Memory, offset: usize) -> Self {
-        let Some(access) = memory.accesses().first() else {
+        let Some((device, access)) = memory.accesses_by_device().next() else {
             return Self::default();
         };
         let device_if = |needed| match access.info.permissions.contains(needed) {
-            true => Arc::as_ptr(&access.device).addr(),
+            true => Arc::as_ptr(device).addr(),
             false => 0,
         };
         Self {

@@ -130,11 +130,9 @@ struct LastInvalidation {
 
 impl Drop for LastInvalidation {
     fn drop(&mut self) {
-        if let Some(view) = &self.memory.view {
-            let stale = self.stale.clone();
-            // SAFETY: this was parked behind all work, and the owner has not got the memory back.
-            let outcome = unsafe { view.cache_control(CacheOperation::Invalidate, stale) };
-            self.memory.instance().report(outcome);
-        }
+        let stale = self.stale.clone();
+        // SAFETY: this was parked behind all work, and the owner has not got the memory back.
+        let outcome = unsafe { self.memory.cache_control(CacheOperation::Invalidate, stale) };
+        self.memory.instance().report(outcome);
     }
 }
