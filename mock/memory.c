@@ -47,7 +47,7 @@ amdf_status_t mock_memory_build(const mock_plan_t* plan, const amdf_memory_info_
       memory->export_types |= 1u << support->type;
     }
   }
-  if (scope->context) *mock_private_heap_use(scope->context) += info->native_allocation_byte_length;
+  if (scope->context) scope->context->device->private_bytes += info->native_allocation_byte_length;
   if ((plan->gpu_count && !(memory->gpu_address = assign_address(memory, true))) ||
       (plan->npu_count && !(memory->npu_address = assign_address(memory, false)))) {
     mock_memory_free(memory);
@@ -95,6 +95,19 @@ static void fill_fresh_memory(const mock_memory_t* memory) {
   }
 }
 
+// Linux has one heap for each device, Windows one aperture for each context.
+static amdf_status_t admit_private(mock_context_t* context, uint64_t length) {
+  mock_world_t* world = context->object.world;
+  if (!world->machine->windows) {
+    return mock_fits(context->device->private_bytes, length, MOCK_PRIVATE_HEAP)
+               ? MOCK_OK
+               : mock_out_of_memory(world);
+  }
+  if (context->aperture_claimed) return MOCK_EXHAUSTED;
+  context->aperture_claimed = true;
+  return MOCK_OK;
+}
+
 static amdf_status_t allocate_memory(const mock_plan_t* plan, amdf_memory_info_t* info,
                                      mock_memory_t** out_memory) {
   mock_world_t* world = plan->scope->object.world;
@@ -104,9 +117,7 @@ static amdf_status_t allocate_memory(const mock_plan_t* plan, amdf_memory_info_t
                                         limits->native_byte_length_granularity);
   info->source_byte_offset = limits->native_byte_length_prefix;
   info->native_allocation_byte_length = length;
-  if (context && !mock_fits(*mock_private_heap_use(context), length, MOCK_PRIVATE_HEAP)) {
-    return mock_out_of_memory(world);
-  }
+  if (context) MOCK_TRY(admit_private(context, length));
   // Private memory comes from a heap that is pinned already.
   const uint64_t pinned = plan->npu_count && !context && !world->machine->windows ? length : 0;
   if (pinned && !mock_can_pin(world, pinned)) return MOCK_ERRNO(EAGAIN);

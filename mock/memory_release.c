@@ -4,7 +4,7 @@
 void mock_memory_free(mock_memory_t* memory) {
   mock_world_t* world = memory->object.world;
   mock_context_t* context = MOCK_FIND(memory->context, context);
-  if (context) *mock_private_heap_use(context) -= memory->info.native_allocation_byte_length;
+  if (context) context->device->private_bytes -= memory->info.native_allocation_byte_length;
   world->locked_bytes -= memory->locked_bytes;
   mock_region_remove(world, true, memory->gpu_address);
   mock_region_remove(world, false, memory->npu_address);

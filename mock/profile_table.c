@@ -172,6 +172,7 @@ static bool describe_private_profile(mock_plan_t* plan) {
   if (plan->scope->object.world->machine->windows) {
     profile->allocation.native_byte_length_prefix = MOCK_WINDOWS_PRIVATE_PREFIX;
     profile->allocation.maximum_byte_length -= MOCK_WINDOWS_PRIVATE_PREFIX;
+    profile->allocation.byte_length_granularity = profile->allocation.maximum_byte_length;
     plan->npu.address_kinds = 1u << AMDF_MEMORY_ADDRESS_XDNA_FIRMWARE;
   }
   return plan->count == 1 && plan->devices[0] == plan->scope->device;

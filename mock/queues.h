@@ -120,15 +120,10 @@ struct mock_context_t {
   mock_kernel_queue_t* queue;
   // A failed command ends the context for good.
   _Atomic amdf_status_t failure;
-  uint64_t private_bytes;
+  // Windows grants a context one private allocation in its life.
+  bool aperture_claimed;
   mock_results_t results;
 };
-
-// Linux has one heap for each device, Windows one aperture for each context.
-static inline uint64_t* mock_private_heap_use(mock_context_t* context) {
-  return context->object.world->machine->windows ? &context->private_bytes
-                                                 : &context->device->private_bytes;
-}
 
 static inline bool mock_claim(_Atomic bool* flag) {
   return !atomic_exchange_explicit(flag, true, memory_order_acquire);

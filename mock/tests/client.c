@@ -92,13 +92,13 @@ void destroy_buffer(buffer_t buffer) {
 }
 
 void flush(buffer_t buffer) {
-  OK(core->host_mapping_cache_control(buffer.view, AMDF_HOST_CACHE_OPERATION_FLUSH, 0,
+  OK(core->host_mapping_cache_control(buffer.view, AMDF_HOST_CACHE_OPERATION_FLUSH, buffer.offset,
                                       buffer.length));
 }
 
 void invalidate(buffer_t buffer) {
-  OK(core->host_mapping_cache_control(buffer.view, AMDF_HOST_CACHE_OPERATION_INVALIDATE, 0,
-                                      buffer.length));
+  OK(core->host_mapping_cache_control(buffer.view, AMDF_HOST_CACHE_OPERATION_INVALIDATE,
+                                      buffer.offset, buffer.length));
 }
 
 bool is_filled(const uint8_t* bytes, uint64_t length, uint8_t value) {
@@ -209,14 +209,23 @@ job_t create_job(uint32_t timers) {
   OK(xdna_api->kernel_queue_create(job.context, &queue, &job.queue));
 
   request_t request = {.scope = job.scope, .devices = {npu}, .access = ALL_ACCESS};
+  amdf_xdna_result_buffer_info_t limits = {HEADER(XDNA_RESULT_BUFFER_INFO, limits)};
+  const bool shares_aperture =
+      xdna_api->context_query_result_buffer_info(job.context, &limits) == AMDF_STATUS_OK &&
+      limits.binding_mode == AMDF_XDNA_RESULT_BUFFER_BINDING_RANGE;
+  if (shares_aperture) request.length = limits.maximum_byte_length;
   job.results = create_buffer(request);
+  job.results.length = PAGE;
   memset(job.results.bytes, 0, PAGE);
   flush(job.results);
   job.binding =
       (amdf_xdna_result_buffer_binding_t){.memory = job.results.memory, .byte_length = PAGE};
 
   request.length = 20 + 12 * timers;
-  job.instructions = create_buffer(request);
+  job.instructions = shares_aperture ? job.results : create_buffer(request);
+  job.instructions.offset = shares_aperture ? 32768 : 0;
+  job.instructions.bytes += job.instructions.offset;
+  job.instructions.length = request.length;
   const uint32_t header_and_noop[] = {0x06040100, 0x0101, 1 + timers, 20 + 12 * timers, 5};
   memcpy(job.instructions.bytes, header_and_noop, sizeof header_and_noop);
   for (uint32_t i = 0; i < timers; ++i) {
@@ -229,6 +238,7 @@ job_t create_job(uint32_t timers) {
 
 uint64_t submit(const job_t* job) {
   const amdf_xdna_kernel_command_t command = {.memory = job->instructions.memory,
+                                              .byte_offset = job->instructions.offset,
                                               .byte_length = job->instructions.length};
   const amdf_xdna_kernel_queue_submission_info_t info = {
       HEADER(XDNA_KERNEL_QUEUE_SUBMISSION_INFO, info), .command_count = 1, .commands = &command};
@@ -243,7 +253,7 @@ amdf_status_t await(const job_t* job, uint64_t point) {
 
 void destroy_job(job_t job) {
   OK(core->kernel_queue_destroy(job.queue));
-  if (job.instructions.memory) destroy_buffer(job.instructions);
+  if (job.instructions.memory && !job.instructions.offset) destroy_buffer(job.instructions);
   if (job.results.memory) destroy_buffer(job.results);
   OK(xdna_api->context_destroy(job.context));
 }

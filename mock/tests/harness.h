@@ -88,7 +88,8 @@ typedef struct buffer_t {
   amdf_memory_t* memory;
   amdf_host_mapping_t* view;
   uint8_t* bytes;
-  uint64_t length;
+  // The part of the memory that `bytes` points to.
+  uint64_t offset, length;
   // For the first device.
   uint64_t address;
 } buffer_t;

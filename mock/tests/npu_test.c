@@ -228,11 +228,23 @@ TEST(instructions_inside_the_result_range, "machine=strix-halo-windows") {
   attach(&job);
   memcpy(job.results.bytes, stream.bytes, stream.length);
   flush(job.results);
-  job.instructions.memory = job.results.memory;
+  job.instructions.offset = 0;
   OK(await(&job, submit(&job)));
   TRIPPED("result-buffer-overlaps-commands");
   job.instructions = stream;
   detach(&job);
+  destroy_job(job);
+}
+
+TEST(a_windows_context_has_one_private_allocation, "machine=strix-halo-windows") {
+  job_t job = create_job(0);
+  request_t request = {.scope = job.scope, .devices = {npu}, .access = ALL_ACCESS};
+  amdf_memory_t* memory = NULL;
+  EQUAL(try_create(request, &memory), API(UNSUPPORTED));
+  destroy_buffer(job.results);
+  job.results.memory = NULL;
+  request.length = (64 << 20) - 32768;
+  EQUAL(try_create(request, &memory), API(RESOURCE_EXHAUSTED));
   destroy_job(job);
 }
 

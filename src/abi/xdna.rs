@@ -1,6 +1,7 @@
 //! NPU contexts, their commands and their result buffers.
 
 use std::num::NonZeroU32;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -149,22 +150,24 @@ impl Context {
         Ok((info, scope, raw.memory_profile_ordinal))
     }
 
-    /// Attaches, collects or detaches the whole of `memory`, which suits both binding modes.
+    /// Attaches, collects or detaches `range` of `memory`.
     ///
     /// # Safety
     ///
     /// No submission or other control runs meanwhile, and every writer of results has retired.
-    /// From an attempt to attach until a successful detach, `memory` stays alive, is the only one
+    /// From an attempt to attach until a successful detach, the range stays alive, is the only one
     /// attached, and has room for all that is written.
     pub(crate) unsafe fn control_results(
         &self,
         control: ResultControl,
         memory: &Memory,
+        range: Range<usize>,
     ) -> Result<()> {
         let (api, handle) = (self.owned.api(), self.raw());
         let binding = &sys::amdf_xdna_result_buffer_binding_t {
             memory: memory.raw(),
-            byte_length: memory.info.bytes,
+            byte_offset: range.start as u64,
+            byte_length: range.len() as u64,
             ..Default::default()
         };
         // SAFETY: the caller's.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use super::private::PrivateMemory;
 use super::{Program, Queue};
 use crate::abi::{self, ContextOptions};
 use crate::error::{Error, Result};
@@ -22,7 +23,10 @@ use crate::native::amdf_xdna_context_t;
 /// an example.
 #[derive(Clone)]
 #[doc(alias = "amdf_xdna_context_t")]
-pub struct Context(pub(crate) Arc<abi::Context>);
+pub struct Context {
+    pub(super) private: Arc<PrivateMemory>,
+    pub(super) native: Arc<abi::Context>,
+}
 
 /// Chooses the size, place and scheduling of a [`Context`].
 #[derive(Clone, Debug)]
@@ -55,7 +59,8 @@ impl ContextBuilder {
     }
 
     /// Sets how many submissions the context's queue can have unfinished. The provider's default
-    /// is 128, and each costs a page of driver memory.
+    /// is 128, and each costs a page of driver memory. A submission of several programs counts as
+    /// that many, or as one more.
     pub fn max_pending(mut self, submissions: NonZeroU32) -> Self {
         self.max_pending = Some(submissions);
         self
@@ -82,7 +87,10 @@ impl ContextBuilder {
             scheduling: self.scheduling.unwrap_or(info.scheduling_modes),
             max_pending: self.max_pending,
         };
-        abi::Context::new(&self.device.0, options).map(Context)
+        Ok(Context {
+            native: abi::Context::new(&self.device.0, options)?,
+            private: Arc::default(),
+        })
     }
 }
 
@@ -109,19 +117,19 @@ impl Context {
 
     /// The NPU that it is on.
     pub fn device(&self) -> Device {
-        Device(Arc::clone(self.0.device()))
+        Device(Arc::clone(self.native.device()))
     }
 
     /// What it was granted.
     #[doc(alias = "context_query_info")]
     pub fn info(&self) -> &ContextInfo {
-        &self.0.info
+        &self.native.info
     }
 
     /// The physical columns behind it, or an error where the driver promises none.
     #[doc(alias = "context_query_placement_info")]
     pub fn placement(&self) -> Result<ContextPlacement> {
-        self.0.placement()
+        self.native.placement()
     }
 
     /// The header values of a transaction for this context.
@@ -130,8 +138,8 @@ impl Context {
     ///
     /// On an architecture whose transaction header is not known; only AIE2P's is.
     pub fn geometry(&self) -> Result<Geometry> {
-        let architecture = self.0.device().endpoint().xdna.clone()?.architecture;
-        let ContextInfo { columns, rows, .. } = self.0.info;
+        let architecture = self.native.device().endpoint().xdna.clone()?.architecture;
+        let ContextInfo { columns, rows, .. } = self.native.info;
         u8::try_from(columns)
             .ok()
             .map(Geometry::aie2p)
@@ -147,9 +155,12 @@ impl Context {
     }
 
     /// Its private memory, for [`BufferBuilder::scope`](crate::memory::BufferBuilder::scope).
+    ///
+    /// On Windows a context is granted one allocation in its life. Programs and results share it,
+    /// so a context there has either those or one buffer.
     #[doc(alias = "context_enumerate_memory_scopes")]
     pub fn memory_scopes(&self) -> Result<Vec<Scope>> {
-        self.0.scopes().map(Scope::wrap)
+        self.native.scopes().map(Scope::wrap)
     }
 
     /// Copies `transaction` into private memory, ready to be submitted any number of times.
@@ -175,7 +186,7 @@ impl Context {
     /// The limits of [`Queue::attach_results`].
     #[doc(alias = "context_query_result_buffer_info")]
     pub fn result_buffer_info(&self) -> Result<ResultBufferInfo> {
-        self.0.result_buffer().map(|(info, ..)| info)
+        self.native.result_buffer().map(|(info, ..)| info)
     }
 
     /// The rate of the RECORD_TIMER counter at this moment.
@@ -188,12 +199,12 @@ impl Context {
     /// [`Unsupported`](crate::ErrorKind::Unsupported) where the driver does not tell.
     #[doc(alias = "device_query_timer_clock_info")]
     pub fn timer_clock(&self) -> Result<ClockInfo> {
-        self.0.device().timer_clock()
+        self.native.device().timer_clock()
     }
 
     /// The raw context. It stays owned by this crate: do not destroy it.
     pub fn native_handle(&self) -> *mut amdf_xdna_context_t {
-        self.0.raw()
+        self.native.raw()
     }
 
     /// Destroys the context now and returns the outcome, which dropping cannot.
@@ -203,7 +214,8 @@ impl Context {
     /// [`Busy`](crate::ErrorKind::Busy) if clones or children remain; it then closes after them.
     #[doc(alias = "context_destroy")]
     pub fn close(self) -> Result<()> {
-        sole_owner(self.0, "context")?.close()
+        let released = sole_owner(self.private, "context")?.close();
+        released.and(sole_owner(self.native, "context").and_then(abi::Context::close))
     }
 }
 

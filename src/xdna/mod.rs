@@ -24,6 +24,7 @@
 //! ```
 
 mod context;
+mod private;
 mod program;
 mod queue;
 mod results;

@@ -8,7 +8,7 @@ use crate::abi::{self, XdnaCommand};
 use crate::error::{Error, Result};
 use crate::format::xdna::Transaction;
 use crate::info::{InstructionFormat, XdnaDeviceInfo};
-use crate::memory::{Buffer, Storage};
+use crate::memory::Storage;
 use crate::native::{AMDF_XDNA_TRANSACTION_FORMAT_VERSION_0_1, amdf_memory_t};
 
 /// A transaction that [`Context::load`] has placed where the NPU can run it.
@@ -28,31 +28,32 @@ impl Program {
         let limits = device.xdna_info()?;
         check(context, limits, transaction)?;
 
-        let scopes = context.memory_scopes()?;
+        let native = &context.native;
+        let scopes = native.scopes()?;
         let scope = scopes
             .first()
             .ok_or_else(|| Error::unsupported("the context has no private memory"))?;
-        let builder = Buffer::builder(&device.fabric())
-            .scope(scope)
-            .device(&device);
+        let plan = context.private_plan(scope, None)?;
         let bytes = transaction.as_bytes();
         let alignment = u64::from(limits.instruction_alignment.max(1));
-        let gap = |buffer: &Buffer| -> Result<usize> {
-            Ok(((alignment - buffer.device_address(&device)? % alignment) % alignment) as usize)
+        let place = |slack: usize| -> Result<(Storage, usize)> {
+            // SAFETY: the host never reads it, and the NPU only what is written below.
+            let storage = unsafe { context.allocate_private(&plan, bytes.len() + slack) }?;
+            let start = storage.address(native.device())?;
+            Ok((
+                storage,
+                ((alignment - start % alignment) % alignment) as usize,
+            ))
         };
         // Commands need more alignment than private memory can be asked for. It tends to have it.
-        let mut buffer = builder.copied(bytes)?;
-        let mut offset = gap(&buffer)?;
-        if offset != 0 {
-            drop(buffer);
-            buffer = builder.zeroed(bytes.len() + alignment as usize)?;
-            offset = gap(&buffer)?;
-            buffer.write(offset, bytes)?;
-        }
+        let aligned = Some(place(0)?).filter(|&(_, gap)| gap == 0);
+        let (mut storage, gap) = aligned.map_or_else(|| place(alignment as usize), Ok)?;
+        storage.write(gap, bytes)?;
+        let offset = (storage.offset() + gap) as u64;
         Ok(Self {
-            command: XdnaCommand::new(buffer.storage.memory(), offset as u64, bytes.len() as u64),
-            storage: buffer.storage,
-            context: Arc::clone(&context.0),
+            command: XdnaCommand::new(storage.memory(), offset, bytes.len() as u64),
+            storage,
+            context: Arc::clone(native),
             timers: transaction.timer_count(),
             inert: transaction.is_inert(),
         })

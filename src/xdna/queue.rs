@@ -6,7 +6,7 @@ use std::{fmt, iter, slice};
 
 use super::results::Results;
 use super::{Context, Program};
-use crate::abi::{self, KernelQueue, XdnaCommand};
+use crate::abi::{KernelQueue, XdnaCommand};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::xdna::TimerRecords;
 use crate::info::{CommandType, KernelQueueInfo, PublicationModes};
@@ -30,7 +30,7 @@ pub struct Queue {
 
 /// The right to the context's one result attachment. Firmware keeps a buffer that is not detached.
 struct Attachment {
-    context: Arc<abi::Context>,
+    context: Context,
     results: Option<Results>,
     /// The last submission that writes records.
     last_writer: Event,
@@ -47,11 +47,11 @@ impl Attachment {
             None => Ok(()),
             Some(results) if self.last_writer.has_retired() => {
                 // SAFETY: every writer has retired, and `&mut self` rules out a submission.
-                unsafe { results.detach(&self.context) }?.close()
+                unsafe { results.detach(&self.context.native) }?.close()
             }
             // The queue has been leaked, and has said so.
             Some(results) => {
-                results.abandon(&self.context);
+                results.abandon(&self.context.native);
                 Ok(())
             }
         }
@@ -61,8 +61,8 @@ impl Attachment {
 impl Drop for Attachment {
     fn drop(&mut self) {
         let outcome = self.release();
-        self.context.device().instance().report(outcome);
-        self.context.has_queue.store(false, Release);
+        self.context.native.device().instance().report(outcome);
+        self.context.native.has_queue.store(false, Release);
     }
 }
 
@@ -97,8 +97,8 @@ impl Resource for Uses<'_> {
 }
 
 impl Queue {
-    pub(super) fn new(context: &Context) -> Result<Self> {
-        let context = &context.0;
+    pub(super) fn new(owner: &Context) -> Result<Self> {
+        let context = &owner.native;
         let mut families = context.device().endpoint().families.iter();
         let family = families
             .find(|family| {
@@ -119,7 +119,7 @@ impl Queue {
         let tracker = Tracker::new(native, context.device());
         Ok(Self {
             attachment: Attachment {
-                context: Arc::clone(context),
+                context: owner.clone(),
                 results: None,
                 last_writer: tracker.last(),
             },
@@ -130,7 +130,7 @@ impl Queue {
 
     /// The context that it belongs to.
     pub fn context(&self) -> Context {
-        Context(Arc::clone(&self.attachment.context))
+        self.attachment.context.clone()
     }
 
     /// Its limits.
@@ -241,7 +241,7 @@ impl Queue {
         }
         let mut timers = 0;
         for program in programs {
-            if !Arc::ptr_eq(&program.context, &self.attachment.context) {
+            if !Arc::ptr_eq(&program.context, &self.attachment.context.native) {
                 return Err(Error::invalid("the program was loaded by another context"));
             }
             timers += program.timers;
@@ -282,7 +282,7 @@ impl Queue {
         attachment.require_idle()?;
         let storage = match attachment.results.take_if(|old| old.capacity() >= records) {
             // SAFETY: every writer has retired, and `&mut self` rules out a submission.
-            Some(old) => unsafe { old.detach(&attachment.context) }?,
+            Some(old) => unsafe { old.detach(&attachment.context.native) }?,
             None => {
                 // Before the old one goes, so that a refused size loses no records.
                 let storage = Results::allocate(&attachment.context, records)?;
@@ -291,7 +291,7 @@ impl Queue {
             }
         };
         // SAFETY: as above, and nothing is attached now.
-        attachment.results = Some(unsafe { Results::attach(&attachment.context, storage) }?);
+        attachment.results = Some(unsafe { Results::attach(&attachment.context.native, storage) }?);
         Ok(())
     }
 
@@ -316,7 +316,7 @@ impl Queue {
         let _done = attachment.last_writer.known_progress()?;
         let results = attachment.results.as_mut().ok_or_else(nothing_attached)?;
         // SAFETY: every writer has retired, and the borrow of `self` rules out a submission.
-        unsafe { results.collect(&attachment.context) }
+        unsafe { results.collect(&attachment.context.native) }
     }
 
     /// Takes the result buffer back from firmware and frees it. Dropping the queue does too.

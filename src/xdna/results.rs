@@ -3,14 +3,14 @@
 //! Nothing reports an overflow and firmware keeps no count, so the records are counted here as
 //! they are submitted.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::abi::{self, CacheOperation, Memory, ResultControl};
+use super::Context;
+use crate::abi::{self, CacheOperation, ResultControl};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::xdna::{TimerRecord, TimerRecords};
-use crate::info::{MemoryFlags, ResultBinding};
-use crate::memory::{Needs, Route, Storage};
+use crate::info::ResultBinding;
+use crate::memory::Storage;
 
 /// A result buffer that firmware holds. It is freed only by a successful [`detach`](Self::detach).
 pub(super) struct Results {
@@ -22,8 +22,8 @@ pub(super) struct Results {
 
 impl Results {
     /// Allocates room for at least `records`.
-    pub(super) fn allocate(context: &Arc<abi::Context>, records: usize) -> Result<Storage> {
-        let (info, scope, ordinal) = context.result_buffer()?;
+    pub(super) fn allocate(context: &Context, records: usize) -> Result<Storage> {
+        let (info, scope, ordinal) = context.native.result_buffer()?;
         if ![ResultBinding::WHOLE_MEMORY, ResultBinding::RANGE].contains(&info.binding) {
             let mode = info.binding;
             return Err(Error::unsupported(format!(
@@ -44,21 +44,19 @@ impl Results {
                     "a result buffer holds {most} records, not {records}"
                 ))
             })?;
-        let needs = Needs {
-            devices: vec![(Arc::clone(context.device()), None)],
-            flags: MemoryFlags::HOST_VISIBLE,
-            ..Needs::default()
+        let plan = context.private_plan(&scope, Some(ordinal))?;
+        // SAFETY: `attach` zeroes it.
+        let storage = unsafe { context.allocate_private(&plan, bytes as usize) }?;
+        let (offset, all) = (storage.offset() as u64, storage.memory().info.bytes);
+        let is_bindable = match info.binding {
+            ResultBinding::RANGE => offset.is_multiple_of(info.offset_alignment.max(1)),
+            _ => storage.len() as u64 == all,
         };
-        let plan = needs.select(&scope, Route::Allocate, |profile| {
-            match profile.ordinal == ordinal {
-                true => Ok(()),
-                false => Err(format!("from profile {ordinal}, which results need")),
-            }
-        })?;
-        let memory = Memory::allocate(&scope, plan.request(bytes as usize)?)?;
-        let whole = 0..memory.info.bytes as usize;
-        // SAFETY: the allocation is new and whole, and `attach` zeroes it.
-        Ok(unsafe { Storage::new(memory, whole, None) })
+        is_bindable.then_some(storage).ok_or_else(|| {
+            Error::unsupported(format!(
+                "{bytes} bytes at {offset} of {all} cannot be bound as results: {info:?}"
+            ))
+        })
     }
 
     /// # Safety
@@ -95,7 +93,7 @@ impl Results {
     /// The context's queue is idle and stays so while the records are borrowed.
     pub(super) unsafe fn collect(&mut self, context: &abi::Context) -> Result<TimerRecords<'_>> {
         // SAFETY: the caller's.
-        unsafe { context.control_results(ResultControl::Collect, self.storage.memory()) }?;
+        unsafe { self.control(context, ResultControl::Collect) }?;
         let written = 0..self.count * TimerRecord::BYTES;
         self.storage
             .force(CacheOperation::Invalidate, written.clone())?;
@@ -114,6 +112,16 @@ impl Results {
         Ok(storage)
     }
 
+    /// # Safety
+    ///
+    /// As for [`abi::Context::control_results`].
+    unsafe fn control(&self, context: &abi::Context, control: ResultControl) -> Result<()> {
+        let start = self.storage.offset();
+        let range = start..start + self.storage.len();
+        // SAFETY: the caller's.
+        unsafe { context.control_results(control, self.storage.memory(), range) }
+    }
+
     /// After a failed attach or detach nobody can tell whether firmware holds the memory.
     ///
     /// # Safety
@@ -125,7 +133,7 @@ impl Results {
         control: ResultControl,
     ) -> Result<Self> {
         // SAFETY: the caller's.
-        match unsafe { context.control_results(control, self.storage.memory()) } {
+        match unsafe { self.control(context, control) } {
             Ok(()) => Ok(self),
             // The table lacks the entry, so firmware has not heard of the memory.
             Err(error) if error.status().is_none() && matches!(control, ResultControl::Attach) => {

@@ -1,6 +1,7 @@
 //! Fabrics, endpoints, buffers and the NPU, against the mock as a shared library.
 #![cfg(target_os = "linux")]
 
+mod aperture;
 mod buffers;
 mod contexts;
 mod endpoints;

@@ -65,6 +65,15 @@ const NOT_RETRIED: &[&str] = &[
     "xdna.context_detach_result_buffer",
 ];
 
+/// Calls that follow a `memory_create`. A failed one uses up a Windows context's only allocation.
+const AFTER_CREATION: &[&str] = &[
+    "core.memory_query_info",
+    "core.memory_query_access_info",
+    "core.memory_query_address",
+    "core.memory_map",
+    "core.host_mapping_query_info",
+];
+
 /// From ABI 12 a fabric probes the shape of `memory.h` as it opens, with so many calls of these
 /// entries. It opens all the same if one fails, since a library of the wrong shape refuses every
 /// later profile query too.
@@ -191,8 +200,12 @@ fn check_one_fault(setup: &Setup, outcome: &Outcome, entry: &str, nth: u64, stat
 
     let is_final = NOT_RETRIED.contains(&entry);
     if let Err(error) = &outcome.result {
+        let lost_aperture = AFTER_CREATION.contains(&entry)
+            && error
+                .hint()
+                .is_some_and(|hint| hint.contains("one private allocation"));
         assert!(
-            is_final || ASKED_ONCE.contains(&entry),
+            is_final || lost_aperture || ASKED_ONCE.contains(&entry),
             "a retry gave {error:?}"
         );
     }
@@ -303,7 +316,12 @@ fn check_null_slot(setup: &Setup, entry: &str) {
         ASKED_ONCE.contains(&entry) || is_teardown(entry) || workflow_absorbs(setup, entry);
     let absorbed = errors.is_empty() && optional;
     assert!(named || absorbed, "no error names the entry: {errors:?}");
-    if absorbed || !is_teardown(entry) {
+    // A block that cannot be flushed must not go to its next owner.
+    let kept_unflushed = entry == "core.host_mapping_cache_control"
+        && errors
+            .iter()
+            .any(|error| error.to_string().contains("unflushed writes was leaked"));
+    if absorbed || !(is_teardown(entry) || kept_unflushed) {
         mock.assert_clean();
     }
 }

@@ -1,5 +1,6 @@
 //! A caching allocator that cuts buffers out of large slabs.
 
+mod heap;
 mod ranges;
 mod slabs;
 mod stats;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
+pub(crate) use heap::Heap;
 pub use stats::PoolStats;
 pub(super) use supply::Lease;
 use supply::{Loan, Supply};

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use bytemuck::Pod;
 
 use super::slabs::{Block, Claim, Sizes, Slabs};
-use crate::abi::{Memory, lock};
+use crate::abi::{Device, Memory, lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{Cacheability, MemoryFlags, ScopeKind};
 use crate::memory::select::Plan;
@@ -31,6 +31,14 @@ pub(super) struct Supply {
 pub(crate) struct Lease {
     slabs: Arc<Mutex<Slabs>>,
     claim: Claim,
+}
+
+impl Lease {
+    #[inline]
+    pub(super) fn new(slabs: &Arc<Mutex<Slabs>>, claim: Claim) -> Self {
+        let slabs = Arc::clone(slabs);
+        Self { slabs, claim }
+    }
 }
 
 impl Drop for Lease {
@@ -132,22 +140,15 @@ impl Supply {
             None => self.miss(rounded)?,
         };
         Ok(Loan {
-            lease: Lease {
-                slabs: Arc::clone(&self.slabs),
-                claim: block.claim,
-            },
+            lease: Lease::new(&self.slabs, block.claim),
             memory: block.memory,
             range: block.offset..block.offset + bytes,
             is_new,
         })
     }
 
-    /// Brings back the blocks of dropped buffers whose work has finished meanwhile.
     pub(super) fn reclaim(&self) {
-        let devices = &self.buffers.needs.devices;
-        live_queues(|device| devices.iter().any(|(own, _)| Arc::ptr_eq(own, device)))
-            .into_iter()
-            .for_each(Event::free_parked);
+        reclaim_from(self.buffers.needs.devices.iter().map(|(device, _)| device));
     }
 
     /// Frees empty slabs until at most `limit` bytes are held, and gives their size.
@@ -250,6 +251,13 @@ impl Supply {
         unsafe { Storage::new(Arc::clone(&memory), 0..view.len, None) }.zero()?;
         Ok(memory)
     }
+}
+
+/// Brings back the blocks of dropped buffers whose work on `devices` has finished meanwhile.
+pub(super) fn reclaim_from<'a>(devices: impl Iterator<Item = &'a Arc<Device>> + Clone) {
+    live_queues(|device| devices.clone().any(|own| Arc::ptr_eq(own, device)))
+        .into_iter()
+        .for_each(Event::free_parked);
 }
 
 impl Drop for Supply {

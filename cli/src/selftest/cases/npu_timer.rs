@@ -1,5 +1,7 @@
 //! NPU timer records, from the instruction stream to the result buffer.
 
+use std::rc::Rc;
+
 use amdf::format::xdna::TimerRecords;
 use amdf::native::*;
 
@@ -13,10 +15,13 @@ cases! { "npu_timer":
     Npu(reattaching_restarts_the_records),
 }
 
+/// The most programs that a case runs.
+const PROGRAMS: u64 = 2;
+
 /// The smallest result buffer of a context.
 struct Results<'a> {
     context: &'a Context<'a>,
-    memory: Memory<'a>,
+    memory: Rc<Memory<'a>>,
     info: amdf_xdna_result_buffer_info_t,
     binding: amdf_xdna_result_buffer_binding_t,
 }
@@ -38,7 +43,11 @@ impl<'a> Results<'a> {
             .minimum_byte_length
             .max(PAGE)
             .next_multiple_of(info.byte_length_granularity);
-        let memory = plan.create(byte_length)?;
+        let for_programs = match info.binding_mode {
+            AMDF_XDNA_RESULT_BUFFER_BINDING_RANGE => PROGRAMS * Program::room(context)?,
+            _ => 0,
+        };
+        let memory = Rc::new(plan.create(byte_length + for_programs)?);
         let binding = amdf_xdna_result_buffer_binding_t {
             memory: memory.handle.pointer(),
             byte_length,
@@ -50,6 +59,15 @@ impl<'a> Results<'a> {
             info,
             binding,
         })
+    }
+
+    /// Where results bind a range, a context may have no second allocation for its programs.
+    fn program(&self, index: u64, markers: &[u32]) -> Outcome<Program<'a>> {
+        if self.info.binding_mode != AMDF_XDNA_RESULT_BUFFER_BINDING_RANGE {
+            return Program::new(self.context, markers);
+        }
+        let start = self.binding.byte_length + index * Program::room(self.context)?;
+        Program::within(self.context, Rc::clone(&self.memory), start, markers)
     }
 
     fn attach(&self, binding: &amdf_xdna_result_buffer_binding_t) -> Reply {
@@ -156,8 +174,8 @@ fn attach_refuses_bad_bindings(npu: &Device<'_>) -> Outcome {
 fn records_append_in_execution_order(npu: &Device<'_>) -> Outcome {
     let context = npu.context()?;
     let results = Results::new(&context)?;
-    let first = Program::new(&context, &[7, 0x8000_0001])?;
-    let second = Program::new(&context, &[9, 7])?;
+    let first = results.program(0, &[7, 0x8000_0001])?;
+    let second = results.program(1, &[9, 7])?;
     let queue = KernelQueue::on_npu(&context)?;
     let records = results.capture(|| {
         queue.submit(first.command())?;
@@ -179,7 +197,7 @@ fn reattaching_restarts_the_records(npu: &Device<'_>) -> Outcome {
     let results = Results::new(&context)?;
     let queue = KernelQueue::on_npu(&context)?;
     for markers in [&[1, 2, 3][..], &[4]] {
-        let program = Program::new(&context, markers)?;
+        let program = results.program(0, markers)?;
         ensure_eq!(
             ids(&results.capture(|| queue.run(program.command()))?),
             markers

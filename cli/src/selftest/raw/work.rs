@@ -1,5 +1,7 @@
 //! Small pieces of real work: a GPU copy and an NPU program.
 
+use std::rc::Rc;
+
 use amdf::native::*;
 
 use super::*;
@@ -82,13 +84,31 @@ impl Transfer {
 
 /// A transaction of no-ops and timer markers, in a context's private memory.
 pub(crate) struct Program<'a> {
-    pub(crate) memory: Memory<'a>,
+    pub(crate) memory: Rc<Memory<'a>>,
     pub(crate) offset: u64,
     pub(crate) bytes: Vec<u8>,
 }
 
 impl<'a> Program<'a> {
+    /// The bytes that one program may take. Instructions need more alignment than private memory
+    /// promises.
+    pub(crate) fn room(context: &Context<'_>) -> Outcome<u64> {
+        Ok(u64::from(context.device.npu_info()?.instruction.address_alignment) + PAGE)
+    }
+
+    /// A program in an allocation of its own, of which Windows grants a context only one.
     pub(crate) fn new(context: &'a Context<'_>, markers: &[u32]) -> Outcome<Self> {
+        let memory = context.private_plan()?.create(Self::room(context)?)?;
+        Self::within(context, Rc::new(memory), 0, markers)
+    }
+
+    /// A program in the [room](Self::room) that `memory` has from `start` on.
+    pub(crate) fn within(
+        context: &Context<'_>,
+        memory: Rc<Memory<'a>>,
+        start: u64,
+        markers: &[u32],
+    ) -> Outcome<Self> {
         let instruction = context.device.npu_info()?.instruction;
         require!(
             instruction.format.format == AMDF_XDNA_BINARY_FORMAT_TRANSACTION
@@ -97,14 +117,10 @@ impl<'a> Program<'a> {
             "the NPU does not run AIE2P transactions of version 0.1"
         );
         let bytes = commands::transaction(&context.info, markers)?;
-        // Instructions need more alignment than private memory promises.
         let alignment = u64::from(instruction.address_alignment);
         ensure!(alignment.is_power_of_two());
-        let memory = context.private_plan()?.create(alignment + PAGE)?;
-        let offset = memory
-            .address(AMDF_MEMORY_ADDRESS_XDNA_FIRMWARE)?
-            .wrapping_neg()
-            % alignment;
+        let base = memory.address(AMDF_MEMORY_ADDRESS_XDNA_FIRMWARE)?;
+        let offset = start + base.wrapping_add(start).wrapping_neg() % alignment;
         memory.upload(offset, &bytes)?;
         Ok(Self {
             memory,
