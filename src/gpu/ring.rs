@@ -44,7 +44,7 @@ impl Port for HostRing {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Protocol {
-    /// Indices count bytes, and the ring may fill up.
+    /// Indices count bytes. One dword stays free, in case the engine takes a full ring for empty.
     Sdma,
     /// Indices count dwords, the read index wraps, and one dword stays free.
     Pm4(pm4::Encoder),
@@ -83,7 +83,10 @@ impl Protocol {
                 1,
                 capacity - 1 - (write.wrapping_sub(read) & (capacity - 1)),
             ),
-            _ => (4, free_space(read, write, capacity * 4)? / 4),
+            _ => (
+                4,
+                (free_space(read, write, capacity * 4)? / 4).saturating_sub(1),
+            ),
         };
         let start = ((write / unit) & (capacity - 1)) as usize;
         // The packets are opaque here, so none of the run may straddle the ring's end.
