@@ -18,8 +18,8 @@ use crate::queue::{Backoff, Condition, DeviceFence, Engine};
 
 /// An AQL signal counts down from here, so its low dword is the complement of the count.
 const SIGNAL_START: i64 = i64::MAX;
-/// Devices compare 32 bits, which is only right well ahead of their wrapping.
-const LAST_COMPARABLE_POINT: u64 = 1 << 31;
+/// Devices compare 32 bits, which below this is right whether they take them as signed or not.
+const COMPARABLE_POINTS: u64 = 1 << 31;
 
 /// One producer's view of a user queue. Its points are 1, 2, 3 and so on.
 pub(crate) struct FencedQueue {
@@ -37,11 +37,12 @@ impl FencedQueue {
     pub(super) fn new(native: Arc<abi::UserQueue>, device: &Device) -> Result<Self> {
         let is_signal = native.info.command_type == CommandType::AQL;
         let builder = Buffer::builder(&device.fabric()).device(device).coherent();
-        let builder = builder.alignment(Signal::BYTES);
+        // A device may keep other coherent memory in its own cache until a packet writes that back.
+        let builder = builder
+            .with_access_flags(MemoryFlags::QUEUE_STORAGE)
+            .alignment(Signal::BYTES);
         let fence = Arc::new(match is_signal {
-            true => builder
-                .with_access_flags(MemoryFlags::QUEUE_STORAGE)
-                .copied(&Signal::encode(SIGNAL_START)),
+            true => builder.copied(&Signal::encode(SIGNAL_START)),
             false => builder.zeroed(Signal::BYTES),
         }?);
         native.borrow(fence.clone());
@@ -123,7 +124,7 @@ impl Engine for FencedQueue {
             true => (Compare::LessOrEqual, !(point as u32)),
             false => (Compare::GreaterOrEqual, point as u32),
         };
-        (point <= LAST_COMPARABLE_POINT).then(|| DeviceFence {
+        (point < COMPARABLE_POINTS).then(|| DeviceFence {
             condition: Condition {
                 address: self.address + self.word_offset() as u64,
                 compare,
@@ -136,5 +137,33 @@ impl Engine for FencedQueue {
     fn close(self) -> Result<()> {
         // Other producers may go on using the queue.
         Arc::into_inner(self.native).map_or(Ok(()), abi::UserQueue::close)
+    }
+}
+
+#[cfg(all(test, feature = "mock", target_os = "linux", not(loom)))]
+mod tests {
+    use super::*;
+    use crate::abi::UserQueueOptions;
+    use crate::info::Priority;
+    use crate::mock::{Machine, Mock};
+
+    #[test]
+    fn every_kind_of_fence_lies_in_queue_storage() -> Result<()> {
+        let gpu = Mock::new(Machine::StrixHalo)?.open()?.open_gpu()?;
+        for family in gpu.endpoint().queue_families()? {
+            let options = UserQueueOptions {
+                family: family.ordinal,
+                priority: Priority::NORMAL,
+                multi_producer: false,
+                device_producer: false,
+                dispatch_timestamps: false,
+                ring_bytes: 0,
+            };
+            let native = Arc::new(abi::UserQueue::new(&gpu.0, options, None)?);
+            let queue = FencedQueue::new(native, &gpu)?;
+            let flags = queue.fence.storage.memory().access(&gpu.0)?.info.flags;
+            assert!(flags.contains(MemoryFlags::QUEUE_STORAGE), "{family:?}");
+        }
+        Ok(())
     }
 }
