@@ -129,7 +129,7 @@ impl BufferBuilder {
     /// # Errors
     ///
     /// If the memory is empty, or its address or length does not suit the devices. Windows needs
-    /// whole pages.
+    /// whole pages, and multiples of 64 KiB for an NPU.
     ///
     /// # Safety
     ///
@@ -196,9 +196,10 @@ unsafe fn register<T: Pod>(
             )
         },
     )?;
-    // SAFETY: the caller's. Registration readies the lines for a device to write and keeps their
-    // contents, which leaves none unflushed.
-    let storage = unsafe { Storage::new(memory, 0..bytes, None) };
+    // SAFETY: the caller's, and what may be unflushed is noted next.
+    let mut storage = unsafe { Storage::new(memory, 0..bytes, None) };
+    // The contract readies the lines only for a device that writes, and Windows flushes nothing.
+    storage.assume_dirty();
     Ok(Buffer::new(storage))
 }
 

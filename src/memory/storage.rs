@@ -67,8 +67,9 @@ impl Storage {
     /// # Safety
     ///
     /// Until `lease` is dropped, nothing else uses the cache lines of `range`, and they hold no
-    /// unflushed writes; or else the caller [shares](Self::share) the result at once. The caller
-    /// sets every byte that has a host view before it is read.
+    /// unflushed writes; or else the caller at once [shares](Self::share) the result or
+    /// [notes them](Self::assume_dirty). The caller sets every byte that has a host view before it
+    /// is read.
     #[inline(always)]
     pub(crate) unsafe fn new(
         memory: Arc<Memory>,

@@ -185,3 +185,20 @@ fn foreign_memory_is_taken_as_it_is_or_not_at_all() {
         Ok(())
     });
 }
+
+#[test]
+fn what_the_pages_held_is_flushed_once_before_a_device_reads_it() {
+    on(Machine::StrixHaloWindows, |mock, fabric| {
+        let npu = fabric.open_npu()?;
+        let mut claims = Claims::new(&npu)?;
+        let buffer = Buffer::builder(fabric)
+            .device(&npu)
+            .register(counting(100)?)?;
+        let before = mock.calls("core.host_mapping_cache_control");
+        for _ in 0..2 {
+            claims.submit(Binding::read(&buffer))?.wait()?;
+            assert_eq!(mock.calls("core.host_mapping_cache_control"), before + 1);
+        }
+        Ok(())
+    });
+}

@@ -58,8 +58,9 @@ fn cache_work_before_return(
     // SAFETY: the pages do not move with their owner, and nothing else touches them.
     let mut buffer = unsafe { builder.register_foreign(memory, owner) }?;
 
-    let (before, gate) = (mock.calls(CACHE_CONTROL), in_flight.then(|| mock.hold()));
+    let gate = in_flight.then(|| mock.hold());
     let event = claims.submit(bind(&mut buffer))?;
+    let before = mock.calls(CACHE_CONTROL);
     if !in_flight {
         event.wait()?;
     }

@@ -55,6 +55,13 @@ impl Storage {
         *self.in_use.get_mut() = true;
     }
 
+    /// Notes that the host may have written the bytes before they were this buffer's.
+    pub(in crate::memory) fn assume_dirty(&mut self) {
+        if !self.coherent {
+            self.dirty.add(0..self.len);
+        }
+    }
+
     pub(in crate::memory) fn mark_foreign(&mut self) {
         self.foreign = true;
     }
