@@ -45,10 +45,7 @@ static void describe_host_pages(mock_plan_t* plan, const mock_world_t* world) {
   offer_construction(&profile->allocation, MOCK_PAGE, MOCK_PAGE,
                      joint_windows ? WINDOWS_UNIT : MOCK_PAGE);
   profile->allocation.placement_kinds = 1u << AMDF_MEMORY_PLACEMENT_KIND_HOST_NUMA;
-  plan->gpu.supported_flags |= AMDF_MEMORY_FLAG_MAPPING_SOURCE;
-  if (world->config.npu_shared_addressing && !world->machine->windows) {
-    plan->npu.supported_flags |= AMDF_MEMORY_FLAG_MAPPING_SOURCE;
-  }
+  if (world->machine->windows) plan->gpu.supported_flags |= AMDF_MEMORY_FLAG_MAPPING_SOURCE;
 }
 
 static bool describe_driver_pages(mock_plan_t* plan, const mock_world_t* world) {
@@ -77,6 +74,10 @@ static bool describe_driver_pages(mock_plan_t* plan, const mock_world_t* world) 
     offer_transport(profile, AMDF_EXTERNAL_MEMORY_TYPE_OPAQUE_FD,
                     AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_EXPORT);
   }
+  // An NPU imports what a GPU allocates, and can bind only what it has imported.
+  if (plan->gpu_count && world->config.npu_shared_addressing) {
+    plan->npu.guaranteed_flags |= AMDF_MEMORY_FLAG_MAPPING_SOURCE;
+  }
   if (world->config.hrx_build) {
     plan->gpu.guaranteed_flags &= ~(amdf_memory_flags_t)AMDF_MEMORY_FLAG_HOST_COHERENT;
   }
@@ -90,7 +91,7 @@ static void describe_registration(mock_plan_t* plan, const mock_world_t* world) 
   limits->registered_host_pointer_alignment = 1;
   limits->registered_host_cacheability = AMDF_HOST_CACHEABILITY_WRITE_BACK;
   if (!world->machine->windows || plan->count == 0) return;
-  const uint64_t unit = plan->gpu_count && plan->npu_count ? WINDOWS_UNIT : MOCK_PAGE;
+  const uint64_t unit = plan->npu_count ? WINDOWS_UNIT : MOCK_PAGE;
   limits->registered_host_pointer_alignment = limits->byte_length_granularity = unit;
   limits->native_byte_length_granularity = unit;
   limits->minimum_alignment = MOCK_PAGE;

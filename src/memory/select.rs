@@ -175,9 +175,17 @@ impl Needs {
         }
         let lack = first_lack.map_or_else(|| self.diagnose(scope, route), Ok)?;
         let (verb, kind) = (route.verb(), scope.kind);
-        Err(Error::unsupported(format!(
-            "cannot {verb} {kind} memory {lack}"
-        )))
+        let error = Error::unsupported(format!("cannot {verb} {kind} memory {lack}"));
+        Err(match self.is_backing_for_npus_alone() {
+            true => error.with_hint("an NPU binds only memory that a GPU shares; add a GPU device"),
+            false => error,
+        })
+    }
+
+    fn is_backing_for_npus_alone(&self) -> bool {
+        self.access_flags.contains(MemoryFlags::MAPPING_SOURCE)
+            && !self.devices.is_empty()
+            && self.devices.iter().all(|(device, _)| !device.is_gpu())
     }
 
     /// Narrows `limits` to the lengths that can be mapped too, if the memory is to be.

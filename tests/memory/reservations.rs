@@ -153,8 +153,9 @@ fn nothing_reaches_a_hole() {
     on(Machine::StrixHalo, |_, fabric| {
         let npu = fabric.open_npu()?;
         let mut reservation = eight_pages(fabric, &[&npu])?;
+        let backing = reservation.backing().device(&fabric.open_gpu()?);
         for page in [0, 2] {
-            reservation.bind(page * PAGE, reservation.backing().zeroed(PAGE)?)?;
+            reservation.bind(page * PAGE, backing.zeroed(PAGE)?)?;
         }
         let hole = "hole at 4096";
         assert_fails(reservation.view(..3 * PAGE), OutOfRange, hole);
@@ -265,7 +266,7 @@ fn work_keeps_bindings_in_place_but_lets_the_reservation_grow() {
         let npu = fabric.open_npu()?;
         let mut claims = Claims::new(&npu)?;
         let mut reservation = eight_pages(fabric, &[&npu])?;
-        let backing = reservation.backing();
+        let backing = reservation.backing().device(&fabric.open_gpu()?);
         reservation.bind(0, backing.zeroed(PAGE)?)?;
         let base = reservation.device_address(&npu)?;
         assert_eq!(reservation.slice(8..16)?.device_address(&npu)?, base + 8);
@@ -297,10 +298,22 @@ fn work_keeps_bindings_in_place_but_lets_the_reservation_grow() {
 }
 
 #[test]
+fn backing_for_an_npu_alone_asks_for_a_gpu() {
+    on(Machine::StrixHalo, |_, fabric| {
+        let reservation = eight_pages(fabric, &[&fabric.open_npu()?])?;
+        let refused = reservation.backing().zeroed::<u8>(PAGE).unwrap_err();
+        assert_eq!(refused.kind(), Unsupported);
+        assert!(refused.hint().unwrap().contains("add a GPU"));
+        Ok(())
+    });
+}
+
+#[test]
 fn a_pools_blocks_can_be_backing() {
     on(Machine::StrixHalo, |_, fabric| {
         let mut reservation = eight_pages(fabric, &[&fabric.open_npu()?])?;
-        let pool = Pool::new(&reservation.backing().alignment(PAGE))?;
+        let backing = reservation.backing().device(&fabric.open_gpu()?);
+        let pool = Pool::new(&backing.alignment(PAGE))?;
         for page in [0, 1] {
             reservation.bind(page * PAGE, pool.copied(&[page as u8; PAGE])?)?;
         }

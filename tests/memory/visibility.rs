@@ -165,7 +165,8 @@ fn a_reservation_answers_for_the_buffer_that_is_bound() {
     on(Machine::StrixHalo, |_, fabric| {
         let npu = fabric.open_npu()?;
         let mut reservation = eight_pages(fabric, &[&npu])?;
-        reservation.bind(PAGE, reservation.backing().zeroed(PAGE)?)?;
+        let backing = reservation.backing().device(&fabric.open_gpu()?);
+        reservation.bind(PAGE, backing.zeroed(PAGE)?)?;
         let upload = reservation.visibility(PAGE, Site::HOST, first_queue(&npu))?;
         assert_eq!(upload.release().host_operation(), HostCacheOperation::FLUSH);
         assert_fails(

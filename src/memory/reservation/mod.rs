@@ -83,6 +83,9 @@ impl<T: Pod> Reservation<T> {
 
     /// A builder of buffers that can be bound here. Add
     /// [`device_local`](BufferBuilder::device_local) for a GPU's own memory.
+    ///
+    /// An NPU binds only memory that it shares with a GPU. If the reservation has no GPU, add one
+    /// with [`device`](BufferBuilder::device).
     pub fn backing(&self) -> BufferBuilder {
         let native = &self.ledger.native;
         let mut builder = Buffer::builder(&Fabric(Arc::clone(native.memory.instance())))
