@@ -55,6 +55,7 @@ static const option_t known_options[] = {
     LIMIT(observation_slots, 0, 64),
     NUMBER(context_limit, 32, 0, UINT32_MAX),
     NUMBER(npu_commands, 16, 1, 4096),
+    LIMIT(sdma_queue_limit, 0, UINT32_MAX),
     LIMIT(pending_limit, 1, UINT32_MAX),
     LIMIT(locked_memory, 0, INT64_MAX),
     NUMBER(memory_capacity, 65536 * MOCK_MIB, 0, INT64_MAX),

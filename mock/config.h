@@ -44,7 +44,8 @@ typedef struct mock_config_t {
   uint64_t core_slots, gpu_slots, xdna_slots, observation_slots;
   bool null_slots[MOCK_ENTRY_COUNT];
 
-  uint64_t context_limit, npu_commands, pending_limit, locked_memory, memory_capacity;
+  uint64_t context_limit, npu_commands, sdma_queue_limit, pending_limit;
+  uint64_t locked_memory, memory_capacity;
   uint64_t notifications, early_wake, timer_mhz, gpu_clock_hz, counter_bits, clock_start;
   uint64_t firmware_trace, result_buffers, trace_window, trace_read_limit, process_ebusy;
   uint64_t second_memory_shape, stale_memory, lies, broken;

@@ -51,7 +51,7 @@ static amdf_status_t check_scratch(const mock_device_t* device,
       !scratch->maximum_private_segment_byte_length) {
     return MOCK_INVALID;
   }
-  if (!(family->roles & AMDF_QUEUE_ROLE_COMPUTE)) return MOCK_UNSUPPORTED;
+  if (family->command_type != AMDF_QUEUE_COMMAND_TYPE_GPU_AQL) return MOCK_UNSUPPORTED;
   if (scratch->access_ordinal >= memory->info.access_count) return MOCK_OUT_OF_RANGE;
   const mock_access_t* access = &memory->accesses[scratch->access_ordinal];
   if (access->device != device->object.handle) return MOCK_INVALID;
@@ -59,16 +59,25 @@ static amdf_status_t check_scratch(const mock_device_t* device,
   if (!mock_fits(scratch->byte_offset, scratch->byte_length, memory->info.byte_length)) {
     return MOCK_OUT_OF_RANGE;
   }
-  if (family->command_type != AMDF_QUEUE_COMMAND_TYPE_GPU_AQL) return MOCK_OK;
   const uint64_t slots = scratch_slot_count(device->hardware->gpu);
   const uint64_t slot_length =
       mock_align_up((uint64_t)scratch->maximum_private_segment_byte_length * LANES_PER_SCRATCH_SLOT,
                     SCRATCH_SLOT_UNIT);
   if (scratch->maximum_wave_count != slots) return MOCK_UNSUPPORTED;
   return (memory->gpu_address + scratch->byte_offset) % MOCK_PAGE ||
-                 scratch->byte_length < slots * slot_length
+                 scratch->byte_length < slots * slot_length ||
+                 slots * slot_length / device->hardware->gpu->xcc_count > UINT32_MAX
              ? MOCK_OUT_OF_RANGE
              : MOCK_OK;
+}
+
+// The driver has few SDMA queues for a GPU, and does not share them out in time as it does others.
+static bool lacks_sdma_queue(const mock_device_t* device, const amdf_queue_family_info_t* family) {
+  const mock_world_t* world = device->object.world;
+  if (family->command_type != AMDF_QUEUE_COMMAND_TYPE_GPU_SDMA) return false;
+  uint64_t taken = 0;
+  MOCK_FOR_EACH(world, user_queue, queue) { taken += queue->base.family == family; }
+  return taken >= world->config.sdma_queue_limit;
 }
 
 static amdf_status_t allocate_ring(mock_user_queue_t* queue) {
@@ -114,6 +123,7 @@ amdf_status_t mock_gpu_user_queue_create(mock_device_t* device,
   const amdf_queue_family_info_t* family = &device->hardware->families[info->queue_family_ordinal];
   MOCK_TRY(check_scratch(device, family, &info->scratch));
   MOCK_TRY(device->loss);
+  if (lacks_sdma_queue(device, family)) return MOCK_ERRNO(ENOMEM);
   MOCK_MAYBE_ANSWER_NULL(world, out_queue);
   MOCK_TRY(mock_ensure_worker(world));
 

@@ -185,6 +185,9 @@ impl Status {
             EAGAIN | ENOMEM if pins_pages => Some(
                 "NPU memory counts against the locked-memory limit; if `ulimit -l` is small, raise it",
             ),
+            ENOMEM if operation == "gpu.user_queue_create" => Some(
+                "all processes share a GPU's few SDMA queues; keep fewer streams and queues open",
+            ),
             EBUSY if operation == "gpu.device_create" => Some(
                 "a process can acquire the GPU driver only once; share one Fabric, or use \
                  Lifetime::INSTANCE",

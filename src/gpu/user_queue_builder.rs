@@ -74,7 +74,7 @@ impl UserQueueBuilder {
     }
 
     /// Allocates scratch memory for kernels with up to this much private memory in a work-item.
-    /// It is sized for all the waves that the GPU can hold, and never grows.
+    /// It is sized for all the waves that the GPU can hold, and never grows. AQL has it.
     pub fn scratch_bytes_per_item(mut self, bytes: u32) -> Self {
         self.scratch_bytes = bytes;
         self
@@ -155,11 +155,13 @@ impl UserQueueBuilder {
         let gpu = self.device.0.endpoint().gpu.clone()?;
         let slot_bytes =
             (u64::from(self.scratch_bytes) * SCRATCH_LANES).next_multiple_of(SCRATCH_SLOT_UNIT);
+        // Each XCC finds its share through a descriptor with a length of 32 bits.
         let sizes = scratch_waves(&gpu)
-            .and_then(|waves| Some((waves, slot_bytes.checked_mul(waves.into())?)));
+            .and_then(|waves| Some((waves, slot_bytes.checked_mul(waves.into())?)))
+            .filter(|(_, bytes)| bytes / u64::from(gpu.xccs) <= u32::MAX.into());
         let Some((waves, bytes)) = sizes else {
             let message = format!(
-                "{} bytes of scratch for each work-item overflow",
+                "{} bytes of scratch for each work-item come to 4 GiB or more for an XCC",
                 self.scratch_bytes
             );
             return Err(Error::out_of_range(message));

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::Stream;
 use super::lane::transfer_family;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 use crate::gpu;
 use crate::info::{CommandType, Priority, PublicationModes};
@@ -33,8 +33,8 @@ impl StreamBuilder {
 
     /// Moves all bytes with [`CommandType::SDMA`] or [`CommandType::PM4`].
     ///
-    /// By default a stream uses SDMA if the GPU has it, except for host-visible device memory,
-    /// for which libamdf vouches only for PM4.
+    /// By default a stream uses SDMA if the GPU has such a queue to spare, except for host-visible
+    /// device memory, for which libamdf vouches only for PM4.
     pub fn engine(mut self, command_type: CommandType) -> Self {
         self.engine = Some(command_type);
         self
@@ -62,6 +62,7 @@ impl StreamBuilder {
     ///
     /// [`Unsupported`](crate::ErrorKind::Unsupported) if the device is no GPU, or has no queue that
     /// moves bytes in a format that is known.
+    /// [`ResourceExhausted`](crate::ErrorKind::ResourceExhausted) if it has none left.
     pub fn build(&self) -> Result<Stream> {
         if !STAGING_BYTES.contains(&self.staging_bytes) {
             let (bytes, (least, most)) = (self.staging_bytes, STAGING_BYTES.into_inner());
@@ -89,6 +90,20 @@ impl StreamBuilder {
                 self.priority
             )));
         }
-        Stream::with_engine(self.clone(), engine)
+        let may_fall_back = self.engine.is_none()
+            && engine == CommandType::SDMA
+            && usable(CommandType::PM4).is_ok();
+        match Stream::with_engine(self.clone(), engine) {
+            Err(error) if may_fall_back && is_out_of_queues(&error) => {
+                Stream::with_engine(self.clone(), CommandType::PM4)
+            }
+            outcome => outcome,
+        }
     }
+}
+
+/// Linux has a handful of SDMA queues for each GPU, for all processes together.
+fn is_out_of_queues(error: &Error) -> bool {
+    error.operation() == Some("gpu.user_queue_create")
+        && error.kind() == ErrorKind::ResourceExhausted
 }

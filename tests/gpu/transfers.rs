@@ -278,3 +278,33 @@ fn bad_requests_are_refused_and_leave_the_stream_usable() {
         stream.close()
     });
 }
+
+#[test]
+fn streams_go_on_with_pm4_once_the_sdma_queues_are_taken() {
+    HALO.with(&[("sdma_queue_limit", "2")]).run(|rig| {
+        let mut streams = Vec::new();
+        let mut buffer = Buffer::<u32>::zeroed(&rig.gpu, 4)?;
+        for (value, engine) in (1..).zip([SDMA, SDMA, PM4, PM4]) {
+            let mut stream = Stream::new(&rig.gpu)?;
+            assert_eq!(stream.family().command_type(), engine);
+            stream.fill(buffer.slice_mut(value as usize - 1..)?, value)?;
+            streams.push(stream);
+        }
+        assert_eq!(streams[0].read_back(&buffer)?.wait()?, [1, 2, 3, 4]);
+
+        let demanded = Stream::builder(&rig.gpu).engine(SDMA);
+        assert_fails(
+            demanded.build(),
+            ErrorKind::ResourceExhausted,
+            "user_queue_create",
+        );
+        streams.remove(0).close()?;
+        demanded.build().map(drop)
+    });
+    MI300X.with(&[("sdma_queue_limit", "1")]).run(|rig| {
+        let _only = Stream::new(&rig.gpu)?;
+        let refused = Stream::new(&rig.gpu).unwrap_err();
+        assert!(refused.hint().unwrap().contains("few SDMA queues"));
+        Stream::new(&rig.fabric.endpoints()?[1].open()?).map(drop)
+    });
+}

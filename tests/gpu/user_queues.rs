@@ -162,6 +162,25 @@ fn options_are_granted_or_refused_by_name() {
 }
 
 #[test]
+fn an_sdma_ring_never_fills_to_its_last_dword() {
+    HALO.run(|rig| {
+        // Some of these lengths, with what the queue adds, divide the ring evenly.
+        for nops in 1..64 {
+            let mut queue = UserQueue::builder(&rig.gpu, SDMA).build()?;
+            let _gate = rig.mock.hold();
+            // SAFETY: zeros are NOPs.
+            while unsafe { queue.submit(&vec![0; nops], &[]) }.is_ok() {}
+            let used = queue.ring_status()?.published();
+            assert!(
+                (capacity(&queue) / 2..capacity(&queue)).contains(&used),
+                "{nops}"
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn scratch_has_a_slot_for_every_wave() {
     // MI300X has 304 compute units in 32 engines, which count as 320.
     for (setup, slots) in [(HALO, 1280), (RX7900, 3072), (MI300X, 10240)] {
@@ -175,8 +194,10 @@ fn scratch_has_a_slot_for_every_wave() {
             assert_eq!(rig.mock.allocated_bytes() - 2 * without, slots * 2048);
             queue.close()?;
             assert_eq!(rig.mock.allocated_bytes(), without);
-            let absurd = builder.scratch_bytes_per_item(u32::MAX).build();
-            assert!(absurd.is_err_and(|error| error.kind() != ErrorKind::Other));
+            for too_much in [52 << 10, u32::MAX] {
+                let refused = builder.clone().scratch_bytes_per_item(too_much).build();
+                assert_fails(refused, ErrorKind::OutOfRange, "4 GiB");
+            }
             Ok(())
         });
     }
