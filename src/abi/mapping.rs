@@ -95,7 +95,7 @@ impl Memory {
         let as_asked = raw.byte_length >= request.byte_length
             && raw.memory_byte_offset == request.byte_offset
             && granted.contains(host_permissions(request.flags))
-            && start.is_multiple_of(alignment.max(1))
+            && start.trailing_zeros() >= alignment.max(1).ilog2()
             && start
                 .checked_add(request.byte_length)
                 .is_some_and(|end| end <= isize::MAX as u64);

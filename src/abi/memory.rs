@@ -168,9 +168,11 @@ impl Memory {
         let parents = (scope.owner.clone(), devices);
         // SAFETY: the caller's; memory borrows its scope and its devices.
         let owned = unsafe { Owned::new(handle, &scope.instance, parents) };
-        let mut memory = Self::new(Handle::Allocation(owned), held);
+        // It is filled in where it stays, being too large to move for nothing.
+        let mut shared = Arc::new(Self::new(Handle::Allocation(owned), held));
+        let memory = Arc::get_mut(&mut shared).expect("it is new");
         match memory.inspect(&request) {
-            Ok(()) => Ok(Arc::new(memory)),
+            Ok(()) => Ok(shared),
             Err(error) => {
                 let held = memory.release().unwrap_or_else(|unreleased| {
                     scope.instance.report(Err(unreleased));

@@ -36,7 +36,11 @@ impl Recipe {
         bytes: usize,
     ) -> Result<MemoryRequest<'a>> {
         let (unit, limit) = (self.limits.granularity.max(1), self.limits.max_bytes);
-        let rounded = (bytes as u64).max(1).checked_next_multiple_of(unit);
+        // Most profiles take any length, and are spared the division.
+        let rounded = match (bytes as u64).max(1) {
+            bytes if unit == 1 => Some(bytes),
+            bytes => bytes.checked_next_multiple_of(unit),
+        };
         let Some(bytes) = rounded.filter(|&rounded| rounded <= limit) else {
             let kind = self.kind;
             let message = format!("{bytes} bytes are past the limit of {limit} for {kind} memory");
