@@ -89,6 +89,7 @@ api_statuses! {
 const EAGAIN: Status = Status::errno(11);
 const ENOMEM: Status = Status::errno(12);
 const EBUSY: Status = Status::errno(16);
+const ERROR_MOD_NOT_FOUND: Status = Status::new(StatusDomain::WIN32, 126);
 
 impl Status {
     /// The status with this domain and code.
@@ -151,15 +152,30 @@ impl Status {
             (Domain::ERRNO, 19) => ("ENODEV", DeviceLost),
             (Domain::ERRNO, 22) => ("EINVAL", InvalidArgument),
             (Domain::ERRNO, 24) => ("EMFILE", ResourceExhausted),
+            (Domain::ERRNO, 25) => ("ENOTTY", Unsupported),
             (Domain::ERRNO, 28) => ("ENOSPC", ResourceExhausted),
             (Domain::ERRNO, 62) => ("ETIME", TimedOut),
             (Domain::ERRNO, 95) => ("EOPNOTSUPP", Unsupported),
             (Domain::ERRNO, 110) => ("ETIMEDOUT", TimedOut),
             (Domain::NTSTATUS, 0xc000_0017) => ("STATUS_NO_MEMORY", ResourceExhausted),
             (Domain::NTSTATUS, 0xc000_0022) => ("STATUS_ACCESS_DENIED", PermissionDenied),
+            (Domain::NTSTATUS, 0xc000_009a) => ("STATUS_INSUFFICIENT_RESOURCES", ResourceExhausted),
+            (Domain::NTSTATUS, 0xc000_012d) => ("STATUS_COMMITMENT_LIMIT", ResourceExhausted),
             (Domain::NTSTATUS, 0xc000_02b6) => ("STATUS_DEVICE_REMOVED", DeviceLost),
+            (Domain::NTSTATUS, 0xc000_0507) => ("STATUS_DEVICE_HUNG", DeviceLost),
+            (Domain::NTSTATUS, 0xc01e_0100) => {
+                ("STATUS_GRAPHICS_NO_VIDEO_MEMORY", ResourceExhausted)
+            }
+            (Domain::NTSTATUS, 0xc01e_0200) => {
+                ("STATUS_GRAPHICS_GPU_EXCEPTION_ON_DEVICE", DeviceLost)
+            }
             (Domain::WIN32, 5) => ("ERROR_ACCESS_DENIED", PermissionDenied),
             (Domain::WIN32, 8) => ("ERROR_NOT_ENOUGH_MEMORY", ResourceExhausted),
+            (Domain::WIN32, 14) => ("ERROR_OUTOFMEMORY", ResourceExhausted),
+            (Domain::WIN32, 126) => ("ERROR_MOD_NOT_FOUND", NotFound),
+            (Domain::WIN32, 1450) => ("ERROR_NO_SYSTEM_RESOURCES", ResourceExhausted),
+            (Domain::WIN32, 1455) => ("ERROR_COMMITMENT_LIMIT", ResourceExhausted),
+            (Domain::HRESULT, 0x8007_000e) => ("E_OUTOFMEMORY", ResourceExhausted),
             _ => return self.api_meaning(),
         })
     }
@@ -186,7 +202,11 @@ impl Status {
                 "NPU memory counts against the locked-memory limit; if `ulimit -l` is small, raise it",
             ),
             ENOMEM if operation == "gpu.user_queue_create" => Some(
-                "all processes share a GPU's few SDMA queues; keep fewer streams and queues open",
+                "all processes share a GPU's queues, of which few are SDMA; keep fewer streams open",
+            ),
+            ERROR_MOD_NOT_FOUND => Some(
+                "for a GPU libamdf loads amdf_wkmi_bridge.dll from its own folder, or from \
+                 AMDF_WKMI_BRIDGE_PATH",
             ),
             EBUSY if operation == "gpu.device_create" => Some(
                 "a process can acquire the GPU driver only once; share one Fabric, or use \

@@ -1,6 +1,6 @@
 //! What an error keeps, and its hints.
 
-use amdf::ErrorKind::{Busy, Other, PermissionDenied, ResourceExhausted};
+use amdf::ErrorKind::{Busy, DeviceLost, NotFound, Other, PermissionDenied, ResourceExhausted};
 use amdf::info::Lifetime;
 use amdf::mock::Mock;
 use amdf::{Buffer, Fabric, Result, Status, StatusDomain};
@@ -46,6 +46,43 @@ fn errno_11_is_not_taken_for_a_buffer_that_is_too_small() {
         mock.fail("core.endpoint_enumerate", 1, Status::errno(11))?;
         fails(fabric.endpoints(), ResourceExhausted, "EAGAIN");
         assert_eq!(mock.calls("core.endpoint_enumerate"), 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn the_codes_of_windows_have_kinds() {
+    cleanly(halo(), |mock, fabric| {
+        for (domain, code, kind, text) in [
+            (
+                StatusDomain::WIN32,
+                1455,
+                ResourceExhausted,
+                "COMMITMENT_LIMIT",
+            ),
+            (
+                StatusDomain::NTSTATUS,
+                0xc01e_0100,
+                ResourceExhausted,
+                "NO_VIDEO_MEMORY",
+            ),
+            (
+                StatusDomain::HRESULT,
+                0x8007_000e,
+                ResourceExhausted,
+                "E_OUTOFMEMORY",
+            ),
+            (
+                StatusDomain::NTSTATUS,
+                0xc000_0507,
+                DeviceLost,
+                "DEVICE_HUNG",
+            ),
+            (StatusDomain::WIN32, 126, NotFound, "amdf_wkmi_bridge.dll"),
+        ] {
+            mock.fail("gpu.device_create", 1, Status::new(domain, code))?;
+            fails(fabric.open_gpu(), kind, text);
+        }
         Ok(())
     });
 }

@@ -304,7 +304,7 @@ fn streams_go_on_with_pm4_once_the_sdma_queues_are_taken() {
     MI300X.with(&[("sdma_queue_limit", "1")]).run(|rig| {
         let _only = Stream::new(&rig.gpu)?;
         let refused = Stream::new(&rig.gpu).unwrap_err();
-        assert!(refused.hint().unwrap().contains("few SDMA queues"));
+        assert!(refused.hint().unwrap().contains("few are SDMA"));
         Stream::new(&rig.fabric.endpoints()?[1].open()?).map(drop)
     });
 }
