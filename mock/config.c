@@ -40,6 +40,8 @@ static const option_t known_options[] = {
     LIMIT(sdma_features, 0, 255),
     SWITCH(hrx_build, 0),
     SWITCH(small_bar, 0),
+    SWITCH(forced_execute, 0),
+    NUMBER(queueless_gpus, 0, 0, 8),
     SET(odd_endpoints, 0, odd_names),
     SWITCH(npu_shared_addressing, 1),
     NUMBER(point_step, 3, 1, UINT32_MAX),

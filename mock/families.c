@@ -69,6 +69,7 @@ void mock_describe_families(const mock_config_t* config, mock_hardware_t* hardwa
     add_family(hardware, AMDF_QUEUE_COMMAND_TYPE_XDNA, AMDF_QUEUE_ROLE_COMPUTE, 0);
     return;
   }
+  if (hardware->index < config->queueless_gpus) return;
   const bool windows = mock_machine(config)->windows;
   const bool cdna = hardware->gpu->gfx_major == 9;
   const amdf_queue_roles_t compute_roles =

@@ -28,7 +28,10 @@ static amdf_status_t describe_device_site(const mock_access_t* access, uint32_t 
                        .mapping_source = access->info.flags & AMDF_MEMORY_FLAG_MAPPING_SOURCE,
                        .release = no_transition,
                        .acquire = no_transition};
-  if (!family->cache_operations) return MOCK_OK;
+  // A GPU's kernel queue gets its cache work from the driver, of which the contract says nothing.
+  const bool is_unstated =
+      access->hardware->gpu && family->publication_modes == AMDF_QUEUE_PUBLICATION_MODE_KERNEL;
+  if (!family->cache_operations) return is_unstated ? MOCK_UNSUPPORTED : MOCK_OK;
   out_site->release = queue_transition(AMDF_CACHE_OPERATION_RELEASE_TO_SYSTEM);
   out_site->acquire = queue_transition(AMDF_CACHE_OPERATION_ACQUIRE_FROM_SYSTEM);
   const bool mappable_local =

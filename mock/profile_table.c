@@ -207,6 +207,9 @@ bool mock_describe_profile(mock_plan_t* plan, uint32_t ordinal) {
                                           .supported_access = MOCK_READ_WRITE,
                                           .address_kinds = 1u << AMDF_MEMORY_ADDRESS_XDNA_DMA |
                                                            1u << AMDF_MEMORY_ADDRESS_XDNA_FIRMWARE};
+  if (plan->scope->object.world->config.forced_execute) {
+    plan->gpu.guaranteed_access |= AMDF_MEMORY_ACCESS_EXECUTE;
+  }
 
   const amdf_memory_scope_kind_t kind = plan->scope->kind;
   const bool offered =

@@ -22,6 +22,7 @@ static amdf_status_t describe_domain(const mock_world_t* world, const mock_hardw
       .minimum_address = MOCK_PAGE,
       .maximum_address = MOCK_MAX_ADDRESS,
       .required_source_flags = gpu ? 0 : AMDF_MEMORY_FLAG_HOST_MAPPING_SOURCE};
+  if (gpu && world->config.forced_execute) limits.required_access |= AMDF_MEMORY_ACCESS_EXECUTE;
   return MOCK_ANSWER(out_limits, limits);
 }
 
