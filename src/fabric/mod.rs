@@ -120,7 +120,8 @@ impl Fabric {
             .collect())
     }
 
-    /// Activates the first GPU that opens.
+    /// Activates the first GPU that opens. One with no queues, such as the small GPU in a desktop
+    /// Ryzen, comes last.
     ///
     /// # Errors
     ///
@@ -140,16 +141,26 @@ impl Fabric {
 
     fn open_first(&self, kind: EngineKind, name: &str) -> Result<Device> {
         let mut first_error = None;
-        for summary in self
-            .0
-            .endpoints()?
-            .into_iter()
-            .filter(|found| found.kind == kind)
-        {
-            match Endpoint::new(&self.0, summary).open() {
-                Ok(device) => return Ok(device),
-                Err(error) => first_error = first_error.or(Some(error)),
+        let mut device = |opened: Result<Device>| match opened {
+            Ok(device) => Some(device),
+            Err(error) => {
+                first_error.get_or_insert(error);
+                None
             }
+        };
+        let mut queueless = Vec::new();
+        let summaries = self.0.endpoints()?.into_iter();
+        for summary in summaries.filter(|found| found.kind == kind) {
+            let endpoint = Endpoint::new(&self.0, summary);
+            let has_queues = endpoint.queue_families().map(|all| !all.is_empty());
+            if let Ok(false) = has_queues {
+                queueless.push(endpoint);
+            } else if let Some(device) = device(has_queues.and_then(|_| endpoint.open())) {
+                return Ok(device);
+            }
+        }
+        if let Some(device) = queueless.iter().map(Endpoint::open).find_map(device) {
+            return Ok(device);
         }
         Err(first_error.unwrap_or_else(|| {
             Error::new(ErrorKind::NotFound, format!("the provider lists no {name}")).with_hint(

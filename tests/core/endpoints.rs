@@ -124,3 +124,19 @@ fn impossible_answers_are_not_used() {
         assert_eq!(mock.violations(), []);
     }
 }
+
+#[test]
+fn a_gpu_with_no_queues_is_opened_last() {
+    for (queueless, chosen) in [(0, 0), (2, 2), (8, 0)] {
+        let mock = Mock::builder()
+            .machine(Machine::Mi300x8)
+            .option("queueless_gpus", queueless);
+        cleanly(mock.build().unwrap(), |_, fabric| {
+            assert_eq!(
+                fabric.open_gpu()?.endpoint().id(),
+                fabric.endpoints()?[chosen].id()
+            );
+            Ok(())
+        });
+    }
+}
