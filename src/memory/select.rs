@@ -177,7 +177,8 @@ impl Needs {
         let (verb, kind) = (route.verb(), scope.kind);
         let error = Error::unsupported(format!("cannot {verb} {kind} memory {lack}"));
         Err(match self.is_backing_for_npus_alone() {
-            true => error.with_hint("an NPU binds only memory that a GPU shares; add a GPU device"),
+            true => error
+                .with_hint("on Linux an NPU binds only memory that a GPU shares; add a GPU device"),
             false => error,
         })
     }

@@ -4,7 +4,7 @@ use amdf::Buffer;
 use amdf::ErrorKind::*;
 use amdf::info::{AddressKind, ExternalMemoryType, MemoryFlags, Permissions};
 use amdf::memory::{Binding, Pool, Reservation};
-use amdf::mock::Machine;
+use amdf::mock::{Machine, Mock};
 
 use crate::support::*;
 
@@ -293,6 +293,36 @@ fn work_keeps_bindings_in_place_but_lets_the_reservation_grow() {
         drop(gate);
         event.wait()?;
         assert_eq!(mock.allocated_bytes(), held - 3 * PAGE as u64);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_gpu_that_cannot_be_denied_execution_reserves_and_binds() -> amdf::Result<()> {
+    let mock = Mock::builder()
+        .machine(Machine::StrixHaloWindows)
+        .option("forced_execute", 1);
+    on_mock(&mock.build()?, |_, fabric| {
+        let gpu = fabric.open_gpu()?;
+        let mut reservation = eight_pages(fabric, &[&gpu])?;
+        reservation.bind(0, reservation.backing().copied(&[7; PAGE])?)?;
+        let mut stream = amdf::Stream::new(&gpu)?;
+        assert_eq!(stream.read_back(reservation.slice(..2)?)?.wait()?, [7, 7]);
+        let exact = Reservation::builder(fabric).device_with(&gpu, Permissions::READ_WRITE);
+        assert_fails(exact.reserve::<u8>(1), Unsupported, "EXECUTE");
+        Ok(())
+    });
+    Ok(())
+}
+
+#[test]
+fn a_reservation_that_an_npu_only_reads_has_backing() {
+    on(Machine::StrixHalo, |_, fabric| {
+        let builder = Reservation::builder(fabric).device(&fabric.open_gpu()?);
+        let builder = builder.device_with(&fabric.open_npu()?, Permissions::READ);
+        let mut reservation = builder.reserve::<u8>(PAGE)?;
+        reservation.bind(0, reservation.backing().copied(&[7; PAGE])?)?;
+        assert_eq!(reservation.unbind(0)?.view(..1)?, [7]);
         Ok(())
     });
 }

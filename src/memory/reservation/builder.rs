@@ -18,7 +18,7 @@ use crate::memory::slice::byte_len;
 pub struct ReservationBuilder {
     fabric: Fabric,
     host: bool,
-    devices: Vec<Consumer>,
+    devices: Vec<(Arc<abi::Device>, Option<Permissions>)>,
     alignment: u64,
     granularity: u64,
 }
@@ -40,15 +40,16 @@ impl ReservationBuilder {
         self
     }
 
-    /// Lets `device` read and write bound ranges.
-    pub fn device(self, device: &Device) -> Self {
-        self.device_with(device, Permissions::READ_WRITE)
+    /// Lets `device` read and write bound ranges, and execute them if it cannot be denied that.
+    pub fn device(mut self, device: &Device) -> Self {
+        self.devices.push((Arc::clone(&device.0), None));
+        self
     }
 
     /// Gives `device` exactly `permissions` on bound ranges.
     pub fn device_with(mut self, device: &Device, permissions: Permissions) -> Self {
         self.devices
-            .push((Some(Arc::clone(&device.0)), permissions));
+            .push((Arc::clone(&device.0), Some(permissions)));
         self
     }
 
@@ -58,8 +59,11 @@ impl ReservationBuilder {
         self
     }
 
-    /// Makes bindings multiples of at least `bytes`, a power of two. Some providers keep a record
-    /// for each unit, so a large reservation is cheaper with a large one.
+    /// Makes bindings multiples of at least `bytes`, a power of two. The default is the least that
+    /// the provider takes, often 4 KiB.
+    ///
+    /// On Windows each bound unit is a view of its own for the host, and an allocation of its own
+    /// for an NPU, so a large reservation needs a large unit there.
     pub fn granularity(mut self, bytes: usize) -> Self {
         self.granularity = bytes.max(1) as u64;
         self
@@ -86,12 +90,23 @@ impl ReservationBuilder {
             }
         }
         let host = self.host.then_some((None, Permissions::READ_WRITE));
-        let consumers: Vec<_> = self.devices.iter().cloned().chain(host).collect();
+        let devices = self.devices.iter().map(|(device, stated)| {
+            (
+                Some(Arc::clone(device)),
+                stated.unwrap_or(Permissions::READ_WRITE),
+            )
+        });
+        let mut consumers: Vec<_> = devices.chain(host).collect();
         if consumers.is_empty() {
             return Err(Error::invalid("a reservation needs the host or a device"));
         }
         let instance = &self.fabric.0;
         let limits = abi::Reservation::capabilities(instance, &consumers)?;
+        for (index, (_, stated)) in self.devices.iter().enumerate() {
+            if stated.is_none() {
+                consumers[index].1 |= limits[index].required_permissions;
+            }
+        }
         let binding_units = limits.iter().map(|side| side.binding_granularity);
         let unit = binding_units.fold(self.granularity, u64::max);
         let length_units = limits.iter().map(|side| side.granularity);

@@ -84,8 +84,8 @@ impl<T: Pod> Reservation<T> {
     /// A builder of buffers that can be bound here. Add
     /// [`device_local`](BufferBuilder::device_local) for a GPU's own memory.
     ///
-    /// An NPU binds only memory that it shares with a GPU. If the reservation has no GPU, add one
-    /// with [`device`](BufferBuilder::device).
+    /// On Linux an NPU binds only memory that it shares with a GPU. If the reservation has no GPU,
+    /// add one with [`device`](BufferBuilder::device).
     pub fn backing(&self) -> BufferBuilder {
         let native = &self.ledger.native;
         let mut builder = Buffer::builder(&Fabric(Arc::clone(native.memory.instance())))
@@ -93,7 +93,7 @@ impl<T: Pod> Reservation<T> {
             .with_access_flags(MemoryFlags::MAPPING_SOURCE);
         for (device, access) in native.memory.accesses_by_device() {
             let device = Device(Arc::clone(device));
-            builder = match access.info.permissions == Permissions::READ_WRITE {
+            builder = match Permissions::READ_WRITE.contains(access.info.permissions) {
                 true => builder.device(&device),
                 false => builder.device_with(&device, access.info.permissions),
             };
