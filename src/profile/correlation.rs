@@ -94,7 +94,8 @@ impl Correlation {
     ///
     /// libamdf promises nothing about how well a clock keeps its nominal rate. `drift_ppm` is what
     /// you assume: the most that the clock gains or loses on the host's, in parts per million.
-    /// Bounds widen by that with the distance from the observations.
+    /// Bounds widen by that with the distance from the observations. 200 suits two crystals; on
+    /// Windows allow 2500, since the driver can report a rate that is 0.2% off.
     pub fn new(drift_ppm: u32) -> Self {
         Self {
             drift_ppm,

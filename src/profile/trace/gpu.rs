@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use super::layout::Axis;
 use super::{Placement, Span};
-use crate::info::QueueFamily;
+use crate::info::{PublicationModes, QueueFamily};
 use crate::profile::{Clock, Correlation, Ticks};
 use crate::recorder::{QueueLog, Work};
 use crate::stream::queue_clock;
 
 /// The drift that is assumed: two crystals, each 100 parts per million off.
 const DRIFT_PPM: u32 = 200;
+/// For kernel queues. AMD measured a clock that the Windows driver calls 100 MHz at 99.8 MHz.
+const WINDOWS_DRIFT_PPM: u32 = 2500;
 
 struct Reading {
     /// Host readings.
@@ -49,11 +51,12 @@ impl Reading {
 fn sweep<'a>(
     readings: impl Iterator<Item = &'a Option<Reading>>,
     axis: Axis,
+    drift_ppm: u32,
 ) -> Vec<Option<[Duration; 2]>> {
-    let mut relation = Correlation::new(DRIFT_PPM);
+    let mut relation = Correlation::new(drift_ppm);
     let mut bounds = |reading: &Reading| {
         reading.start_within(&mut relation, axis).or_else(|| {
-            relation = Correlation::new(DRIFT_PPM);
+            relation = Correlation::new(drift_ppm);
             reading.start_within(&mut relation, axis)
         })
     };
@@ -67,8 +70,14 @@ pub(super) fn spans(queue: &QueueLog, family: &QueueFamily, axis: Axis) -> Vec<S
     let clock = Clock::new(queue_clock(&queue.device, family.ordinal).unwrap_or_default());
     let read = |work| Reading::of(work, clock, axis);
     let readings: Vec<_> = queue.work.iter().map(read).collect();
-    let forward = sweep(readings.iter(), axis);
-    let backward = sweep(readings.iter().rev(), axis).into_iter().rev();
+    let drift_ppm = match family.publication_modes.contains(PublicationModes::USER) {
+        true => DRIFT_PPM,
+        false => WINDOWS_DRIFT_PPM,
+    };
+    let forward = sweep(readings.iter(), axis, drift_ppm);
+    let backward = sweep(readings.iter().rev(), axis, drift_ppm)
+        .into_iter()
+        .rev();
     let bounds = forward.into_iter().zip(backward).map(|(one, other)| {
         let (one, other) = one.zip(other)?;
         let both = [one[0].max(other[0]), one[1].min(other[1])];
