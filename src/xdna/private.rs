@@ -3,7 +3,7 @@
 //! On Linux each gets an allocation. On Windows a context is granted one allocation in its life,
 //! of the whole aperture, so they are cut from that.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::Context;
 use crate::abi::{Memory, Scope, lock};
@@ -16,13 +16,14 @@ const PAGE: u64 = 4096;
 /// It is apart from the native context, because memory keeps its context alive.
 #[derive(Default)]
 pub(super) struct PrivateMemory {
-    aperture: Mutex<Option<Heap>>,
+    aperture: OnceLock<Heap>,
+    /// Held to make the aperture, which only the first attempt can.
+    claiming: Mutex<()>,
 }
 
 impl PrivateMemory {
     pub(super) fn close(self) -> Result<()> {
-        let aperture = lock(&self.aperture).take();
-        aperture.map_or(Ok(()), Heap::close)
+        self.aperture.into_inner().map_or(Ok(()), Heap::close)
     }
 }
 
@@ -57,19 +58,24 @@ impl Context {
             // SAFETY: the caller's, and the allocation is new and whole.
             return Ok(unsafe { Storage::new(allocate()?, 0..request.bytes as usize, None) });
         }
-        let mut aperture = lock(&self.private.aperture);
-        let heap = match &mut *aperture {
+        let claiming = lock(&self.private.claiming);
+        let heap = match self.private.aperture.get() {
             Some(heap) => heap,
-            unclaimed => {
+            None => {
                 let alignment = self.device().xdna_info()?.instruction_alignment;
                 let memory = allocate().map_err(explain_single_claim)?;
                 // SAFETY: the allocation is new.
-                unclaimed.insert(unsafe { Heap::new(memory, PAGE.max(alignment.into())) }?)
+                let heap = unsafe { Heap::new(memory, PAGE.max(alignment.into())) }?;
+                self.private.aperture.get_or_init(|| heap)
             }
         };
+        // Taking a block may free finished work, and so run the program's own destructors.
+        drop(claiming);
         // SAFETY: the caller's.
         unsafe { heap.take(bytes) }.map_err(|error| {
-            error.with_hint("programs and results share a context's memory; drop some")
+            error.with_hint(
+                "programs and results share a context's memory; drop a program, or detach_results",
+            )
         })
     }
 }

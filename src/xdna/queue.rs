@@ -274,8 +274,9 @@ impl Queue {
     ///
     /// # Errors
     ///
-    /// [`Busy`](ErrorKind::Busy) while submitted timers have yet to run. If the driver fails to
-    /// attach or detach, the buffer is leaked and the context can record no more timers.
+    /// [`Busy`](ErrorKind::Busy) while submitted timers have yet to run, and
+    /// [`Unsupported`](ErrorKind::Unsupported) on a driver with no timer records. If the driver
+    /// fails to attach or detach, the buffer is leaked and the context can record no more timers.
     #[doc(alias = "context_attach_result_buffer")]
     pub fn attach_results(&mut self, records: usize) -> Result<()> {
         let attachment = &mut self.attachment;

@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Context;
-use crate::abi::{self, CacheOperation, ResultControl};
+use crate::abi::{self, CacheOperation, ResultControl, changed_nothing};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::xdna::{TimerRecord, TimerRecords};
 use crate::info::ResultBinding;
@@ -135,8 +135,8 @@ impl Results {
         // SAFETY: the caller's.
         match unsafe { self.control(context, control) } {
             Ok(()) => Ok(self),
-            // The table lacks the entry, so firmware has not heard of the memory.
-            Err(error) if error.status().is_none() && matches!(control, ResultControl::Attach) => {
+            // Firmware has not heard of the memory.
+            Err(error) if changed_nothing(&error) && matches!(control, ResultControl::Attach) => {
                 Err(error)
             }
             Err(error) => {
