@@ -6,11 +6,11 @@ use std::path::Path;
 use super::finding::{Finding, Level, Topic::Limit};
 
 const SUBJECT: &str = "locked memory";
-/// Activating an NPU takes this much before the first buffer is made.
+/// Activating an NPU can take this much before the first buffer is made.
 const NPU_HEAP_BYTES: u64 = 64 << 20;
 const CAP_IPC_LOCK: u64 = 1 << 14;
 
-pub(super) fn examine(root: &Path, may_have_npu: bool) -> Finding {
+pub(super) fn examine(root: &Path, may_have_npu: bool, npu_works: bool) -> Finding {
     let limits = field(root, "limits", "Max locked memory").unwrap_or_default();
     let (soft, hard) = match limits.split_whitespace().collect::<Vec<_>>()[..] {
         ["unlimited", ..] => return Limit.finding(Level::Ok, SUBJECT, "unlimited"),
@@ -48,7 +48,14 @@ pub(super) fn examine(root: &Path, may_have_npu: bool) -> Finding {
                  start a container with `--ulimit memlock=-1`"
             }
         };
-        finding(Level::Problem, "an NPU needs more than 64 MiB").advise(advice)
+        match npu_works {
+            true => finding(
+                Level::Warning,
+                "the NPU activates, but its buffers may count against it",
+            ),
+            false => finding(Level::Problem, "an NPU may need more than 64 MiB"),
+        }
+        .advise(advice)
     }
 }
 

@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use amdf::Fabric;
-use amdf::info::ProviderKind;
+use amdf::info::{EngineKind, ProviderKind};
 use serde::Serialize;
 
 use crate::host::Host;
@@ -34,9 +34,10 @@ pub(crate) fn examine(root: Option<&Path>) -> Diagnosis {
     let provider = fabric.as_ref().ok().map(Fabric::provider);
 
     let mut findings = library::examine(root, fabric.as_ref());
+    let (activations, working) = fabric.as_ref().map(activation::examine).unwrap_or_default();
     if has_linux_tree {
         let is_mock = provider.is_some_and(|provider| provider.kind() == ProviderKind::Mock);
-        for mut finding in examine_system(root) {
+        for mut finding in examine_system(root, &working) {
             // The mock was asked for, and works whatever the machine lacks.
             if is_mock && finding.level == Level::Problem {
                 finding.level = Level::Warning;
@@ -44,7 +45,7 @@ pub(crate) fn examine(root: Option<&Path>) -> Diagnosis {
             findings.push(finding);
         }
     }
-    findings.extend(fabric.iter().flat_map(activation::examine));
+    findings.extend(activations);
     Diagnosis {
         host: Host::under(root),
         provider: provider.map(ProviderSummary::of),
@@ -52,12 +53,14 @@ pub(crate) fn examine(root: Option<&Path>) -> Diagnosis {
     }
 }
 
-fn examine_system(root: &Path) -> Vec<Finding> {
+/// What would keep a device from working is only a warning once one of its kind is seen `working`.
+fn examine_system(root: &Path, working: &[EngineKind]) -> Vec<Finding> {
     let (hardware, mut findings) = hardware::examine(root);
-    findings.extend(nodes::examine(root, &hardware));
+    findings.extend(nodes::examine(root, &hardware, working));
     findings.push(locked_memory::examine(
         root,
         hardware.may_have(hardware::Engine::Npu),
+        working.contains(&EngineKind::XDNA),
     ));
     findings
 }
@@ -92,5 +95,42 @@ impl Diagnosis {
             )?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_small_limit_and_a_missing_node_are_warnings_once_that_kind_works() {
+        let root = tempfile::tempdir().unwrap();
+        let npu = "sys/bus/pci/devices/0000:c6:00.1";
+        for (name, text) in [
+            (format!("{npu}/vendor"), "0x1022"),
+            (format!("{npu}/device"), "0x17f0"),
+            (format!("{npu}/class"), "0x118000"),
+            (format!("{npu}/accel/accel0/dev"), ""),
+            (
+                "proc/self/limits".to_owned(),
+                "Max locked memory 8388608 8388608 bytes",
+            ),
+        ] {
+            let path = root.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        for (working, level) in [
+            (EngineKind::GPU, Level::Problem),
+            (EngineKind::XDNA, Level::Warning),
+        ] {
+            let findings = examine_system(root.path(), &[working]);
+            for subject in ["/dev/accel/accel0", "locked memory"] {
+                let found = findings.iter().find(|finding| finding.subject == subject);
+                assert_eq!(found.unwrap().level, level, "{subject}");
+            }
+        }
     }
 }

@@ -4,14 +4,19 @@ use std::fs::{self, OpenOptions};
 use std::io::ErrorKind;
 use std::path::Path;
 
+use amdf::info::EngineKind;
+
 use super::finding::{Finding, Level, Topic::Node};
 use super::hardware::{Engine, Hardware, names_in};
 
 const KFD: &str = "dev/kfd";
 
-pub(super) fn examine(root: &Path, hardware: &Hardware) -> Vec<Finding> {
+pub(super) fn examine(root: &Path, hardware: &Hardware, working: &[EngineKind]) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for engine in [Engine::Gpu, Engine::Npu] {
+    for (engine, kind) in [
+        (Engine::Gpu, EngineKind::GPU),
+        (Engine::Npu, EngineKind::XDNA),
+    ] {
         let (folder, _, prefix) = engine.nodes();
         let names = match &hardware.0 {
             // Another vendor's nodes are none of our business.
@@ -31,11 +36,14 @@ pub(super) fn examine(root: &Path, hardware: &Hardware) -> Vec<Finding> {
             let detail = format!("none for an AMD {}", engine.label());
             findings.push(Node.finding(Level::Info, format_args!("/{folder}/{prefix}*"), detail));
         }
-        findings.extend(
-            names
-                .iter()
-                .map(|name| open(root, &format!("{folder}/{name}"))),
-        );
+        for node in names.iter().map(|name| format!("{folder}/{name}")) {
+            let mut finding = open(root, &node);
+            // A container may be given only some devices.
+            if working.contains(&kind) && !root.join(&node).exists() {
+                finding.level = Level::Warning;
+            }
+            findings.push(finding);
+        }
     }
     findings
 }

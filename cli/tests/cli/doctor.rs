@@ -357,6 +357,17 @@ fn one_device_that_does_not_activate_does_not_hide_the_other() {
 }
 
 #[test]
+fn a_container_with_only_some_gpus_has_no_problem() {
+    let diagnosis = Tree::healthy().examine(&[
+        ("AMDF_PROVIDER", "mock"),
+        ("AMDF_MOCK_MACHINE", "mi300x-8"),
+        ("AMDF_MOCK_FAULTS", "gpu.device_create@2+=errno:2"),
+    ]);
+    diagnosis.has("warning", "AMD GPU", "only other devices");
+    assert_eq!(diagnosis.code, Some(0));
+}
+
+#[test]
 fn text_from_the_system_cannot_drive_the_terminal() {
     let tree = Tree::healthy();
     tree.write("sys/module/amdgpu/version", "\x1b[2J");
