@@ -256,6 +256,30 @@ fn a_gpu_that_does_not_open_is_an_error_only_if_it_is_all_there_is() {
 }
 
 #[test]
+fn an_npu_without_timers_is_left_out_unless_a_stream_needs_it() {
+    for lack in [
+        ("AMDF_MOCK_OPTIONS", "result_buffers=0"),
+        (
+            "AMDF_MOCK_FAULTS",
+            "xdna.context_attach_result_buffer=unsupported",
+        ),
+        ("AMDF_MOCK_FAULTS", "xdna.kernel_queue_create=unsupported"),
+    ] {
+        let outcome = profile(&[], None, &[lack]).succeeds();
+        assert!(
+            outcome.stderr.contains("the NPU is left out"),
+            "{outcome:?}"
+        );
+        assert!(outcome.stdout.contains("GPU copy"), "{outcome:?}");
+        let stream = Transaction::builder(Geometry::aie2p(1))
+            .noop()
+            .build()
+            .unwrap();
+        profile(&[], Some(stream.as_bytes()), &[lack]).fails(1, "UNSUPPORTED");
+    }
+}
+
+#[test]
 fn bad_arguments_and_failed_runs_leave_files_alone() {
     for count in ["0", "-1", "1000001", "many"] {
         profile(&["--repeat", count], None, &[]).fails(2, "--repeat");

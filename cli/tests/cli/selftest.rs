@@ -34,9 +34,13 @@ struct Run {
 
 impl Run {
     fn with(settings: &[(&str, &str)]) -> Self {
+        Self::of(&["--json"], settings)
+    }
+
+    fn of(args: &[&str], settings: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("mock.json");
-        let outcome = run(selftest(&["--json"])
+        let outcome = run(selftest(args)
             .envs(settings.iter().copied())
             .env("AMDF_MOCK_REPORT", &path));
         let report = serde_json::from_str(&outcome.stdout);
@@ -134,6 +138,8 @@ fn other_conforming_providers_pass_or_skip() {
         ("early_wake,process_ebusy,point_step=1000", None),
         ("machine=rx7900xtx,small_bar", None),
         ("odd_endpoints=npu_revision+engine_kind+flags", None),
+        ("machine=strix-halo-windows,forced_execute", None),
+        ("machine=mi300x-8,queueless_gpus=7", None),
         ("families=none", Some("gpu.transfer_queues_copy_bytes")),
         (
             "gpu_extension=1,xdna_extension=1",
@@ -203,6 +209,50 @@ fn a_broken_or_lying_provider_fails_the_case_that_covers_it() {
         assert!(failures.contains_key(case), "{options}: {failures:#?}");
         assert_eq!(run.code, Some(1), "{options}");
     }
+}
+
+#[test]
+fn what_an_old_driver_lacks_is_skipped() {
+    const TIMERS: &str = "npu_timer.records_append_in_execution_order";
+    for (fault, skipped) in [
+        ("xdna.context_attach_result_buffer@4+=unsupported", TIMERS),
+        ("xdna.context_attach_result_buffer@4+=errno:95", TIMERS),
+        ("xdna.kernel_queue_create@1+=unsupported", TIMERS),
+        (
+            "xdna.device_query_firmware_trace_info@1+=errno:22",
+            "npu_trace.recorder_describes_itself",
+        ),
+    ] {
+        let run = Run::with(&[("AMDF_MOCK_FAULTS", fault)]);
+        assert_eq!(run.results("fail"), BTreeMap::new(), "{fault}");
+        assert_eq!(run.mock["violations"], json!([]), "{fault}");
+        assert!(run.results("skip").contains_key(skipped), "{fault}");
+    }
+}
+
+#[test]
+fn a_withheld_device_is_skipped_unless_it_is_the_last_of_its_kind() {
+    let with = |filter, fault| {
+        let settings = [
+            ("AMDF_MOCK_MACHINE", "mi300x-8"),
+            ("AMDF_MOCK_FAULTS", fault),
+        ];
+        Run::of(&["--json", "--filter", filter], &settings)
+    };
+    for case in [
+        "gpu.transfer_queues_copy_bytes",
+        "stamps_advance",
+        "each_listed_kind",
+    ] {
+        let run = with(case, "gpu.device_create@1=errno:2");
+        assert_eq!(
+            (run.code, run.results("pass").len()),
+            (Some(0), 1),
+            "{case}"
+        );
+    }
+    let failures = with("each_listed_kind", "gpu.device_create@1+=errno:13").results("fail");
+    assert!(failures["end_to_end.a_device_of_each_listed_kind_opens"].contains("EACCES"));
 }
 
 #[test]

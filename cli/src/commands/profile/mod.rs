@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use amdf::format::xdna::Transaction;
 use amdf::profile::{Samples, Stage, Stages, Trace};
-use amdf::{Device, ErrorKind, Event, Fabric};
+use amdf::{ErrorKind, Event, Fabric};
 use anyhow::{Context, Result, bail, ensure};
 
 use self::gpu::Gpu;
@@ -137,8 +137,7 @@ fn measure(
     stream: Option<Transaction>,
 ) -> Result<(Report, Option<Trace>)> {
     let traced = args.trace.is_some() || args.svg.is_some();
-    let npu = open_npu(fabric, stream.is_some())?;
-    let mut npu = npu.map(|it| Npu::new(&it, stream, traced)).transpose()?;
+    let mut npu = open_npu(fabric, stream, traced)?;
     let mut gpu = open_gpu(fabric, npu.is_some())?;
     gpu.as_mut().map_or(Ok(()), Gpu::warm_up)?;
 
@@ -173,14 +172,21 @@ fn measure(
 }
 
 /// An NPU that is there and should work, but does not, is an error: no timers would hide that.
-fn open_npu(fabric: &Fabric, is_needed: bool) -> Result<Option<Device>> {
-    match fabric.open_npu() {
-        Err(error) if !is_needed && error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) if !is_needed && error.kind() == ErrorKind::Unsupported => {
+fn open_npu(fabric: &Fabric, stream: Option<Transaction>, traced: bool) -> Result<Option<Npu>> {
+    let is_needed = stream.is_some();
+    let npu = match fabric.open_npu() {
+        Err(error) if !is_needed && error.kind() == ErrorKind::NotFound => return Ok(None),
+        opened => opened
+            .map_err(Into::into)
+            .and_then(|npu| Npu::new(&npu, stream, traced)),
+    };
+    let kind = |error: &anyhow::Error| error.downcast_ref().map(amdf::Error::kind);
+    match npu {
+        Err(error) if !is_needed && kind(&error) == Some(ErrorKind::Unsupported) => {
             warn(format_args!("the NPU is left out: {error}"));
             Ok(None)
         }
-        opened => Ok(Some(opened?)),
+        npu => npu.map(Some),
     }
 }
 

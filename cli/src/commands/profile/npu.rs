@@ -36,9 +36,12 @@ impl Npu {
         let columns = stream.as_ref().map(|stream| stream.geometry().columns());
         let context = context_for(npu, columns.unwrap_or(1).into())?;
         let stream = stream.map_or_else(|| demonstration(&context), Ok)?;
+        let (program, mut queue) = (context.load(&stream)?, context.queue()?);
+        // Only an attach shows whether the driver records timers.
+        queue.attach_results(program.timer_count())?;
         Ok(Self {
-            program: context.load(&stream)?,
-            queue: context.queue()?,
+            program,
+            queue,
             spans: traced.then(|| name_spans(&stream)).transpose()?.flatten(),
             clock: ClockInfo::default(),
             timers: Vec::new(),

@@ -6,9 +6,10 @@ use amdf::xdna::Context;
 use amdf::{Device, ErrorKind, Fabric, Progress};
 
 use crate::selftest::check::{Outcome, Stop, optional};
-use crate::selftest::raw::PATIENCE;
+use crate::selftest::raw::{PATIENCE, WITHHELD};
 
 cases! { "end_to_end":
+    Fabric(a_device_of_each_listed_kind_opens),
     Fabric(npu_timers_mark_a_program),
 }
 
@@ -45,10 +46,27 @@ pub(super) fn on_each(
         .iter()
         .filter(|endpoint| endpoint.kind() == kind)
     {
-        let outcome = offered(endpoint.open()).and_then(|device| task(&device));
+        let outcome = match endpoint.open() {
+            Err(error) if WITHHELD.contains(&error.kind()) => Err(Stop::skip(error)),
+            opened => offered(opened).and_then(|device| task(&device)),
+        };
         let teardown_errors = fabric.take_teardown_errors();
         optional(outcome.clone())?;
         ensure!(teardown_errors.is_empty(), "{teardown_errors:?}");
+        overall = overall.or(outcome);
+    }
+    overall
+}
+
+fn a_device_of_each_listed_kind_opens(fabric: &Fabric) -> Outcome {
+    let endpoints = fabric.endpoints()?;
+    let is_listed = |kind| endpoints.iter().any(|endpoint| endpoint.kind() == kind);
+    let gpu = is_listed(EngineKind::GPU).then(|| fabric.open_gpu());
+    let npu = is_listed(EngineKind::XDNA).then(|| fabric.open_npu());
+    let mut overall = Err(Stop::skip("no device"));
+    for opened in [gpu, npu].into_iter().flatten() {
+        let outcome = offered(opened).and_then(|device| Ok(device.close()?));
+        optional(outcome.clone())?;
         overall = overall.or(outcome);
     }
     overall

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use amdf::ErrorKind;
 use amdf::format::xdna::TimerRecords;
 use amdf::native::*;
 
@@ -87,7 +88,14 @@ impl<'a> Results<'a> {
         view.publish(0, &vec![0; length as usize])?;
         // Even a failed attach may leave the buffer with the firmware.
         let hold = api.hold();
-        self.attach(&self.binding).ok()?;
+        let attached = self.attach(&self.binding);
+        if attached.means(&[ErrorKind::Unsupported]) {
+            if attached.is(UNSUPPORTED) {
+                hold.release();
+            }
+            return Err(Stop::skip("the driver records no timers"));
+        }
+        attached.ok()?;
         work()?;
         let collect = || {
             call!(

@@ -1,5 +1,6 @@
 //! The NPU's firmware recorder, which is shared by every process.
 
+use amdf::ErrorKind;
 use amdf::native::*;
 
 use crate::selftest::check::*;
@@ -11,16 +12,13 @@ cases! { "npu_trace":
     NpuRecorder(capture_shows_a_command_begin_and_end),
 }
 
-const EPERM: Status = Status::errno(1);
-const EACCES: Status = Status::errno(13);
+const EINVAL: Status = Status::errno(22);
 const EVERY_CATEGORY: amdf_xdna_firmware_trace_categories_t = 0x1ff;
 
 /// Skips where the driver lacks the service or the process lacks the privilege.
 #[track_caller]
 fn admitted(reply: Reply) -> Outcome {
-    let is_denied = [PERMISSION_DENIED, EPERM, EACCES]
-        .into_iter()
-        .any(|status| reply.is(status));
+    let is_denied = reply.means(&[ErrorKind::PermissionDenied]);
     require!(!is_denied, "this process may not call {}", reply.entry);
     reply.ok_or_skip()
 }
@@ -28,10 +26,12 @@ fn admitted(reply: Reply) -> Outcome {
 fn recorder(npu: &Device<'_>) -> Outcome<amdf_xdna_firmware_trace_info_t> {
     let api = npu.api;
     let mut info = Slot::zeroed(1);
-    admitted(call!(
+    let reply = call!(
         api.xdna
             .device_query_firmware_trace_info(&npu.handle, &mut info)
-    ))?;
+    );
+    require!(!reply.is(EINVAL), "the driver does not know the recorder");
+    admitted(reply)?;
     Ok(info.get())
 }
 

@@ -2,6 +2,7 @@
 
 use std::ptr;
 
+use amdf::ErrorKind;
 pub(crate) use amdf::Status;
 
 use crate::selftest::check::{Outcome, Stop};
@@ -114,7 +115,6 @@ pub(crate) const UNSUPPORTED: Status = Status::UNSUPPORTED;
 pub(crate) const NOT_FOUND: Status = Status::NOT_FOUND;
 pub(crate) const RESOURCE_EXHAUSTED: Status = Status::RESOURCE_EXHAUSTED;
 pub(crate) const BUSY: Status = Status::BUSY;
-pub(crate) const PERMISSION_DENIED: Status = Status::PERMISSION_DENIED;
 pub(crate) const VERSION_MISMATCH: Status = Status::VERSION_MISMATCH;
 pub(crate) const BUFFER_TOO_SMALL: Status = Status::BUFFER_TOO_SMALL;
 pub(crate) const FAILED_PRECONDITION: Status = Status::FAILED_PRECONDITION;
@@ -151,6 +151,14 @@ impl Reply {
     pub(crate) fn ok_or_skip(self) -> Outcome {
         require!(!self.is(UNSUPPORTED), "{} is unsupported here", self.entry);
         self.ok()
+    }
+
+    /// Whether the status has one of these meanings, in whichever domain.
+    pub(crate) fn means(self, kinds: &[ErrorKind]) -> bool {
+        let error = self
+            .status
+            .and_then(|status| status.check(self.entry).err());
+        error.is_some_and(|error| kinds.contains(&error.kind()))
     }
 
     pub(crate) fn is(self, status: Status) -> bool {

@@ -5,6 +5,11 @@ use amdf::native::*;
 use super::*;
 use crate::selftest::check::{Outcome, Stop, has};
 
+/// How a device that is listed refuses a process, as in a container that was given only others.
+/// That skips its cases, and one case fails if no device of its kind is left.
+pub(crate) const WITHHELD: &[amdf::ErrorKind] =
+    &[amdf::ErrorKind::NotFound, amdf::ErrorKind::PermissionDenied];
+
 /// More than this many endpoints, families, scopes or profiles is taken for a corrupt count.
 const COUNT_LIMIT: u32 = 4096;
 
@@ -111,8 +116,9 @@ impl<'a> Endpoint<'a> {
 
     pub(crate) fn activate(&self) -> Outcome<Device<'_>> {
         let api = self.api;
+        let mut is_withheld = false;
         let handle = Handle::create_or_skip(api, |out| {
-            if self.is_gpu() {
+            let reply = if self.is_gpu() {
                 call!(api.gpu.device_create(
                     &self.handle,
                     &blank::<amdf_gpu_device_create_info_t>(),
@@ -124,8 +130,12 @@ impl<'a> Endpoint<'a> {
                     &blank::<amdf_xdna_device_create_info_t>(),
                     out
                 ))
-            }
-        })?;
+            };
+            is_withheld = reply.means(WITHHELD);
+            reply
+        });
+        require!(!is_withheld, "this process may not open the device");
+        let handle = handle?;
         let (id, reset_epoch) = if self.is_gpu() {
             let info = query(|out| call!(api.gpu.device_query_info(&handle, out)))?;
             (info.id.words, info.reset_epoch)

@@ -35,7 +35,7 @@ impl<'a> KernelQueue<'a> {
             queue_family_ordinal: families[0].ordinal,
             ..blank()
         };
-        Self::new(Handle::create(api, |out| {
+        Self::new(Handle::create_or_skip(api, |out| {
             call!(api.xdna.kernel_queue_create(&context.handle, &request, out))
         })?)
     }
