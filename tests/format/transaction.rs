@@ -117,6 +117,11 @@ fn what_cannot_run_is_refused_by_name() {
     check(&[6, 0x80, 16, 0, 0]).unwrap();
     let phoenix = Transaction::builder(Geometry::new(3, 6, 1, 1)).build();
     refused(phoenix.unwrap().check_runnable(), "generation 3");
+    let nowhere = Transaction::builder(Geometry::aie2p(0)).noop().build();
+    assert_eq!(
+        refused(nowhere.unwrap().check_runnable(), "no columns").offset(),
+        Some(4)
+    );
 }
 
 #[test]

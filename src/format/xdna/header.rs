@@ -6,6 +6,7 @@ use crate::format::{FormatError, file_kind};
 
 pub(super) const HEADER_BYTES: usize = 16;
 pub(super) const GENERATION_AT: usize = 2;
+pub(super) const COLUMNS_AT: usize = 4;
 pub(super) const OP_COUNT_AT: usize = 8;
 const LENGTH_AT: usize = 12;
 const VERSION: [u8; 2] = [0, 1];
@@ -57,7 +58,12 @@ impl Geometry {
     }
 
     pub(super) fn of_stream(stream: &[u8]) -> Self {
-        Self::new(stream[GENERATION_AT], stream[3], stream[4], stream[5])
+        Self::new(
+            stream[GENERATION_AT],
+            stream[3],
+            stream[COLUMNS_AT],
+            stream[5],
+        )
     }
 }
 

@@ -111,13 +111,19 @@ impl Transaction {
     /// # Errors
     ///
     /// Names the first DDR_PATCH, READ_REGS, LOADPDI or overlong RECORD_TIMER and its offset,
-    /// or else a device generation other than AIE2P.
+    /// or else a header with no columns or of another device generation than AIE2P.
     pub fn check_runnable(&self) -> Result<()> {
         for op in self.ops() {
             if let Some(why) = op.why_not_runnable() {
                 let cause = format!("{} cannot run under libamdf: {why}", op.kind());
                 return Err(FormatError::at(op.offset(), cause));
             }
+        }
+        if self.geometry().columns() == 0 {
+            return Err(FormatError::at(
+                header::COLUMNS_AT,
+                "the stream is for no columns",
+            ));
         }
         match self.geometry().generation() {
             header::AIE2P => Ok(()),
