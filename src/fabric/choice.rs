@@ -33,11 +33,11 @@ impl From<QueryApi> for Found {
 pub(super) fn choose(source: Option<Source>, mock_fallback: Option<bool>) -> Result<Found> {
     match source {
         Some(Source::Entry(entry)) => return Ok(entry.into()),
-        Some(Source::File(path)) => return load(&path).map_err(load_error),
+        Some(Source::File(path)) => return load_file(&path),
         None => {}
     }
     if let Some(path) = variable("AMDF_LIBRARY") {
-        return load(path.as_ref()).map_err(|error| load_error(error).context("AMDF_LIBRARY"));
+        return load_file(path.as_ref()).map_err(|error| error.context("AMDF_LIBRARY"));
     }
     let may_fall_back = match variable("AMDF_PROVIDER") {
         None => mock_fallback.unwrap_or_else(in_ci),
@@ -97,6 +97,15 @@ fn other_abi() -> Option<PathBuf> {
     versions
         .map(|abi| PathBuf::from(format!("libamdf.so.{abi}")))
         .find(|name| !load(name).is_err_and(|error| error.kind() == LoadErrorKind::NotFound))
+}
+
+/// The loader would search for a bare name, and might find another copy.
+fn load_file(path: &Path) -> Result<Found> {
+    match path.parent() == Some(Path::new("")) {
+        true => load(&Path::new(".").join(path)),
+        false => load(path),
+    }
+    .map_err(load_error)
 }
 
 fn load(path: &Path) -> Result<Found, LoadError> {

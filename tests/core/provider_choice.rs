@@ -209,6 +209,9 @@ fn a_named_file_is_used_or_is_an_error() {
     machine.install("libamdf.so");
     let named = |path| [("AMDF_LIBRARY", path), ("AMDF_PROVIDER", "mock")];
     assert_eq!(machine.open(&named("./vendor.so")), "vendor ./vendor.so");
+    assert_eq!(machine.open(&named("vendor.so")), "vendor ./vendor.so");
+    let only_installed = machine.open(&named("libamdf.so"));
+    assert_error(&only_installed, "LibraryNotFound", "./libamdf.so");
     let export = "mock/lib/libamdf.so";
     assert_eq!(machine.open(&named(export)), format!("mock {export}"));
     let absent = named("./absent.so");
