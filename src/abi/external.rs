@@ -164,7 +164,8 @@ impl Memory {
         // SAFETY: with no release callback the value borrows `transport`, which outlives the call,
         // and the provider checks the description against it.
         unsafe {
-            let handle = version::memory_import(scope, &info, &mut value)?;
+            let handle = version::memory_import(scope, &info, &mut value)
+                .map_err(|error| request.explain(error))?;
             Self::adopt(handle, scope, request, None).map_err(|(error, _)| error)
         }
     }

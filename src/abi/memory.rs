@@ -64,6 +64,17 @@ pub(crate) struct MemoryRequest<'a> {
     pub(crate) page_alignment: Option<u64>,
 }
 
+impl MemoryRequest<'_> {
+    /// Adds what its devices say about a failure to make it.
+    #[cold]
+    pub(super) fn explain(&self, error: Error) -> Error {
+        match self.accesses.iter().all(|access| access.device.is_gpu()) {
+            true => error,
+            false => error.of_npu_memory(),
+        }
+    }
+}
+
 impl Object for sys::amdf_memory_t {
     const NAME: &'static str = "memory";
 
@@ -146,9 +157,9 @@ impl Memory {
             (Ok(handle), owner) => unsafe { Self::adopt(handle, scope, request, owner) },
             (Err(Unmade { error, undone }), Some(owner)) if !undone => {
                 leak(owner);
-                Err((error.context(LEAKED), None))
+                Err((request.explain(error).context(LEAKED), None))
             }
-            (Err(Unmade { error, .. }), owner) => Err((error, owner)),
+            (Err(Unmade { error, .. }), owner) => Err((request.explain(error), owner)),
         }
     }
 

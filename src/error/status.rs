@@ -91,6 +91,19 @@ const ENOMEM: Status = Status::errno(12);
 const EBUSY: Status = Status::errno(16);
 const ERROR_MOD_NOT_FOUND: Status = Status::new(StatusDomain::WIN32, 126);
 
+const LOCKED_MEMORY: &str =
+    "NPU memory counts against the locked-memory limit; if `ulimit -l` is small, raise it";
+
+impl Error {
+    /// For a failure to make memory that an NPU reaches.
+    pub(crate) fn of_npu_memory(self) -> Self {
+        match self.status() {
+            Some(EAGAIN | ENOMEM) => self.with_hint(LOCKED_MEMORY),
+            _ => self,
+        }
+    }
+}
+
 impl Status {
     /// The status with this domain and code.
     pub const fn new(domain: StatusDomain, code: u32) -> Self {
@@ -191,16 +204,10 @@ impl Status {
     pub(super) fn hint(self, operation: &str) -> Option<&'static str> {
         let pins_pages = matches!(
             operation,
-            "xdna.device_create"
-                | "xdna.context_create"
-                | "xdna.kernel_queue_create"
-                | "core.memory_create"
-                | "core.memory_import"
+            "xdna.device_create" | "xdna.context_create" | "xdna.kernel_queue_create"
         );
         match self {
-            EAGAIN | ENOMEM if pins_pages => Some(
-                "NPU memory counts against the locked-memory limit; if `ulimit -l` is small, raise it",
-            ),
+            EAGAIN | ENOMEM if pins_pages => Some(LOCKED_MEMORY),
             ENOMEM if operation == "gpu.user_queue_create" => Some(
                 "all processes share a GPU's queues, of which few are SDMA; keep fewer streams open",
             ),

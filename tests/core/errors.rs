@@ -41,6 +41,15 @@ fn a_low_locked_memory_limit_is_pointed_at() {
 }
 
 #[test]
+fn a_gpu_that_is_out_of_memory_is_not_sent_to_the_locked_memory_limit() {
+    cleanly(halo_with("memory_capacity", "1M"), |_, fabric| {
+        let large = Buffer::<u8>::zeroed(&fabric.open_gpu()?, 2 << 20);
+        assert_eq!(fails(large, ResourceExhausted, "ENOMEM").hint(), None);
+        Ok(())
+    });
+}
+
+#[test]
 fn errno_11_is_not_taken_for_a_buffer_that_is_too_small() {
     cleanly(halo(), |mock, fabric| {
         mock.fail("core.endpoint_enumerate", 1, Status::errno(11))?;
