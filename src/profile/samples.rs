@@ -27,8 +27,10 @@ pub struct Samples {
 }
 
 impl Samples {
-    /// Makes an empty set with room for `capacity` samples, of 16 bytes each.
+    /// Makes an empty set with room for `capacity` samples, of 16 bytes each. A set holds 2^26 at
+    /// most, whatever is asked for.
     pub fn with_capacity(capacity: usize) -> Self {
+        let capacity = capacity.min(1 << 26);
         Self {
             values: Vec::with_capacity(capacity),
             capacity,

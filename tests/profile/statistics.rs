@@ -82,3 +82,10 @@ fn stages_sum_a_batch_into_a_table() {
     assert_eq!((stage.runs(), stage.device_time()), (2, None));
     assert!(stage.host_time() >= 2 * pause);
 }
+
+#[test]
+fn an_absurd_capacity_still_gives_a_set() {
+    let mut samples = Samples::with_capacity(usize::MAX);
+    samples.push(Duration::ZERO).unwrap();
+    assert_eq!(samples.mean(), Some(Duration::ZERO));
+}
