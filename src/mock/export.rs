@@ -68,7 +68,29 @@ mod install {
         }
         replace(&folder.join(SONAME_LINK), |path| {
             symlink("libamdf.so", path)
-        })
+        })?;
+        remove_other_sonames(folder)
+    }
+
+    /// The link of an earlier export for another ABI would now lead to this one.
+    fn remove_other_sonames(folder: &Path) -> Result<()> {
+        let (lib, own) = (folder.join("lib"), folder.join(SONAME_LINK));
+        let remove = || {
+            for entry in fs::read_dir(&lib)? {
+                let entry = entry?;
+                let is_soname = entry
+                    .file_name()
+                    .to_string_lossy()
+                    .starts_with("libamdf.so.");
+                let path = entry.path();
+                let is_ours = fs::read_link(&path).is_ok_and(|to| to == Path::new("libamdf.so"));
+                if is_soname && is_ours && path != own {
+                    fs::remove_file(path)?;
+                }
+            }
+            io::Result::Ok(())
+        };
+        remove().map_err(|cause| Error::new(ErrorKind::Io, format!("cannot tidy {lib:?}: {cause}")))
     }
 
     fn refuse_foreign_install(folder: &Path) -> Result<()> {

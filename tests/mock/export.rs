@@ -30,7 +30,10 @@ fn count_endpoints(folder: &Path, library: &str) -> String {
 fn a_c_program_links_either_library() {
     let folder = scratch("export");
     export(&folder).unwrap();
+    let of_another_abi = folder.join("lib/libamdf.so.9");
+    std::os::unix::fs::symlink("libamdf.so", &of_another_abi).unwrap();
     export(&folder).expect("exporting again replaces the files");
+    assert!(!of_another_abi.exists());
     assert_eq!(count_endpoints(&folder, "lib/libamdf.so"), "8\n");
     let soname = folder.join(format!("lib/libamdf.so.{AMDF_ABI_VERSION_LATEST}"));
     assert_eq!(fs::read_link(&soname).unwrap(), Path::new("libamdf.so"));
