@@ -147,11 +147,8 @@ fn device_failures_are_told_apart() {
         "locked_memory=8M",
         "locked-memory limit",
     );
-    fails(
-        "AMDF_MOCK_OPTIONS",
-        "xdna_extension=1",
-        "extension version 2",
-    );
+    let old = [("AMDF_MOCK_OPTIONS", "xdna_extension=1")];
+    profile(&[], Some(&golden("txn_one_timer")), &old).fails(1, "extension version 2");
 }
 
 const GPU_STAGES: [&str; 3] = ["upload", "GPU copy", "read-back"];
@@ -259,6 +256,7 @@ fn a_gpu_that_does_not_open_is_an_error_only_if_it_is_all_there_is() {
 fn an_npu_without_timers_is_left_out_unless_a_stream_needs_it() {
     for lack in [
         ("AMDF_MOCK_OPTIONS", "result_buffers=0"),
+        ("AMDF_MOCK_OPTIONS", "xdna_extension=1"),
         (
             "AMDF_MOCK_FAULTS",
             "xdna.context_attach_result_buffer=unsupported",
@@ -275,7 +273,7 @@ fn an_npu_without_timers_is_left_out_unless_a_stream_needs_it() {
             .noop()
             .build()
             .unwrap();
-        profile(&[], Some(stream.as_bytes()), &[lack]).fails(1, "UNSUPPORTED");
+        profile(&[], Some(stream.as_bytes()), &[lack]).fails(1, "xdna.");
     }
 }
 

@@ -180,9 +180,15 @@ fn open_npu(fabric: &Fabric, stream: Option<Transaction>, traced: bool) -> Resul
             .map_err(Into::into)
             .and_then(|npu| Npu::new(&npu, stream, traced)),
     };
-    let kind = |error: &anyhow::Error| error.downcast_ref().map(amdf::Error::kind);
+    let is_not_offered = |error: &anyhow::Error| {
+        let kind = error.downcast_ref().map(amdf::Error::kind);
+        matches!(
+            kind,
+            Some(ErrorKind::Unsupported | ErrorKind::VersionMismatch)
+        )
+    };
     match npu {
-        Err(error) if !is_needed && kind(&error) == Some(ErrorKind::Unsupported) => {
+        Err(error) if !is_needed && is_not_offered(&error) => {
             warn(format_args!("the NPU is left out: {error}"));
             Ok(None)
         }
