@@ -132,9 +132,9 @@ impl Timeline {
     /// Records proof that all work up to `point` is over.
     #[inline]
     pub(super) fn retire(&self, point: u64) {
-        if self.succeeded.fetch_max(point, Release) == FAILED {
+        if raise(&self.succeeded, point) == FAILED {
             // Whoever sees this retirement must see the failure too.
-            self.retired_in_failure.fetch_max(point, Release);
+            raise(&self.retired_in_failure, point);
         }
         // This can miss something that is being parked right now. The next retirement frees it,
         // or the queue's closing, which always takes the lock.
@@ -179,6 +179,17 @@ impl Timeline {
         drop(parked);
         drop(freed);
     }
+}
+
+/// `fetch_max` with release order. ThreadSanitizer does not see that operation, and would report
+/// races in users' programs.
+#[inline]
+fn raise(word: &AtomicU64, point: u64) -> u64 {
+    let mut last = word.load(Relaxed);
+    while let Err(other) = word.compare_exchange_weak(last, last.max(point), Release, Relaxed) {
+        last = other;
+    }
+    last
 }
 
 #[cfg(all(test, not(loom)))]
