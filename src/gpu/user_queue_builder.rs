@@ -74,7 +74,8 @@ impl UserQueueBuilder {
     }
 
     /// Allocates scratch memory for kernels with up to this much private memory in a work-item.
-    /// It is sized for all the waves that the GPU can hold, and never grows. AQL has it.
+    /// It is sized for all the waves that the GPU can hold, and never grows. Expect a provider to
+    /// refuse it for any queue but AQL.
     pub fn scratch_bytes_per_item(mut self, bytes: u32) -> Self {
         self.scratch_bytes = bytes;
         self

@@ -165,7 +165,7 @@ impl Storage {
 
     /// The caller has seen to it that no device writes the buffer.
     fn cache_control(&self, operation: CacheOperation, range: Range<usize>) -> Result<()> {
-        if self.coherent || self.host.is_none() {
+        if self.coherent {
             return Ok(());
         }
         let control = |range: Range<usize>| {

@@ -90,6 +90,7 @@ impl<'a> Results<'a> {
         let hold = api.hold();
         let attached = self.attach(&self.binding);
         if attached.means(&[ErrorKind::Unsupported]) {
+            // After a native status the contract promises nothing, so the buffer stays held.
             if attached.is(UNSUPPORTED) {
                 hold.release();
             }
