@@ -1,7 +1,7 @@
 //! Tells the safe layer which ABI it is built for, and compiles the mock provider.
 
 #[cfg(feature = "mock")]
-#[path = "build/mock.rs"]
+#[path = "mock/build/compile.rs"]
 mod mock;
 
 use std::env;

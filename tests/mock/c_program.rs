@@ -10,7 +10,7 @@ pub(crate) fn scratch(name: &str) -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("mock-{name}-{}", std::process::id()))
 }
 
-/// Compiles a file of this folder to `program`, with the `CC` and `CFLAGS` that built the mock.
+/// Compiles a file of `mock/tests` to `program`, with the `CC` and `CFLAGS` that built the mock.
 pub(crate) fn compile(source: &str, program: &Path, flags: &[&OsStr]) {
     let compiler = env::var("CC").unwrap_or_else(|_| "cc".to_owned());
     let c_flags = env::var("CFLAGS").unwrap_or_default();
@@ -22,7 +22,7 @@ pub(crate) fn compile(source: &str, program: &Path, flags: &[&OsStr]) {
         .args(["-std=c11", "-Wall", "-Wextra", "-Werror"])
         .arg(
             Path::new(env!("CARGO_MANIFEST_DIR"))
-                .join("tests/mock")
+                .join("mock/tests")
                 .join(source),
         )
         .args(flags)

@@ -20,7 +20,7 @@ fn count_endpoints(folder: &Path, library: &str) -> String {
         library.as_ref(),
         "-pthread".as_ref(),
     ];
-    compile("client.c", &program, &flags);
+    compile("export/client.c", &program, &flags);
     run(Command::new(program)
         .env("LD_LIBRARY_PATH", folder.join("lib"))
         .env("AMDF_MOCK_MACHINE", "mi300x-8"))

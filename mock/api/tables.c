@@ -1,0 +1,118 @@
+// Version negotiation and table variants.
+#include "../world/world.h"
+
+#ifndef AMDF_MOCK_ENTRY
+#define AMDF_MOCK_ENTRY amdf_query_api
+#endif
+
+// All four tables have this shape.
+typedef struct table_image_t {
+  uint32_t size, version;
+  void (*slots[64])(void);
+} table_image_t;
+
+// A variant lives at the end of its page, before an unreadable one, and for good: the contract
+// lets a client keep a table as long as the library is loaded.
+typedef struct table_variant_t {
+  struct table_variant_t* next;
+  const void* table;
+  uint32_t size;
+} table_variant_t;
+
+// Under the process lock.
+static table_variant_t* table_variants;
+
+static const void* intern_table(const table_image_t* image) {
+  mock_process_lock();
+  table_variant_t* variant = table_variants;
+  while (variant &&
+         !(variant->size == image->size && !memcmp(variant->table, image, image->size))) {
+    variant = variant->next;
+  }
+  uint8_t* pages = variant ? NULL : mock_os_allocate(2 * MOCK_PAGE, MOCK_PAGE);
+  if (pages) {
+    mock_os_make_hole(pages + MOCK_PAGE, MOCK_PAGE);
+    variant = (table_variant_t*)pages;
+    *variant = (table_variant_t){
+        table_variants, memcpy(pages + MOCK_PAGE - image->size, image, image->size), image->size};
+    table_variants = variant;
+  }
+  mock_process_unlock();
+  return variant ? variant->table : NULL;
+}
+
+static void clear_null_slots(table_image_t* image, mock_table_t table,
+                             const mock_config_t* config) {
+  typedef amdf_api_t core_api_t;
+  typedef amdf_gpu_api_t gpu_api_t;
+  typedef amdf_xdna_api_t xdna_api_t;
+  typedef amdf_observation_api_t observation_api_t;
+#define SLOT_PLACE(table, slot, ...) {MOCK_TABLE_##table, offsetof(table##_api_t, slot)},
+  static const struct {
+    mock_table_t table;
+    size_t offset;
+  } places[] = {MOCK_ALL_ENTRIES(SLOT_PLACE)};
+  for (size_t entry = 0; entry < MOCK_ENTRY_COUNT; ++entry) {
+    if (config->null_slots[entry] && places[entry].table == table) {
+      memset((char*)image + places[entry].offset, 0, sizeof image->slots[0]);
+    }
+  }
+}
+
+static void negotiating_config(mock_config_t* config) {
+  mock_world_t* world = mock_thread()->selected;
+  mock_faults_t faults;
+  if (world) {
+    mock_lock(world);
+    *config = world->config;
+    mock_unlock(world);
+  } else if (!mock_config_from_environment(config, &faults, NULL)) {
+    // instance_create will say what is wrong.
+    mock_config_init(config);
+  }
+}
+
+amdf_status_t mock_negotiate(mock_table_t table, uint32_t minimum, uint32_t maximum,
+                             const void** out_table) {
+  // By version. Slots past version 2 stay null.
+  static const uint64_t gpu_slots[] = {0, 6, 8, 13, 16, 17}, xdna_slots[] = {0, 10, 18, 19};
+  mock_config_t config;
+  negotiating_config(&config);
+  const uint64_t highest[] = {config.abi, config.gpu_extension, config.xdna_extension,
+                              config.observation_extension};
+  const uint64_t slot_limits[] = {config.core_slots, config.gpu_slots, config.xdna_slots,
+                                  config.observation_slots};
+  if (highest[table] == 0) return MOCK_UNSUPPORTED;
+  const uint64_t version = mock_min(highest[table], maximum);
+  const uint64_t lowest = table == MOCK_TABLE_core ? config.abi : 1;
+  if (version < minimum || version < lowest) return MOCK_API(VERSION_MISMATCH);
+
+  const void* full = mock_full_table(table, &config);
+  table_image_t image;
+  uint32_t full_size;
+  memcpy(&full_size, full, sizeof full_size);
+  memcpy(&image, full, full_size);
+  uint64_t slots = (full_size - offsetof(table_image_t, slots)) / sizeof image.slots[0];
+  if (table == MOCK_TABLE_gpu) slots = gpu_slots[version];
+  if (table == MOCK_TABLE_xdna) slots = xdna_slots[version];
+  slots = mock_min(slots, slot_limits[table]);
+  image.size = (uint32_t)(offsetof(table_image_t, slots) + slots * sizeof image.slots[0]);
+  image.version = (uint32_t)version;
+  clear_null_slots(&image, table, &config);
+
+  const void* answer = memcmp(&image, full, image.size) == 0 ? full : intern_table(&image);
+  if (!answer) return MOCK_EXHAUSTED;
+  *out_table = answer;
+  return MOCK_OK;
+}
+
+__attribute__((visibility("default"))) amdf_status_t
+AMDF_MOCK_ENTRY(amdf_abi_version_t minimum_version, amdf_abi_version_t maximum_version,
+                const amdf_api_t** out_api) {
+  if (!out_api || minimum_version > maximum_version) return MOCK_INVALID;
+  mock_prepare_report();
+  const void* table = NULL;
+  MOCK_TRY(mock_negotiate(MOCK_TABLE_core, minimum_version, maximum_version, &table));
+  *out_api = table;
+  return MOCK_OK;
+}

@@ -1,0 +1,143 @@
+// GPU and NPU devices.
+#include "../queue/queues.h"
+
+static amdf_status_t create_device(mock_endpoint_t* endpoint, amdf_device_t** out_device) {
+  mock_world_t* world = endpoint->object.world;
+  MOCK_MAYBE_ANSWER_NULL(world, out_device);
+  mock_device_t* device = MOCK_CREATE(&endpoint->object, device);
+  if (!device) return MOCK_EXHAUSTED;
+  device->endpoint = endpoint;
+  device->hardware = endpoint->hardware;
+  device->id = (amdf_device_id_t){{world->serial, ++world->next_id}};
+  ++endpoint->device_count;
+  if (mock_pins_pages(device)) world->locked_bytes += MOCK_PRIVATE_HEAP;
+  *out_device = mock_handle_of(&device->object);
+  return MOCK_OK;
+}
+
+// The driver gives a process one primary address space, and keeps it until the process ends.
+static amdf_status_t claim_process_address_space(const mock_instance_t* instance) {
+  // Instances from the environment have a world each, so their claim has to outlive it.
+  static mock_handle_t environment_owner;
+  mock_world_t* world = instance->object.world;
+  if (instance->lifetime != AMDF_NATIVE_LIFETIME_PROCESS || world->machine->windows) return MOCK_OK;
+  mock_process_lock();
+  mock_handle_t* owner = world->from_environment ? &environment_owner : &world->process_owner;
+  if (!*owner) *owner = instance->object.handle;
+  const bool taken = *owner != instance->object.handle;
+  mock_process_unlock();
+  return taken && world->config.process_ebusy ? MOCK_ERRNO(EBUSY) : MOCK_OK;
+}
+
+amdf_status_t mock_gpu_device_create(mock_endpoint_t* endpoint,
+                                     const amdf_gpu_device_create_info_t* info,
+                                     amdf_device_t** out_device) {
+  if (!out_device) return MOCK_INVALID;
+  MOCK_CHECK(info, GPU_DEVICE_CREATE_INFO);
+  if (info->reserved) return MOCK_INVALID;
+  if (!endpoint->hardware->gpu) return MOCK_UNSUPPORTED;
+  MOCK_TRY(claim_process_address_space(endpoint->object.instance));
+  return create_device(endpoint, out_device);
+}
+
+amdf_status_t mock_xdna_device_create(mock_endpoint_t* endpoint,
+                                      const amdf_xdna_device_create_info_t* info,
+                                      amdf_device_t** out_device) {
+  const mock_world_t* world = endpoint->object.world;
+  if (!out_device) return MOCK_INVALID;
+  MOCK_CHECK(info, XDNA_DEVICE_CREATE_INFO);
+  if (!endpoint->hardware->npu) return MOCK_UNSUPPORTED;
+  if (!world->machine->windows && !mock_can_pin(world, MOCK_PRIVATE_HEAP))
+    return MOCK_ERRNO(EAGAIN);
+  return create_device(endpoint, out_device);
+}
+
+amdf_status_t mock_gpu_device_query_info(mock_device_t* device, amdf_gpu_device_info_t* out_info) {
+  const mock_hardware_t* hardware = device->hardware;
+  MOCK_CHECK(out_info, GPU_DEVICE_INFO);
+  if (!hardware->gpu) return MOCK_UNSUPPORTED;
+  amdf_gpu_device_info_t info = {.id = device->id,
+                                 .reset_epoch = MOCK_RESET_EPOCH + device->resets,
+                                 .features = AMDF_GPU_DEVICE_FEATURE_DEVICE_RECREATION};
+  if (mock_gpus_can_register(device->object.instance)) {
+    info.features |= AMDF_GPU_DEVICE_FEATURE_HOST_REGISTRATION;
+  }
+  if (hardware->has_local_memory) info.features |= AMDF_GPU_DEVICE_FEATURE_LOCAL_MEMORY;
+  if (hardware->local_memory_is_mappable) {
+    info.features |= AMDF_GPU_DEVICE_FEATURE_HOST_VISIBLE_LOCAL_MEMORY;
+  }
+  if (mock_lies(device->object.world, MOCK_LIE_UNKNOWN_VALUES)) info.features |= MOCK_UNKNOWN_FLAG;
+  return MOCK_ANSWER(out_info, info);
+}
+
+amdf_status_t mock_xdna_device_query_info(mock_device_t* device,
+                                          amdf_xdna_device_info_t* out_info) {
+  const mock_world_t* world = device->object.world;
+  MOCK_CHECK(out_info, XDNA_DEVICE_INFO);
+  if (!device->hardware->npu) return MOCK_UNSUPPORTED;
+  amdf_xdna_device_info_t info = {
+      .id = device->id,
+      .reset_epoch = MOCK_RESET_EPOCH + device->resets,
+      .placement_modes = world->machine->windows ? 0 : AMDF_XDNA_PLACEMENT_MODE_FIXED_FULL_ARRAY,
+      .array = {.column_count = MOCK_NPU_COLUMNS,
+                .row_count = MOCK_NPU_ROWS,
+                .column_stride = UINT64_C(1) << 25},
+      .context = {.scheduling_modes = AMDF_XDNA_SCHEDULING_MODE_TIME_SLICED,
+                  .minimum_column_count = 1,
+                  .maximum_column_count = MOCK_NPU_COLUMNS,
+                  .column_count_granularity = 1},
+      .instruction = {.maximum_byte_length = MOCK_MAX_INSTRUCTION_BYTES,
+                      .address_alignment = MOCK_INSTRUCTION_ALIGNMENT,
+                      .byte_length_granularity = 4,
+                      .format = {AMDF_XDNA_BINARY_FORMAT_TRANSACTION,
+                                 AMDF_XDNA_TRANSACTION_FORMAT_VERSION_0_1}},
+  };
+  if (mock_lies(world, MOCK_LIE_UNKNOWN_VALUES)) {
+    info.context.scheduling_modes |= MOCK_UNKNOWN_FLAG;
+    info.instruction.format.format = MOCK_UNKNOWN_VALUE;
+  }
+  return MOCK_ANSWER(out_info, info);
+}
+
+amdf_status_t mock_core_device_enumerate_memory_scopes(mock_device_t* device, uint32_t capacity,
+                                                       amdf_memory_scope_t** scopes,
+                                                       uint32_t* out_count) {
+  const mock_scope_t* scope = device->hardware->has_local_memory ? &device->endpoint->scope : NULL;
+  return mock_enumerate_scope(device->object.world, scope, capacity, scopes, out_count);
+}
+
+static void check_device_is_unused(const mock_device_t* device) {
+  MOCK_FOR_EACH(device->object.world, memory, memory) {
+    if (!mock_access_of(memory, device->object.handle)) continue;
+    mock_violation(&device->object, MOCK_RULE_DEVICE_BEFORE_MEMORY, "memory %#" PRIx64 " is live",
+                   memory->object.handle);
+    break;
+  }
+  MOCK_FOR_EACH(device->object.world, reservation, reservation) {
+    for (uint32_t i = 0; i < reservation->projection_count; ++i) {
+      if (reservation->projections[i].device != device->object.handle) continue;
+      mock_violation(&device->object, MOCK_RULE_DEVICE_BEFORE_RESERVATION,
+                     "reservation %#" PRIx64 " is live", reservation->object.handle);
+    }
+  }
+}
+
+amdf_status_t mock_core_device_destroy(mock_device_t* device) {
+  if (device->child_count) return MOCK_BUSY;
+  check_device_is_unused(device);
+  MOCK_TRY(mock_fail_destroy(&device->object, true));
+  if (mock_pins_pages(device)) device->object.world->locked_bytes -= MOCK_PRIVATE_HEAP;
+  --device->endpoint->device_count;
+  mock_object_destroy(&device->object);
+  return MOCK_OK;
+}
+
+void mock_lose_device(mock_device_t* device, amdf_status_t status) {
+  if (device->loss != MOCK_OK) return;
+  device->loss = status;
+  device->doubtful = true;
+  MOCK_FOR_EACH(device->object.world, kernel_queue, queue) {
+    if (queue->base.device == device) mock_deliver_notifications(queue);
+  }
+  mock_condition_wake(&device->object.world->progress);
+}

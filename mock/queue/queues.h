@@ -1,0 +1,233 @@
+// Queues, NPU contexts, and the execution of their work.
+#ifndef AMDF_MOCK_QUEUES_H_
+#define AMDF_MOCK_QUEUES_H_
+
+#include "../engine/engine.h"
+#include "../memory/storage.h"
+
+// The first member of both kinds of queue.
+typedef struct mock_queue_t {
+  mock_object_t object;
+  mock_device_t* device;
+  // NULL on a GPU.
+  mock_context_t* context;
+  const amdf_queue_family_info_t* family;
+  mock_engine_t engine;
+  // Claimed by the thread that executes or retires its work.
+  _Atomic bool running;
+  _Atomic bool hung;
+  // What stopped its engine, and what the client has been shown.
+  _Atomic amdf_status_t failure, terminal;
+  // Set by a large write, to let other threads have the lock.
+  bool should_pause;
+  uint64_t bytes_since_pause;
+  // Threads inside a wait on it.
+  uint32_t waiter_count;
+  // Whether it has reported progress, for the lie that takes it back.
+  bool showed_progress;
+} mock_queue_t;
+
+// One command or, with length 0, one batch of mapping updates.
+typedef struct mock_command_t {
+  uint64_t address, length;
+  // The memory of a command, or the reservation of an update.
+  mock_handle_t owner;
+  uint64_t owner_offset;
+  // Nonzero on the last command of a submission.
+  uint64_t point;
+  uint64_t checksum;
+  // The offset is then the ordinal of the projection.
+  mock_bindings_t updates;
+} mock_command_t;
+
+typedef struct mock_notification_t {
+  uint64_t point;
+  // The client's descriptor, and our own reference to its event.
+  int client_file, file;
+} mock_notification_t;
+
+struct mock_kernel_queue_t {
+  mock_queue_t base;
+  amdf_kernel_queue_info_t info;
+  // A ring of a power-of-two size. The three counts only grow.
+  mock_command_t* commands;
+  uint64_t command_mask;
+  _Atomic uint64_t accepted, completed, retired;
+  _Atomic uint64_t accepted_point, completed_point, retired_point;
+  _Atomic bool publishing;
+  // Within the submission and the command that run now.
+  bool submission_started;
+  uint64_t cursor;
+  uint32_t pending_updates;
+  mock_notification_t* notifications;
+  size_t notification_capacity;
+  _Atomic size_t notification_count;
+};
+
+// What follows the ring in a user queue's storage.
+typedef struct mock_ring_control_t {
+  _Alignas(MOCK_CACHE_LINE) _Atomic uint64_t read_index;
+  _Alignas(MOCK_CACHE_LINE) _Atomic uint64_t write_index;
+  _Alignas(MOCK_CACHE_LINE) _Atomic uint64_t doorbell;
+} mock_ring_control_t;
+
+// The doorbell's value once a ring has been noticed.
+#define MOCK_DOORBELL_QUIET UINT64_MAX
+#define MOCK_AQL_PACKET_BYTES 64u
+#define MOCK_AQL_INVALID 1u
+
+struct mock_user_queue_t {
+  mock_queue_t base;
+  amdf_user_queue_info_t info;
+  mock_backing_t* storage;
+  mock_ring_control_t* control;
+  // Of the storage, for a device producer.
+  uint64_t gpu_address;
+  // Monotonic, in the format's unit.
+  uint64_t announced;
+  _Atomic uint64_t consumed;
+  // The ring as of the last mapping flush, where one is owed.
+  uint8_t* flushed_ring;
+  uint64_t flush_checked;
+  mock_handle_t scratch;
+  uint32_t mapping_count, device_mapping_count;
+};
+
+struct mock_queue_mapping_t {
+  mock_object_t object;
+  mock_user_queue_t* queue;
+  bool for_device;
+};
+
+// The result buffer of a context.
+typedef struct mock_results_t {
+  // 0 when firmware holds none.
+  mock_handle_t memory;
+  uint64_t offset, length;
+  // An attach or a detach failed natively, so either may be tried next.
+  bool ambiguous;
+  // Firmware keeps the records until they are collected.
+  uint8_t* records;
+  size_t capacity;
+  uint64_t written, collected;
+} mock_results_t;
+
+struct mock_context_t {
+  mock_object_t object;
+  mock_device_t* device;
+  mock_scope_t scope;
+  amdf_xdna_context_info_t info;
+  mock_kernel_queue_t* queue;
+  // A failed command ends the context for good.
+  _Atomic amdf_status_t failure;
+  // Windows grants a context one private allocation in its life.
+  bool aperture_claimed;
+  mock_results_t results;
+};
+
+static inline bool mock_claim(_Atomic bool* flag) {
+  return !atomic_exchange_explicit(flag, true, memory_order_acquire);
+}
+
+static inline void mock_unclaim(_Atomic bool* flag) {
+  atomic_store_explicit(flag, false, memory_order_release);
+}
+
+// For a value with one writer at a time.
+static inline void mock_publish(_Atomic uint64_t* value, uint64_t to) {
+  atomic_store_explicit(value, to, memory_order_release);
+}
+
+static inline mock_command_t* mock_command_at(const mock_kernel_queue_t* queue, uint64_t index) {
+  return &queue->commands[index & queue->command_mask];
+}
+
+// Bits that tell how a run of one queue, or of all, ended.
+typedef enum mock_run_t {
+  MOCK_RUN_IDLE = 0,
+  MOCK_RUN_PROGRESSED = 1,
+  // It waits for memory to change, of which nobody gives notice.
+  MOCK_RUN_BLOCKED = 2,
+} mock_run_t;
+
+// executor.c
+// Starts the worker if the world needs one.
+MOCK_INTERNAL amdf_status_t mock_ensure_worker(mock_world_t* world);
+// The first is called with the lock, the second without.
+MOCK_INTERNAL struct mock_worker_t* mock_dismiss_worker(mock_world_t* world);
+MOCK_INTERNAL void mock_join_worker(struct mock_worker_t* worker);
+// Runs what can run, with the lock.
+MOCK_INTERNAL void mock_settle(mock_world_t* world);
+// Runs work from inside a call on `queue`.
+MOCK_INTERNAL void mock_drive(mock_queue_t* queue);
+// Whether the gate, a hang or a failure keeps the next piece of work from starting.
+MOCK_INTERNAL bool mock_is_stopped(const mock_queue_t* queue);
+// Lets the next piece of work meet the armed events. Returns whether it starts.
+MOCK_INTERNAL bool mock_admit(mock_queue_t* queue);
+MOCK_INTERNAL void mock_spend_step(mock_world_t* world);
+MOCK_INTERNAL void mock_fail_queue(mock_queue_t* queue, amdf_status_t status);
+MOCK_INTERNAL void mock_fail_step(mock_queue_t* queue, mock_step_t step);
+// Makes a failure that has happened visible to the client, and returns the terminal status.
+MOCK_INTERNAL amdf_status_t mock_observe_failure(mock_queue_t* queue);
+MOCK_INTERNAL amdf_queue_state_t mock_queue_state(const mock_queue_t* queue,
+                                                  amdf_status_t terminal);
+// The progress to report, which is `reached` unless the world lies.
+MOCK_INTERNAL uint64_t mock_told_progress(mock_queue_t* queue, uint64_t reached, uint64_t last);
+MOCK_INTERNAL uint64_t mock_deadline_after(uint64_t nanoseconds);
+// Whether a destroy has to be refused because another thread waits on the queue.
+MOCK_INTERNAL bool mock_has_waiters(const mock_queue_t* queue);
+// Acts out the injected fault of a queue's destroy. Returns whether the queue is consumed.
+MOCK_INTERNAL bool mock_consume_queue(mock_queue_t* queue, amdf_status_t* out_status);
+
+// engine_host.c. `config` needs only what is particular to the queue.
+MOCK_INTERNAL void mock_queue_init(mock_queue_t* queue, mock_device_t* device,
+                                   mock_context_t* context, uint32_t family,
+                                   mock_engine_config_t config);
+MOCK_INTERNAL uint64_t mock_resolve(void* queue, uint64_t address, uint64_t length, uint32_t access,
+                                    void** out_bytes);
+MOCK_INTERNAL void mock_note_write(mock_queue_t* queue, uint64_t address, uint64_t length);
+
+// stand_ins.c
+MOCK_INTERNAL bool mock_register_kernel(mock_world_t* world, const char* name,
+                                        amdf_mock_kernel_fn_t function, void* user_data,
+                                        void (*release)(void* user_data));
+MOCK_INTERNAL void mock_free_kernels(mock_world_t* world);
+MOCK_INTERNAL mock_engine_kernel_result_t mock_run_kernel(void* queue,
+                                                          const mock_engine_dispatch_t* dispatch);
+
+// kernel_queue_run.c. The caller has claimed the queue for the first.
+MOCK_INTERNAL mock_run_t mock_run_kernel_queue(mock_kernel_queue_t* queue);
+// Retires what has completed, after running it in fast mode. Returns the terminal status.
+MOCK_INTERNAL amdf_status_t mock_refresh(mock_kernel_queue_t* queue);
+MOCK_INTERNAL uint64_t mock_command_checksum(const mock_memory_t* memory, uint64_t offset,
+                                             uint64_t length);
+// kernel_queue.c
+MOCK_INTERNAL amdf_status_t mock_check_point(const mock_kernel_queue_t* queue, uint64_t point);
+// notifications.c
+MOCK_INTERNAL void mock_deliver_notifications(mock_kernel_queue_t* queue);
+
+// ring.c. The caller has claimed the queue for the first.
+MOCK_INTERNAL mock_run_t mock_run_ring(mock_user_queue_t* queue);
+#if AMDF_MOCK_ABI >= 14
+MOCK_INTERNAL void mock_flush_ring(mock_user_queue_t* queue);
+#endif
+// The bytes in one unit of its indices.
+MOCK_INTERNAL uint64_t mock_index_unit(const mock_user_queue_t* queue);
+MOCK_INTERNAL uint32_t mock_aql_packet_type(const mock_user_queue_t* queue, uint64_t index);
+
+// in_use.c. Each returns a queue with such unfinished work, or NULL.
+MOCK_INTERNAL const mock_queue_t* mock_queue_using_range(const mock_world_t* world,
+                                                         const mock_hardware_t* hardware,
+                                                         uint64_t address, uint64_t length);
+MOCK_INTERNAL const mock_queue_t* mock_queue_using_memory(const mock_memory_t* memory);
+MOCK_INTERNAL const mock_queue_t* mock_queue_updating(mock_reservation_t* reservation,
+                                                      const mock_projection_t* group);
+MOCK_INTERNAL bool mock_has_unretired_timers(const mock_kernel_queue_t* queue);
+
+// results.c
+MOCK_INTERNAL bool mock_record_timer(void* queue, uint32_t id, uint64_t ticks);
+
+// firmware_trace.c
+MOCK_INTERNAL void mock_trace_event(const mock_context_t* context, uint32_t event_id);
+
+#endif  // AMDF_MOCK_QUEUES_H_

@@ -1,0 +1,118 @@
+// Tells the leaks that the contract forces on a client from those that are its own fault.
+#include "../queue/queues.h"
+
+static void excuse(mock_object_t* object);
+
+static void excuse_handle(mock_handle_t handle, mock_kind_t kind) {
+  excuse(mock_find(handle, kind));
+}
+
+static void excuse_sources(const mock_bindings_t* bindings) {
+  for (size_t i = 0; i < bindings->count; ++i) {
+    excuse_handle(bindings->items[i].memory, MOCK_KIND_memory);
+  }
+}
+
+static void excuse_parents_of_memory(const mock_memory_t* memory) {
+  excuse_handle(memory->context, MOCK_KIND_context);
+  excuse_handle(memory->source, MOCK_KIND_memory);
+  for (uint32_t i = 0; i < memory->info.access_count; ++i) {
+    excuse_handle(memory->accesses[i].device, MOCK_KIND_device);
+  }
+}
+
+static void excuse_parents_of_reservation(const mock_reservation_t* reservation) {
+  for (uint32_t i = 0; i < reservation->projection_count; ++i) {
+    excuse_handle(reservation->projections[i].device, MOCK_KIND_device);
+    excuse_sources(&reservation->projections[i].installed);
+    excuse_sources(&reservation->projections[i].proposed);
+  }
+}
+
+// Excuses an object and all that has to outlive it.
+static void excuse(mock_object_t* object) {
+  if (!object || object->excused) return;
+  object->excused = true;
+  excuse((mock_object_t*)object->instance);
+  switch (object->kind) {
+    case MOCK_KIND_device:
+      excuse(&((mock_device_t*)object)->endpoint->object);
+      break;
+    case MOCK_KIND_context:
+      excuse(&((mock_context_t*)object)->device->object);
+      break;
+    case MOCK_KIND_memory:
+      excuse_parents_of_memory((mock_memory_t*)object);
+      break;
+    case MOCK_KIND_reservation:
+      excuse_parents_of_reservation((mock_reservation_t*)object);
+      break;
+    case MOCK_KIND_user_queue:
+      excuse_handle(((mock_user_queue_t*)object)->scratch, MOCK_KIND_memory);
+      excuse(&((mock_queue_t*)object)->device->object);
+      break;
+    case MOCK_KIND_kernel_queue:
+      excuse((mock_object_t*)((mock_queue_t*)object)->context);
+      excuse(&((mock_queue_t*)object)->device->object);
+      break;
+    case MOCK_KIND_queue_mapping:
+      excuse(&((mock_queue_mapping_t*)object)->queue->base.object);
+      break;
+    default:
+      break;
+  }
+}
+
+// Work may refer to anything its device can reach, and the client need not know to what.
+static void excuse_reach(const mock_device_t* device) {
+  const mock_world_t* world = device->object.world;
+  MOCK_FOR_EACH(world, memory, memory) {
+    if (mock_access_of(memory, device->object.handle)) excuse(&memory->object);
+  }
+  MOCK_FOR_EACH(world, reservation, reservation) {
+    for (uint32_t i = 0; i < reservation->projection_count; ++i) {
+      if (reservation->projections[i].device == device->object.handle) excuse(&reservation->object);
+    }
+  }
+}
+
+static void excuse_if_stalled(mock_queue_t* queue, bool has_work) {
+  const bool stalled = has_work && mock_is_stopped(queue);
+  if (stalled || queue->device->doubtful) excuse(&queue->object);
+  if (stalled || queue->object.stuck) excuse_reach(queue->device);
+}
+
+static bool is_excused(mock_handle_t handle, mock_kind_t kind) {
+  const mock_object_t* object = mock_find(handle, kind);
+  return object && object->excused;
+}
+
+#define FOR_EACH_OBJECT(world, object)                       \
+  for (mock_kind_t kind = 0; kind < MOCK_KIND_COUNT; ++kind) \
+    for (mock_object_t* object = (world)->objects[kind].first; object; object = object->next)
+
+void mock_count_objects(mock_world_t* world, uint64_t* out_live, uint64_t* out_mandated) {
+  FOR_EACH_OBJECT(world, object) object->excused = false;
+  FOR_EACH_OBJECT(world, object) {
+    if (object->stuck) excuse(object);
+  }
+  MOCK_FOR_EACH(world, device, device) {
+    if (device->doubtful) excuse_reach(device);
+  }
+  MOCK_FOR_EACH(world, kernel_queue, queue) {
+    excuse_if_stalled(&queue->base, queue->completed != queue->accepted);
+  }
+  MOCK_FOR_EACH(world, user_queue, queue) {
+    excuse_if_stalled(&queue->base, queue->consumed < queue->control->write_index);
+  }
+  // A client usually keeps an object and its mappings together.
+  MOCK_FOR_EACH(world, view, view) {
+    view->object.excused =
+        is_excused(view->owner, MOCK_KIND_memory) || is_excused(view->owner, MOCK_KIND_reservation);
+  }
+  MOCK_FOR_EACH(world, queue_mapping, mapping) {
+    mapping->object.excused = mapping->queue->base.object.excused;
+  }
+  *out_live = *out_mandated = 0;
+  FOR_EACH_OBJECT(world, object)++*(object->excused ? out_mandated : out_live);
+}
