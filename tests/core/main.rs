@@ -1,9 +1,7 @@
-//! Fabrics, endpoints, buffers and the NPU, against the mock as a shared library.
+//! Fabrics, endpoints, buffers and work in flight, against the mock as a shared library.
 #![cfg(target_os = "linux")]
 
-mod aperture;
 mod buffers;
-mod contexts;
 mod endpoints;
 mod errors;
 #[path = "../support/forget.rs"]
@@ -11,7 +9,7 @@ mod forget;
 mod in_flight;
 mod negotiation;
 mod provider_choice;
-mod results;
+#[path = "../support/rig.rs"]
 mod support;
 mod teardown;
 mod threads;

@@ -1,4 +1,5 @@
 //! An NPU that is ready for work, and assertions on errors.
+#![allow(dead_code, reason = "each suite uses a part")]
 
 use std::fmt::Debug;
 use std::time::Duration;
