@@ -1,18 +1,27 @@
 //! Tells the safe layer which ABI it is built for, and compiles the mock provider.
 
+#[path = "build/fields.rs"]
+mod fields;
 #[cfg(feature = "mock")]
 #[path = "mock/build/compile.rs"]
 mod mock;
 
-use std::env;
 use std::ops::RangeInclusive;
+use std::path::Path;
+use std::{env, fs};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const SUPPORTED_ABIS: RangeInclusive<u32> = 10..=14;
+/// The core ABIs whose contracts the safe layer follows.
+const SUPPORTED_ABIS: RangeInclusive<u32> = 10..=20;
+/// From this ABI on, two lines of libamdf use the same numbers for different headers.
+const FIRST_FORKED_ABI: u32 = 15;
+/// Names one ABI above the supported ones, to build for it all the same.
+const ALLOW_ABI: &str = "AMDF_ALLOW_ABI";
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-env-changed={ALLOW_ABI}");
     println!("cargo::rustc-check-cfg=cfg(loom, amdf_mock_compiled)");
     if let Err(error) = run() {
         for line in error.to_string().lines() {
@@ -22,11 +31,28 @@ fn main() {
 }
 
 fn run() -> Result<()> {
-    let abi = supported_abi()?;
-    for since in SUPPORTED_ABIS.skip(1) {
-        println!("cargo::rustc-check-cfg=cfg(amdf_abi_{since})");
-        if abi >= since {
-            println!("cargo::rustc-cfg=amdf_abi_{since}");
+    let abi = setting("DEP_AMDF_ABI")?.parse()?;
+    let include = setting("DEP_AMDF_INCLUDE")?;
+    if let Some(refusal) = refusal(abi, Path::new(&include))? {
+        return Err(format!(
+            "the headers in {include} are libamdf ABI {abi}, {refusal}.\n\
+             amdf-sys alone still works with these headers."
+        )
+        .into());
+    }
+    if !SUPPORTED_ABIS.contains(&abi) {
+        println!(
+            "cargo::warning=building for libamdf ABI {abi}, whose contracts amdf does not know. \
+             Check the library with `amdf selftest`."
+        );
+    }
+    let (oldest, newest) = SUPPORTED_ABIS.into_inner();
+    println!("cargo::rustc-env=AMDF_OLDEST_ABI={oldest}");
+    println!("cargo::rustc-env=AMDF_NEWEST_ABI={newest}");
+    for (name, holds) in cfgs()? {
+        println!("cargo::rustc-check-cfg=cfg({name})");
+        if holds {
+            println!("cargo::rustc-cfg={name}");
         }
     }
     #[cfg(feature = "mock")]
@@ -34,24 +60,53 @@ fn run() -> Result<()> {
     Ok(())
 }
 
-fn supported_abi() -> Result<u32> {
-    let abi = setting("DEP_AMDF_ABI")?.parse()?;
-    let problem = if !SUPPORTED_ABIS.contains(&abi) {
-        let (oldest, newest) = SUPPORTED_ABIS.into_inner();
-        format!("but the safe layer knows the contracts of ABI {oldest} to {newest} only")
-    } else if setting("DEP_AMDF_MEMORY_SHAPE")? != "1" {
-        "with the second shape of memory.h (it declares amdf_host_memory_properties_t), \
-         whose cacheability values the safe layer does not know"
-            .to_owned()
+/// Why the safe layer cannot be built for these headers, if it cannot.
+fn refusal(abi: u32, include: &Path) -> Result<Option<String>> {
+    let (oldest, newest) = SUPPORTED_ABIS.into_inner();
+    let unsupported =
+        format!("but the safe layer knows the contracts of ABI {oldest} to {newest} only");
+    if abi < oldest {
+        return Ok(Some(unsupported));
+    }
+    let side_line_mark = if include.join("amdf/device.h").is_file() {
+        Some("they have device.h")
+    } else if setting("DEP_AMDF_MEMORY_SHAPE")? == "1" {
+        Some("they lack amdf_host_memory_properties_t")
     } else {
-        return Ok(abi);
+        None
     };
-    Err(format!(
-        "the headers in {} are libamdf ABI {abi}, {problem}.\n\
-         amdf-sys alone still works with these headers.",
-        setting("DEP_AMDF_INCLUDE")?
-    )
-    .into())
+    if let Some(mark) = side_line_mark.filter(|_| abi >= FIRST_FORKED_ABI) {
+        return Ok(Some(format!(
+            "but of the side line ({mark}), which uses the same numbers for other contracts. \
+             amdf follows the line that reaches ABI {newest}"
+        )));
+    }
+    let allowed = env::var(ALLOW_ABI).is_ok_and(|named| named.trim().parse() == Ok(abi));
+    let unknown = fields::unknown(&fs::read_to_string(setting("DEP_AMDF_PRIVATE_BINDINGS")?)?);
+    Ok(if !unknown.is_empty() {
+        Some(format!(
+            "and amdf would have to fill in fields that it does not know: {}.\n\
+             Zero there could tell the library something false, so this takes a newer amdf",
+            unknown.join(", ")
+        ))
+    } else if abi > newest && !allowed {
+        Some(format!(
+            "{unsupported}.\n\
+             To build all the same, set {ALLOW_ABI}={abi}. A contract can change while every \
+             declaration stays, so then check the library with `amdf selftest`"
+        ))
+    } else {
+        None
+    })
+}
+
+/// The `cfg`s that tell ABIs apart, and whether each holds. `amdf-sys` has the list.
+fn cfgs() -> Result<Vec<(String, bool)>> {
+    let list = setting("DEP_AMDF_PRIVATE_CFGS")?;
+    let pairs = list.split(',').filter_map(|cfg| cfg.split_once('='));
+    Ok(pairs
+        .map(|(name, holds)| (name.to_owned(), holds == "1"))
+        .collect())
 }
 
 /// A variable that Cargo or the build script of `amdf-sys` sets.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::{Result, setting};
+use crate::{Result, cfgs, setting};
 
 pub(crate) fn build(abi: u32) -> Result<()> {
     println!("cargo::rerun-if-env-changed=DOCS_RS");
@@ -31,6 +31,12 @@ pub(crate) fn build(abi: u32) -> Result<()> {
         .debug(false)
         .pic(true)
         .flag("-pthread");
+    for (name, holds) in cfgs()? {
+        if let Some(declaration) = name.strip_prefix("amdf_has_") {
+            let name = format!("AMDF_MOCK_HAS_{}", declaration.to_uppercase());
+            compiler.define(&name, if holds { "1" } else { "0" });
+        }
+    }
     // GCC clears small structs with `rep stos`, whose start-up would be much of a fast-mode call.
     if setting("CARGO_CFG_TARGET_ARCH")? == "x86_64" {
         compiler.flag_if_supported("-mstringop-strategy=libcall");

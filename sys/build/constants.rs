@@ -230,7 +230,7 @@ pub(crate) fn retype_enumerators(mut items: Vec<Item>) -> Result<Vec<Item>> {
 }
 
 /// The typedef that carries an enum's values, by libamdf's naming convention: `x_e` and `x_bit_e`
-/// travel in `x_t`, and `x_bits_e` in the plural, `xs_t`.
+/// travel in `x_t`, and `x_bits_e` in the plural, `xs_t`. Some `x_e` use the plural too.
 fn carrier_of(enumeration: &str, typedefs: &BTreeSet<String>) -> Option<String> {
     let stem = enumeration.strip_suffix("_e")?;
     let candidates = match stem.strip_suffix("_bits").or(stem.strip_suffix("_bit")) {
@@ -243,7 +243,7 @@ fn carrier_of(enumeration: &str, typedefs: &BTreeSet<String>) -> Option<String> 
                 false => format!("{one}_t"),
             },
         ],
-        None => vec![format!("{stem}_t")],
+        None => vec![format!("{stem}_t"), format!("{stem}s_t")],
     };
     candidates.into_iter().find(|name| typedefs.contains(name))
 }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "bindgen")]
 mod constants;
+mod declarations;
 #[cfg(feature = "bindgen")]
 mod generate;
 #[cfg(feature = "linked")]
@@ -23,7 +24,8 @@ fn main() {
 fn run() -> Result<()> {
     let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").ok_or("not run by Cargo")?);
     let foreign_headers = path_setting("AMDF_INCLUDE_DIR")?;
-    let bindings = bindings(&package, foreign_headers.as_deref())?;
+    let bindings_file = bindings_file(&package, foreign_headers.as_deref())?;
+    let bindings = fs::read_to_string(&bindings_file)?;
     let include = foreign_headers.unwrap_or_else(|| bundled_headers(&package));
 
     // The second shape of memory.h changed what cacheability values mean, under no known number.
@@ -35,6 +37,15 @@ fn run() -> Result<()> {
     println!(
         "cargo::metadata=memory_shape={}",
         if second_shape { 2 } else { 1 }
+    );
+    // These two are for `amdf` and `amdf-cli`, which depend on exactly this version.
+    println!(
+        "cargo::metadata=private_bindings={}",
+        bindings_file.display()
+    );
+    println!(
+        "cargo::metadata=private_cfgs={}",
+        declarations::cfgs(abi, &bindings)
     );
 
     println!("cargo::rustc-check-cfg=cfg(amdf_linked)");
@@ -52,7 +63,7 @@ fn bundled_headers(package: &Path) -> PathBuf {
 }
 
 #[cfg(feature = "bindgen")]
-fn bindings(package: &Path, foreign_headers: Option<&Path>) -> Result<String> {
+fn bindings_file(package: &Path, foreign_headers: Option<&Path>) -> Result<PathBuf> {
     let generated = match foreign_headers {
         Some(include) => generate::from_headers(include, generate::Origin::Foreign)?,
         None => generate::from_headers(&bundled_headers(package), generate::Origin::Bundled)?,
@@ -60,11 +71,11 @@ fn bindings(package: &Path, foreign_headers: Option<&Path>) -> Result<String> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("not run by Cargo")?);
     fs::write(out.join("bindings.rs"), &generated.bindings)?;
     fs::write(out.join("layout.rs"), &generated.layout)?;
-    Ok(generated.bindings)
+    Ok(out.join("bindings.rs"))
 }
 
 #[cfg(not(feature = "bindgen"))]
-fn bindings(package: &Path, foreign_headers: Option<&Path>) -> Result<String> {
+fn bindings_file(package: &Path, foreign_headers: Option<&Path>) -> Result<PathBuf> {
     if let Some(include) = foreign_headers {
         return Err(format!(
             "AMDF_INCLUDE_DIR is set to {}, but only the `bindgen` feature reads headers.\n\
@@ -74,7 +85,7 @@ fn bindings(package: &Path, foreign_headers: Option<&Path>) -> Result<String> {
         .into());
     }
     println!("cargo::rerun-if-changed=generated/bindings.rs");
-    Ok(fs::read_to_string(package.join("generated/bindings.rs"))?)
+    Ok(package.join("generated/bindings.rs"))
 }
 
 fn abi_of(bindings: &str) -> Result<u32> {

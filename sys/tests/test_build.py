@@ -93,7 +93,7 @@ def setUpModule() -> None:
     shutil.copy(ROOT / "Cargo.lock", CRATE)
 
 
-def headers(abi: int, name: str) -> Path:
+def headers(abi: int | str, name: str) -> Path:
     subprocess.run(
         [sys.executable, ROOT / "tools/abi/headers-for", str(abi), WORK / name], check=True
     )
@@ -143,7 +143,7 @@ class Dependent(unittest.TestCase):
         self.assertIn("absolute path", self.error("amdf-sys/bindgen", AMDF_INCLUDE_DIR="include"))
 
     def test_newer_headers_give_bindings_that_match_their_facts(self) -> None:
-        for abi in (11, 12, 13, 14):
+        for abi in (11, 14, "20+load-pdi+rocjitsu"):
             with self.subTest(abi=abi):
                 test = f"test --manifest-path {ROOT}/sys/Cargo.toml -F bindgen --test sys facts"
                 report = self.cargo(test, {"AMDF_INCLUDE_DIR": headers(abi, f"abi-{abi}")})

@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 from typing import Any
 
-from facts import DECLARATIONS, SUPPORTED, derived, facts_for, find, recorded
+from facts import ABIS, DECLARATIONS, derived, facts_for, find, recorded
 
 TOOLS = Path(__file__).resolve().parent
 
@@ -44,6 +44,11 @@ LAYOUTS: dict[tuple[int, str], tuple[int, dict[str, int]]] = {
     (14, "api"): (408, {"user_queue_mapping_flush": 264}),
     (14, "queue_family_info"): (184, {"host_publication": 132, "metadata": 144}),
     (14, "user_queue_mapping_info"): (168, {"host_publish_fence": 132, "metadata": 136}),
+    (15, "memory_profile"): (576, {"external_memory_support_count": 288}),
+    (17, "api"): (416, {"device_destroy": 72, "memory_scope_sample_observation": 408}),
+    (17, "memory_scope_info"): (56, {"capacity_byte_length": 40, "flags": 48}),
+    (17, "queue_family_info"): (184, {}),
+    (18, "memory_mapping_update"): (64, {"previous_memory": 40, "previous_source_byte_offset": 56}),
 }
 
 
@@ -61,10 +66,20 @@ def run(tool: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
 
 
 class DerivedFacts(unittest.TestCase):
-    def test_undoing_every_change_gives_abi_10(self) -> None:
-        wanted, got = without_provenance(recorded(10)), without_provenance(derived(10))
-        for kind in DECLARATIONS:
-            self.assertCountEqual(got[kind], wanted[kind])
+    def test_undoing_the_later_changes_gives_each_recorded_abi(self) -> None:
+        for abi in (10, 14, 20):
+            wanted, got = without_provenance(recorded(abi)), without_provenance(derived(abi))
+            for kind in DECLARATIONS:
+                self.assertCountEqual(got[kind], wanted[kind])
+
+    def test_options_give_the_recorded_figures(self) -> None:
+        second = facts_for(12, ["second-memory-shape"])
+        self.assertEqual(find(second, "amdf_memory_profile_t")["size"], 576)
+        self.assertEqual(find(second, "amdf_api_t")["size"], 400)
+        full = facts_for(20, ["load-pdi", "rocjitsu"])
+        self.assertEqual(find(full, "amdf_xdna_device_info_t")["size"], 120)
+        machine = find(full, "amdf_rocjitsu_machine_create_info_t.configuration_json")
+        self.assertEqual(machine["offset"], 24)
 
     def test_layouts_match_the_recorded_figures(self) -> None:
         for (abi, name), (size, offsets) in LAYOUTS.items():
@@ -75,13 +90,14 @@ class DerivedFacts(unittest.TestCase):
                 self.assertEqual(got, offsets)
 
     def test_release_information_arrives_at_12(self) -> None:
-        destroy = [find(facts_for(abi), "amdf_api_t.memory_destroy") for abi in SUPPORTED]
+        destroy = [find(facts_for(abi), "amdf_api_t.memory_destroy") for abi in ABIS[:5]]
         self.assertEqual([len(slot["params"]) for slot in destroy], [1, 1, 2, 2, 2])
 
     def test_headers_hold_their_own_facts_and_no_others(self) -> None:
-        for abi in SUPPORTED:
-            with self.subTest(abi=abi), tempfile.TemporaryDirectory() as folder:
-                self.assertEqual(run("headers-for", str(abi), folder).returncode, 0)
+        for name in [*map(str, ABIS), "12+second-memory-shape", "20+load-pdi+rocjitsu"]:
+            abi = int(name[:2])
+            with self.subTest(headers=name), tempfile.TemporaryDirectory() as folder:
+                self.assertEqual(run("headers-for", name, folder).returncode, 0)
                 own = run("check-headers", folder, Path(folder, f"abi-{abi}.json"))
                 self.assertEqual(own.returncode, 0, own.stdout + own.stderr)
                 self.assertEqual(run("check-headers", folder).returncode, 0 if abi == 10 else 1)
