@@ -46,10 +46,23 @@ pub(crate) fn finish(mut stdout: Stdout, outcome: anyhow::Result<()>) -> ExitCod
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if stdout.get_ref().closed && is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            report("error", AnsiColor::Red, format_args!("{error:#}"));
+            report("error", AnsiColor::Red, describe(&error));
             ExitCode::FAILURE
         }
     }
+}
+
+/// Joins an error and its causes with colons, naming each cause once.
+pub(crate) fn describe(error: &anyhow::Error) -> String {
+    let mut parts = Vec::new();
+    for link in error.chain() {
+        parts.push(link.to_string());
+        // The text of these already includes their causes.
+        if link.is::<amdf::Error>() || link.is::<amdf::native::LoadError>() {
+            break;
+        }
+    }
+    parts.join(": ")
 }
 
 fn is_broken_pipe(error: &anyhow::Error) -> bool {
@@ -91,6 +104,14 @@ pub(crate) fn printable(text: impl Display) -> String {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn each_cause_is_described_once() {
+        let error = amdf::Error::from(std::io::Error::other("disk full"));
+        let error = anyhow::Error::from(error).context("saving");
+        assert_eq!(error.chain().count(), 3);
+        assert_eq!(super::describe(&error), "saving: disk full");
+    }
+
     #[test]
     fn printable_escapes_controls_and_keeps_the_rest() {
         let safe = super::printable("é\\ \x1b[2J\r\n\u{9b}\u{202e}");

@@ -146,7 +146,7 @@ impl TraceReader {
             return Err(Error::misbehaved(OPERATION, answer));
         };
         let events = TraceEvent::decode_all(&storage[start as usize..end as usize])
-            .map_err(|error| Error::misbehaved(OPERATION, error))?;
+            .map_err(|error| Error::misbehaved(OPERATION, &error).with_source(error))?;
         self.position = result.next_position;
         Ok(TraceRead {
             events: events.collect(),

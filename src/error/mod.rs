@@ -4,6 +4,7 @@ mod rejected;
 mod status;
 
 use std::borrow::Cow;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -59,6 +60,10 @@ pub enum ErrorKind {
 
 /// A failure, with the native operation and status when libamdf reported it.
 ///
+/// The error's text is complete: it includes the cause and the hint. To inspect the cause,
+/// downcast [`source`](std::error::Error::source) to [`io::Error`], [`FormatError`] or
+/// [`LoadError`](crate::native::LoadError).
+///
 /// ```
 /// use amdf::{ErrorKind, Fabric};
 ///
@@ -67,16 +72,26 @@ pub enum ErrorKind {
 /// assert_eq!(error.kind(), ErrorKind::LibraryNotFound);
 /// assert!(error.hint().is_some());
 /// ```
-#[derive(Clone)]
+#[derive(Clone, thiserror::Error)]
+#[error(transparent)]
 pub struct Error(Arc<Details>);
 
-#[derive(Clone)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}{}", hint_suffix(.hint.as_deref()))]
 struct Details {
     kind: ErrorKind,
     message: Cow<'static, str>,
     operation: Option<&'static str>,
     status: Option<Status>,
     hint: Option<Cow<'static, str>>,
+    source: Option<Arc<Cause>>,
+}
+
+/// The error behind an [`Error`]. It is only ever read, so a panic cannot leave it half changed.
+type Cause = AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>;
+
+fn hint_suffix(hint: Option<&str>) -> String {
+    hint.map_or_else(String::new, |hint| format!(" (hint: {hint})"))
 }
 
 impl Error {
@@ -100,7 +115,6 @@ impl Error {
         self.0.hint.as_deref()
     }
 
-    #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
         Self(Arc::new(Details {
             kind,
@@ -108,11 +122,19 @@ impl Error {
             operation: None,
             status: None,
             hint: None,
+            source: None,
         }))
     }
 
+    /// An error with the text of `source`, which it keeps.
+    pub(crate) fn caused_by(
+        kind: ErrorKind,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(kind, source.to_string()).with_source(source)
+    }
+
     /// A table entry returned `status`.
-    #[cold]
     pub(crate) fn native(operation: &'static str, status: Status) -> Self {
         Self(Arc::new(Details {
             kind: status.kind(),
@@ -120,27 +142,24 @@ impl Error {
             operation: Some(operation),
             status: Some(status),
             hint: status.hint(operation).map(Cow::Borrowed),
+            source: None,
         }))
     }
 
     /// A table entry succeeded with an answer that cannot be right.
-    #[cold]
     pub(crate) fn misbehaved(operation: &'static str, answer: impl fmt::Display) -> Self {
         let message = format!("{operation} broke its contract: {answer}");
         Self::new(ErrorKind::ProviderMisbehaved, message).in_operation(operation)
     }
 
-    #[cold]
     pub(crate) fn invalid(message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(ErrorKind::InvalidArgument, message)
     }
 
-    #[cold]
     pub(crate) fn unsupported(message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(ErrorKind::Unsupported, message)
     }
 
-    #[cold]
     pub(crate) fn out_of_range(message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(ErrorKind::OutOfRange, message)
     }
@@ -164,23 +183,20 @@ impl Error {
         self
     }
 
-    /// Says what was being done, keeping kind, operation and status.
+    /// Keeps `source` for callers to inspect. The message must already describe it.
+    pub(crate) fn with_source(
+        mut self,
+        source: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
+        Arc::make_mut(&mut self.0).source = Some(Arc::new(AssertUnwindSafe(source.into())));
+        self
+    }
+
+    /// Puts what was being done in front of the message.
     pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
         let details = Arc::make_mut(&mut self.0);
         details.message = format!("{context}: {}", details.message).into();
         self
-    }
-}
-
-impl std::error::Error for Error {}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)?;
-        match &self.0.hint {
-            Some(hint) => write!(f, " (hint: {hint})"),
-            None => Ok(()),
-        }
     }
 }
 
@@ -192,12 +208,12 @@ impl fmt::Debug for Error {
 
 impl From<FormatError> for Error {
     fn from(error: FormatError) -> Self {
-        Self::new(ErrorKind::InvalidData, error.to_string())
+        Self::caused_by(ErrorKind::InvalidData, error)
     }
 }
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        Self::new(ErrorKind::Io, error.to_string())
+        Self::caused_by(ErrorKind::Io, error)
     }
 }

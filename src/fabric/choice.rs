@@ -68,27 +68,27 @@ fn installed() -> Result<Found> {
     if let Some(entry) = native::linked() {
         return Ok(entry.into());
     }
-    let mut attempts = Vec::new();
+    let mut absent = Vec::new();
     for name in native::LIBRARY_NAMES {
         match load(name.as_ref()) {
-            Err(error) if error.kind() == LoadErrorKind::NotFound => {
-                attempts.push(error.to_string())
-            }
+            Err(error) if error.kind() == LoadErrorKind::NotFound => absent.push(error),
             outcome => return outcome.map_err(load_error),
         }
     }
     if let Some(path) = other_abi() {
         return load(&path).map_err(load_error);
     }
+    let mut attempts: Vec<_> = absent.iter().map(LoadError::to_string).collect();
     attempts.extend(native::link_failure().map(str::to_owned));
-    Err(not_found(format!(
-        "no libamdf is installed: {}",
-        attempts.join("; ")
-    )))
+    let error = not_found(format!("no libamdf is installed: {}", attempts.join("; ")));
+    Err(match absent.into_iter().next() {
+        Some(first) => error.with_source(first),
+        None => error,
+    })
 }
 
-/// A runtime package of another ABI has only its own versioned name. Finding it turns "not
-/// installed", and a fallback to the mock, into the version mismatch that it is.
+/// Looks for a libamdf of another ABI, which may be installed only under its own versioned name.
+/// The user then gets a version mismatch, and not "not installed" or a fallback to the mock.
 fn other_abi() -> Option<PathBuf> {
     const HIGHEST_TRIED: u32 = 32;
     let versions = (1..=HIGHEST_TRIED)
@@ -99,13 +99,13 @@ fn other_abi() -> Option<PathBuf> {
         .find(|name| !load(name).is_err_and(|error| error.kind() == LoadErrorKind::NotFound))
 }
 
-/// The loader would search for a bare name, and might find another copy.
+/// Loads exactly this file. A bare name gets `./`, or the loader would search for another copy.
 fn load_file(path: &Path) -> Result<Found> {
-    match path.parent() == Some(Path::new("")) {
-        true => load(&Path::new(".").join(path)),
-        false => load(path),
+    if path.parent() == Some(Path::new("")) {
+        load(&Path::new(".").join(path)).map_err(load_error)
+    } else {
+        load(path).map_err(load_error)
     }
-    .map_err(load_error)
 }
 
 fn load(path: &Path) -> Result<Found, LoadError> {
@@ -120,8 +120,8 @@ fn load(path: &Path) -> Result<Found, LoadError> {
 
 fn load_error(error: LoadError) -> Error {
     match error.kind() {
-        LoadErrorKind::NotFound => not_found(error.to_string()),
-        _ => Error::new(ErrorKind::LibraryUnusable, error.to_string()),
+        LoadErrorKind::NotFound => not_found(error.to_string()).with_source(error),
+        _ => Error::caused_by(ErrorKind::LibraryUnusable, error),
     }
 }
 

@@ -3,7 +3,8 @@ use std::fmt;
 pub(super) type Result<T> = std::result::Result<T, FormatError>;
 
 /// Bytes that cannot be decoded, or arguments that cannot be encoded.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}{}", self.message(), offset_suffix(self.offset()))]
 pub struct FormatError(Box<Cause>);
 
 // Boxed so that an encoder's `Result` is hardly larger than its packet.
@@ -14,7 +15,6 @@ struct Cause {
 }
 
 impl FormatError {
-    #[cold]
     pub(super) fn new(message: impl fmt::Display) -> Self {
         Self(Box::new(Cause {
             message: message.to_string(),
@@ -22,32 +22,25 @@ impl FormatError {
         }))
     }
 
-    #[cold]
     pub(super) fn at(offset: usize, message: impl fmt::Display) -> Self {
         let mut error = Self::new(message);
         error.0.offset = Some(offset);
         error
     }
 
-    /// The cause, without the offset.
+    /// What is wrong. Unlike the error's text, it leaves out the offset.
     pub fn message(&self) -> &str {
         &self.0.message
     }
 
-    /// Where in the input the fault lies, in bytes, if it lies in one place.
+    /// The byte offset of the fault in the input, if it has one.
     pub fn offset(&self) -> Option<usize> {
         self.0.offset
     }
 }
 
-impl fmt::Display for FormatError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.message())?;
-        match self.offset() {
-            Some(offset) => write!(f, " (at byte offset {offset})"),
-            None => Ok(()),
-        }
-    }
+fn offset_suffix(offset: Option<usize>) -> String {
+    offset.map_or_else(String::new, |offset| format!(" (at byte offset {offset})"))
 }
 
 impl fmt::Debug for FormatError {
@@ -58,5 +51,3 @@ impl fmt::Debug for FormatError {
             .finish()
     }
 }
-
-impl std::error::Error for FormatError {}

@@ -39,7 +39,7 @@ mod install {
     use std::sync::atomic::{AtomicU64, Ordering};
     use std::{fs, io, process};
 
-    use crate::{Error, ErrorKind, Result};
+    use crate::{Error, Result};
 
     const CONTROLS_HEADER: &str = "include/amdf_mock.h";
     const SONAME_LINK: &str = concat!("lib/", env!("AMDF_MOCK_SONAME"));
@@ -90,7 +90,7 @@ mod install {
             }
             io::Result::Ok(())
         };
-        remove().map_err(|cause| Error::new(ErrorKind::Io, format!("cannot tidy {lib:?}: {cause}")))
+        remove().map_err(|cause| Error::from(cause).context(format_args!("cannot tidy {lib:?}")))
     }
 
     fn refuse_foreign_install(folder: &Path) -> Result<()> {
@@ -124,7 +124,7 @@ mod install {
             .and_then(|()| fs::rename(&partial, path))
             .map_err(|cause| {
                 let _ = fs::remove_file(&partial);
-                Error::new(ErrorKind::Io, format!("cannot write {path:?}: {cause}"))
+                Error::from(cause).context(format_args!("cannot write {path:?}"))
             })
     }
 }

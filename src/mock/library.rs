@@ -23,29 +23,28 @@ pub(crate) fn builtin_entry() -> QueryApi {
 }
 
 pub(super) fn built_in() -> Result<Library> {
-    static LIBRARY: OnceLock<Result<Library, String>> = OnceLock::new();
+    static LIBRARY: OnceLock<Result<Library>> = OnceLock::new();
     once(&LIBRARY, || Ok(builtin_entry()))
 }
 
 pub(super) fn shared() -> Result<Library> {
-    static LIBRARY: OnceLock<Result<Library, String>> = OnceLock::new();
+    static LIBRARY: OnceLock<Result<Library>> = OnceLock::new();
     once(&LIBRARY, embedded::load)
 }
 
-fn once(
-    library: &OnceLock<Result<Library, String>>,
-    entry: fn() -> Result<QueryApi, String>,
-) -> Result<Library> {
+fn once(library: &OnceLock<Result<Library>>, entry: fn() -> Result<QueryApi>) -> Result<Library> {
     let library = library.get_or_init(|| {
         let entry = entry()?;
-        let controls = controls(entry).ok_or(if cfg!(amdf_mock_compiled) {
-            "AMDF_MOCK_OPTIONS hides `query_extension`, the way to the mock's controls"
-        } else {
-            ABSENT
+        let controls = controls(entry).ok_or_else(|| {
+            Error::unsupported(if cfg!(amdf_mock_compiled) {
+                "AMDF_MOCK_OPTIONS hides `query_extension`, the way to the mock's controls"
+            } else {
+                ABSENT
+            })
         })?;
         Ok(Library { entry, controls })
     });
-    library.clone().map_err(Error::unsupported)
+    library.clone()
 }
 
 fn controls(entry: QueryApi) -> Option<&'static Controls> {
@@ -73,13 +72,14 @@ fn controls(entry: QueryApi) -> Option<&'static Controls> {
 
 #[cfg(amdf_mock_compiled)]
 mod embedded {
-    use std::error::Error;
     use std::ffi::{c_char, c_int, c_uint};
     use std::fs::File;
     use std::io::{self, Write};
     use std::os::fd::{FromRawFd, IntoRawFd};
 
     use amdf_sys::{QueryApi, amdf_api_t, amdf_status_t};
+
+    use crate::error::{Error, Result};
 
     unsafe extern "C" {
         pub(super) fn amdf_mock_builtin_query_api(
@@ -91,13 +91,16 @@ mod embedded {
         fn memfd_create(name: *const c_char, flags: c_uint) -> c_int;
     }
 
-    pub(super) fn load() -> Result<QueryApi, String> {
+    pub(super) fn load() -> Result<QueryApi> {
         load_from_memory().map_err(|cause| {
-            format!("cannot load the mock as a shared library ({cause}); try MockBuilder::built_in")
+            let message = format!(
+                "cannot load the mock as a shared library ({cause}); try MockBuilder::built_in"
+            );
+            Error::unsupported(message).with_source(cause)
         })
     }
 
-    fn load_from_memory() -> Result<QueryApi, Box<dyn Error>> {
+    fn load_from_memory() -> Result<QueryApi, Box<dyn std::error::Error + Send + Sync>> {
         const MFD_CLOEXEC: c_uint = 1;
         // SAFETY: the name is NUL-terminated.
         let descriptor = unsafe { memfd_create(c"libamdf_mock.so".as_ptr(), MFD_CLOEXEC) };
@@ -118,6 +121,8 @@ mod embedded {
 mod embedded {
     use amdf_sys::{AMDF_STATUS_CODE_UNSUPPORTED, QueryApi, amdf_api_t, amdf_status_t};
 
+    use crate::error::{Error, Result};
+
     pub(super) extern "C" fn amdf_mock_builtin_query_api(
         _minimum_version: u32,
         _maximum_version: u32,
@@ -126,7 +131,7 @@ mod embedded {
         AMDF_STATUS_CODE_UNSUPPORTED.into()
     }
 
-    pub(super) fn load() -> Result<QueryApi, String> {
-        Err(super::ABSENT.to_owned())
+    pub(super) fn load() -> Result<QueryApi> {
+        Err(Error::unsupported(super::ABSENT))
     }
 }

@@ -1,8 +1,10 @@
 //! Loading libamdf at run time.
 
 use std::error::Error;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
-use std::{env, fmt, io, mem};
+use std::sync::Arc;
+use std::{env, io, mem};
 
 use libloading::Library;
 
@@ -31,28 +33,34 @@ pub const LIBRARY_NAMES: &[&str] = if cfg!(windows) {
 /// Loading runs the file's initialization code, which must be sound. If the file exports
 /// `amdf_query_api`, that must be libamdf's function.
 pub unsafe fn load(path: &Path) -> Result<QueryApi, LoadError> {
-    let error = |kind, message| LoadError {
+    let error = |kind, message, cause: Option<libloading::Error>| LoadError {
         kind,
         path: path.to_owned(),
         message,
+        source: cause.map(|cause| Arc::new(AssertUnwindSafe(cause))),
     };
     if path.as_os_str().is_empty() {
         // The loader would hand back the running program.
         return Err(error(
             LoadErrorKind::NotFound,
             "the path is empty".to_owned(),
+            None,
         ));
     }
     // SAFETY: the caller vouches for the file's initialization code.
     let library = unsafe { open(path) }.map_err(|cause| {
         let (kind, message) = diagnose(path, loader_text(&cause));
-        error(kind, message)
+        error(kind, message, Some(cause))
     })?;
     let library = mem::ManuallyDrop::new(library);
     // SAFETY: the caller vouches for the symbol's type, and the library stays loaded.
     match unsafe { library.get::<QueryApi>(AMDF_QUERY_API_SYMBOL) } {
         Ok(symbol) => Ok(*symbol),
-        Err(cause) => Err(error(LoadErrorKind::MissingEntryPoint, loader_text(&cause))),
+        Err(cause) => Err(error(
+            LoadErrorKind::MissingEntryPoint,
+            loader_text(&cause),
+            Some(cause),
+        )),
     }
 }
 
@@ -60,7 +68,7 @@ pub unsafe fn load(path: &Path) -> Result<QueryApi, LoadError> {
 unsafe fn open(path: &Path) -> Result<Library, libloading::Error> {
     use libloading::os::unix;
     // Binding now turns a missing symbol into an error here, instead of an abort in a later call.
-    // SAFETY: as for `load`.
+    // SAFETY: the caller promises that the file's initialization code is sound.
     unsafe { unix::Library::open(Some(path), unix::RTLD_NOW | unix::RTLD_LOCAL) }.map(Into::into)
 }
 
@@ -72,7 +80,7 @@ unsafe fn open(path: &Path) -> Result<Library, libloading::Error> {
         Ok(absolute) if !is_bare_name(path) => (absolute, windows::LOAD_WITH_ALTERED_SEARCH_PATH),
         _ => (path.to_owned(), 0),
     };
-    // SAFETY: as for `load`.
+    // SAFETY: the caller promises that the file's initialization code is sound.
     unsafe { windows::Library::load_with_flags(&path, flags) }.map(Into::into)
 }
 
@@ -154,11 +162,16 @@ fn search_folders() -> impl Iterator<Item = PathBuf> {
 }
 
 /// Why [`load`] failed.
-#[derive(Clone, Debug)]
+///
+/// Its text includes what the loader said. Its [`source`](Error::source) is the loader's own error.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{} {}: {message}", .path.display(), .kind.problem())]
 pub struct LoadError {
     kind: LoadErrorKind,
     path: PathBuf,
     message: String,
+    // The source is only ever read, so a panic cannot leave it half changed.
+    source: Option<Arc<AssertUnwindSafe<libloading::Error>>>,
 }
 
 /// The ways in which [`load`] fails.
@@ -191,15 +204,12 @@ impl LoadError {
     }
 }
 
-impl fmt::Display for LoadError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let problem = match self.kind {
-            LoadErrorKind::NotFound => "was not found",
-            LoadErrorKind::Unloadable => "cannot be loaded",
-            LoadErrorKind::MissingEntryPoint => "does not export amdf_query_api",
-        };
-        write!(f, "{} {problem}: {}", self.path.display(), self.message)
+impl LoadErrorKind {
+    fn problem(self) -> &'static str {
+        match self {
+            Self::NotFound => "was not found",
+            Self::Unloadable => "cannot be loaded",
+            Self::MissingEntryPoint => "does not export amdf_query_api",
+        }
     }
 }
-
-impl Error for LoadError {}

@@ -1,9 +1,15 @@
 //! What an error keeps, and its hints.
 
+use std::error::Error as _;
+use std::io;
+
 use amdf::ErrorKind::{Busy, DeviceLost, NotFound, Other, PermissionDenied, ResourceExhausted};
+use amdf::format::FormatError;
+use amdf::format::xdna::Transaction;
 use amdf::info::Lifetime;
 use amdf::mock::Mock;
-use amdf::{Buffer, Fabric, Result, Status, StatusDomain};
+use amdf::native::{LoadError, LoadErrorKind};
+use amdf::{Buffer, Error, Fabric, Result, Status, StatusDomain};
 
 use crate::support::{Npu, cleanly, fails, halo, halo_with};
 
@@ -153,4 +159,53 @@ fn a_failure_of_any_one_call_breaks_no_rule() -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[test]
+fn the_source_of_a_failed_read_keeps_its_errno() {
+    struct Failing;
+    impl io::Read for Failing {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            Err(io::Error::from_raw_os_error(5))
+        }
+    }
+    cleanly(halo(), |_, fabric| {
+        let builder = Buffer::builder(fabric)
+            .device(&fabric.open_gpu()?)
+            .host_visible();
+        let error = builder.read_from::<u8>(64, Failing).unwrap_err();
+        for error in [error.clone(), error] {
+            let source: &io::Error = error.source().unwrap().downcast_ref().unwrap();
+            assert_eq!(source.raw_os_error(), Some(5));
+            assert!(error.to_string().contains(&source.to_string()), "{error}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn the_source_of_a_malformed_file_keeps_its_offset() {
+    let fault = Transaction::parse(&[0xff; 64]).unwrap_err();
+    assert!(fault.offset().is_some());
+    let error = Error::from(fault.clone());
+    assert_eq!(error.to_string(), fault.to_string());
+    let source = error.source().unwrap().downcast_ref::<FormatError>();
+    assert_eq!(source, Some(&fault));
+}
+
+#[test]
+fn the_source_of_a_failed_load_leads_to_the_loader() {
+    // SAFETY: no such file exists, so no foreign code runs.
+    let error = unsafe { Fabric::load("/nowhere/libamdf.so") }.unwrap_err();
+    let load: &LoadError = error.source().unwrap().downcast_ref().unwrap();
+    assert_eq!(load.kind(), LoadErrorKind::NotFound);
+    let loader = load.source().unwrap();
+    assert_eq!(loader.source().unwrap().to_string(), load.message());
+}
+
+#[test]
+fn a_native_failure_has_no_source_and_an_error_is_one_word() {
+    let error = Status::BUSY.check("core.memory_create").unwrap_err();
+    assert!(error.source().is_none());
+    assert_eq!(size_of::<Result<()>>(), size_of::<usize>());
 }

@@ -17,7 +17,7 @@ use self::gpu::Gpu;
 use self::npu::Npu;
 use self::progress::ProgressBar;
 use self::report::Report;
-use crate::output::{printable, warn};
+use crate::output::{describe, printable, warn};
 use crate::output_file::{self, OutputFile};
 use crate::provider::{self, ProviderSummary};
 
@@ -207,7 +207,7 @@ fn open_gpu(fabric: &Fabric, has_npu: bool) -> Result<Option<Gpu>> {
     };
     match gpu {
         Err(error) if has_npu => {
-            warn(format_args!("the GPU is left out: {error:#}"));
+            warn(format_args!("the GPU is left out: {}", describe(&error)));
             Ok(None)
         }
         gpu => gpu.map(Some),
