@@ -15,7 +15,7 @@ const BASE_ALIGNMENT: usize = 4096;
 
 /// A ring of pieces in one buffer. The host writes new ones while work reads older ones.
 ///
-/// Work stamps the whole buffer as read, which keeps it alive; which piece is free is known here.
+/// Work marks the whole buffer as read, which keeps it alive; which piece is free is known here.
 pub(crate) struct Arena {
     buffer: Buffer,
     /// The last piece. Positions count all bytes ever handed out, so they do not wrap.

@@ -1,14 +1,14 @@
 //! A GPU queue that takes its commands through the driver.
 
+use std::fmt;
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::{fmt, iter};
 
 use crate::abi;
 use crate::error::{Error, Result};
 use crate::fabric::Device;
 use crate::info::{CommandType, KernelQueueInfo, Permissions, PublicationModes, QueueFamily};
-use crate::memory::{Binding, Slice, Use};
+use crate::memory::{Binding, Slice, Use, Uses};
 use crate::native::amdf_kernel_queue_t;
 use crate::queue::{Event, Progress, Tracker};
 
@@ -120,7 +120,7 @@ impl KernelQueue {
         commands: impl Into<Slice<'a, u32>>,
         bindings: &[Binding<'_>],
     ) -> Result<Event> {
-        let uses = bindings.iter().map(|binding| binding.inner);
+        let uses = Uses::of_bindings(bindings);
         // SAFETY: the caller's.
         unsafe { self.submit_uses(commands.into().inner, uses) }
     }
@@ -129,10 +129,10 @@ impl KernelQueue {
     ///
     /// As for [`submit`](Self::submit).
     #[inline]
-    pub(crate) unsafe fn submit_uses<'a>(
+    pub(crate) unsafe fn submit_uses(
         &mut self,
         commands: Use<'_>,
-        uses: impl Iterator<Item = Use<'a>> + Clone,
+        uses: Uses<'_>,
     ) -> Result<Event> {
         let memory = commands.storage.memory();
         let access = memory.access(self.tracker.device())?;
@@ -147,9 +147,9 @@ impl KernelQueue {
             ));
         }
         let start = commands.storage.offset() + commands.start;
-        #[expect(clippy::map_identity, reason = "it shortens the lifetime")]
-        let uses = iter::once(commands).chain(uses.map(|other| other));
-        // SAFETY: the caller vouches for the commands. Their stamp keeps them alive and unchanged.
+        let own = [commands];
+        let uses = uses.and(&own);
+        // SAFETY: the caller vouches for the commands. Their mark keeps them alive and unchanged.
         let submit = |queue: &abi::KernelQueue| unsafe {
             queue.submit_gpu(memory, access.ordinal, start..start + commands.len)
         };

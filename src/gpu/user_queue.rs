@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 use crate::format::aql;
 use crate::info::{CommandType, QueueFamily, RingAddresses, RingStatus, UserQueueInfo};
-use crate::memory::{Binding, Use};
+use crate::memory::{Binding, Uses};
 use crate::native::{AMDF_GPU_AQL_QUEUE_FORMAT_VERSION_1, amdf_user_queue_t};
 use crate::queue::{Backoff, Event, Progress, Tracker};
 
@@ -149,7 +149,7 @@ impl UserQueue {
     #[inline]
     #[doc(alias = "user_queue_mapping_flush")]
     pub unsafe fn submit(&mut self, packets: &[u32], bindings: &[Binding<'_>]) -> Result<Event> {
-        let uses = bindings.iter().map(|binding| binding.inner);
+        let uses = Uses::of_bindings(bindings);
         // SAFETY: the caller's.
         unsafe { self.publish(packets, uses, WhenFull::Refuse) }
     }
@@ -160,10 +160,10 @@ impl UserQueue {
     ///
     /// As for [`submit`](Self::submit).
     #[inline]
-    pub(crate) unsafe fn submit_or_wait<'a>(
+    pub(crate) unsafe fn submit_or_wait(
         &mut self,
         packets: &[u32],
-        uses: impl Iterator<Item = Use<'a>> + Clone,
+        uses: Uses<'_>,
     ) -> Result<Event> {
         // SAFETY: the caller's.
         unsafe { self.publish(packets, uses, WhenFull::Wait) }
@@ -179,10 +179,10 @@ impl UserQueue {
     ///
     /// As for [`submit`](Self::submit).
     #[inline]
-    unsafe fn publish<'a>(
+    unsafe fn publish(
         &mut self,
         packets: &[u32],
-        uses: impl Iterator<Item = Use<'a>> + Clone,
+        uses: Uses<'_>,
         when_full: WhenFull,
     ) -> Result<Event> {
         let point = self.tracker.engine().issued() + 1;
@@ -190,9 +190,9 @@ impl UserQueue {
         let parts = [packets, &self.ending];
         let mut backoff = Backoff::new(None);
         loop {
-            let submitted = self.tracker.try_submit(uses.clone(), |queue| {
+            let submitted = self.tracker.try_submit(uses, |queue| {
                 queue.set_issued(point);
-                // SAFETY: the caller vouches for the packets, whose stamps keep what they use. The
+                // SAFETY: the caller vouches for the packets, whose marks keep what they use. The
                 // ending touches only the fence. `&mut self` is this producer's one way in.
                 let published = unsafe { protocol.publish(queue.native.ring(), parts) };
                 if !matches!(published, Ok(true)) {

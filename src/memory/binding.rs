@@ -10,7 +10,6 @@ use bytemuck::Pod;
 use super::{Slice, SliceMut, Storage};
 use crate::abi::Device;
 use crate::error::Result;
-use crate::queue::{Event, Resource, Site};
 
 /// A buffer that hand-made commands or a kernel will read or write.
 ///
@@ -26,6 +25,7 @@ use crate::queue::{Event, Resource, Site};
 /// let bindings = [Binding::read(&input), Binding::write(output.slice_mut(..32)?)];
 /// # Ok::<(), amdf::Error>(())
 /// ```
+#[repr(transparent)]
 pub struct Binding<'a> {
     pub(crate) inner: Use<'a>,
     /// Not `Sync`: two threads must not submit one exclusive borrow at once.
@@ -112,19 +112,5 @@ impl<'a> Use<'a> {
     #[inline]
     pub(crate) fn address(&self, device: &Device) -> Result<u64> {
         Ok(self.storage.address(device)? + self.start as u64)
-    }
-}
-
-impl Resource for Use<'_> {
-    #[inline(always)]
-    fn admit(&self, site: &Site<'_>) -> Result<()> {
-        self.storage.admit(site, self.write)
-    }
-
-    #[inline(always)]
-    fn stamp(&self, event: Event) {
-        // An empty range promises that no byte changes, so readers need not wait for it.
-        let written = (self.write && self.len > 0).then(|| self.range());
-        self.storage.stamp(event, written);
     }
 }

@@ -15,6 +15,7 @@ mod scope;
 mod select;
 mod slice;
 mod storage;
+mod uses;
 mod visibility;
 
 pub use binding::Binding;
@@ -30,4 +31,5 @@ pub use scope::Scope;
 pub(crate) use select::{Needs, Plan, Route};
 pub use slice::{Slice, SliceMut};
 pub(crate) use storage::Storage;
+pub(crate) use uses::{UseScratch, Uses};
 pub use visibility::Site;

@@ -24,7 +24,7 @@ use crate::abi::{CacheOperation, Memory, lock};
 use crate::error::{Error, Result};
 use crate::fabric::sole_owner;
 use crate::info::{Cacheability, MemoryFlags};
-use crate::queue::{Event, Site, Usage};
+use crate::queue::{Destination, Event, Usage};
 
 /// An untyped buffer: a range of an allocation that nothing else in this process touches.
 pub(crate) struct Storage {
@@ -249,32 +249,32 @@ impl Storage {
         self.cache_control(operation, range)
     }
 
-    /// Makes the buffer ready for work on `site`, or refuses.
+    /// Makes the buffer ready for work on `destination`, or refuses.
     #[inline(always)]
-    pub(crate) fn admit(&self, site: &Site<'_>, write: bool) -> Result<()> {
-        let is_ready = self.first_device.allows(site.device, write)
-            && self.usage.is_ordered_by(site.order)
+    pub(crate) fn admit(&self, destination: &Destination<'_>, write: bool) -> Result<()> {
+        let is_ready = self.first_device.allows(destination.device, write)
+            && self.usage.is_ordered_by(destination.order)
             && self.dirty.is_empty();
         match is_ready {
             true => Ok(()),
-            false => self.make_ready(*site, write),
+            false => self.make_ready(*destination, write),
         }
     }
 
     #[cold]
-    fn make_ready(&self, site: Site<'_>, write: bool) -> Result<()> {
-        self.require_permission(site.device, write)?;
-        self.usage.admit(&site, write)?;
+    fn make_ready(&self, destination: Destination<'_>, write: bool) -> Result<()> {
+        self.require_permission(destination.device, write)?;
+        self.usage.admit(&destination, write)?;
         if write && self.strict {
-            self.admit_strictly(&site)?;
+            self.admit_strictly(&destination)?;
         }
         self.flush_dirty()
     }
 
     /// Records accepted work. `written` comes only from an exclusive borrow.
     #[inline(always)]
-    pub(crate) fn stamp(&self, event: Event, written: Option<Range<usize>>) {
-        self.usage.stamp(event, written.is_some());
+    pub(crate) fn mark(&self, event: Event, written: Option<Range<usize>>) {
+        self.usage.mark(event, written.is_some());
         self.in_use.store(true, Relaxed);
         if let Some(range) = written {
             self.stale.add(range);

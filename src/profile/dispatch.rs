@@ -7,7 +7,7 @@ use super::{Interval, Ticks};
 use crate::error::{Error, Result};
 use crate::fabric::Device;
 use crate::queue::Event;
-use crate::recorder::Slot;
+use crate::recorder::TimestampPair;
 use crate::stream::{Argument, Kernel, Launch, Stream};
 
 /// A kernel launch with the times at which firmware began and finished its packet.
@@ -17,7 +17,7 @@ use crate::stream::{Argument, Kernel, Launch, Stream};
 /// [timestamps](Stream::timestamp).
 pub struct TimedLaunch {
     gpu: Device,
-    slot: Slot,
+    pair: TimestampPair,
     promise: Promise,
 }
 
@@ -34,7 +34,7 @@ impl TimedLaunch {
     /// As for [`Timestamp::ticks`](super::Timestamp::ticks), and
     /// [`Unsupported`](crate::ErrorKind::Unsupported) if firmware wrote no times.
     pub fn ticks(&self) -> Result<(Ticks, Ticks)> {
-        match self.promise.read(&self.gpu, &self.slot)? {
+        match self.promise.read(&self.gpu, &self.pair)? {
             [start, end] if start.value() == 0 && end.value() == 0 => Err(Error::unsupported(
                 "firmware wrote no times for the dispatch",
             )),
@@ -81,11 +81,11 @@ impl Stream {
     ) -> Result<TimedLaunch> {
         let epoch = self.gpu().reset_epoch()?;
         // SAFETY: the caller's.
-        let (slot, stamped) = unsafe { self.launch_stamped(kernel, launch, arguments) }?;
+        let (pair, timed) = unsafe { self.launch_with_timestamps(kernel, launch, arguments) }?;
         Ok(TimedLaunch {
             gpu: self.device(),
-            slot,
-            promise: Promise::new(stamped, epoch),
+            pair,
+            promise: Promise::new(timed, epoch),
         })
     }
 }

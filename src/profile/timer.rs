@@ -7,7 +7,7 @@ use super::timestamp::Promise;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 use crate::queue::Event;
-use crate::recorder::Slot;
+use crate::recorder::TimestampPair;
 use crate::stream::Stream;
 
 /// Measures work on a [`Stream`] by the GPU's clock, again and again without allocating.
@@ -36,7 +36,7 @@ use crate::stream::Stream;
 /// ```
 pub struct Timer {
     gpu: Device,
-    slots: [Slot; 2],
+    pairs: [TimestampPair; 2],
     start: Option<Promise>,
     stop: Option<Promise>,
 }
@@ -49,7 +49,7 @@ impl Timer {
     /// If there is no memory for the times.
     pub fn new(stream: &mut Stream) -> Result<Self> {
         Ok(Self {
-            slots: [stream.stamp_slot()?, stream.stamp_slot()?],
+            pairs: [stream.timestamp_pair()?, stream.timestamp_pair()?],
             gpu: stream.device(),
             start: None,
             stop: None,
@@ -63,7 +63,7 @@ impl Timer {
     /// If the stream has failed or is of another GPU.
     pub fn start(&mut self, stream: &mut Stream) -> Result<()> {
         (self.start, self.stop) = (None, None);
-        self.start = Some(Promise::stamp(stream, &mut self.slots[0])?);
+        self.start = Some(Promise::write_timestamp(stream, &mut self.pairs[0])?);
         Ok(())
     }
 
@@ -77,7 +77,7 @@ impl Timer {
     pub fn stop(&mut self, stream: &mut Stream) -> Result<Event> {
         self.start.ok_or_else(|| not_yet("started"))?;
         self.stop = None;
-        let stop = Promise::stamp(stream, &mut self.slots[1])?;
+        let stop = Promise::write_timestamp(stream, &mut self.pairs[1])?;
         Ok(self.stop.insert(stop).event)
     }
 
@@ -102,8 +102,8 @@ impl Timer {
             .start
             .zip(self.stop)
             .ok_or_else(|| not_yet("stopped"))?;
-        let [end, _] = stop.read(&self.gpu, &self.slots[1])?;
-        end.since(start.read(&self.gpu, &self.slots[0])?[0])
+        let [end, _] = stop.read(&self.gpu, &self.pairs[1])?;
+        end.since(start.read(&self.gpu, &self.pairs[0])?[0])
     }
 
     /// Measures what `work` puts on `stream`, and sleeps until that has finished.

@@ -6,8 +6,8 @@ use super::clock::{Clock, Interval, Source, Ticks};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 use crate::queue::Event;
-use crate::recorder::Slot;
-use crate::stream::{Stamped, Stream};
+use crate::recorder::TimestampPair;
+use crate::stream::{Stream, TimedWork};
 
 /// Times that submitted work will write.
 #[derive(Clone, Copy, Debug)]
@@ -18,20 +18,20 @@ pub(super) struct Promise {
 
 impl Promise {
     /// `epoch` is the device's from before the work was submitted.
-    pub(super) fn new(stamped: Stamped, epoch: u64) -> Self {
+    pub(super) fn new(timed: TimedWork, epoch: u64) -> Self {
         Self {
-            event: stamped.event,
-            clock: Clock::of(Source::Queue(stamped.queue), epoch, stamped.clock),
+            event: timed.event,
+            clock: Clock::of(Source::Queue(timed.queue), epoch, timed.clock),
         }
     }
 
-    /// Puts a timestamp for `slot` on `stream`.
-    pub(super) fn stamp(stream: &mut Stream, slot: &mut Slot) -> Result<Self> {
+    /// Puts a timestamp for `pair` on `stream`.
+    pub(super) fn write_timestamp(stream: &mut Stream, pair: &mut TimestampPair) -> Result<Self> {
         let epoch = stream.gpu().reset_epoch()?;
-        Ok(Self::new(stream.stamp(slot)?, epoch))
+        Ok(Self::new(stream.write_timestamp(pair)?, epoch))
     }
 
-    pub(super) fn read(&self, gpu: &Device, slot: &Slot) -> Result<[Ticks; 2]> {
+    pub(super) fn read(&self, gpu: &Device, pair: &TimestampPair) -> Result<[Ticks; 2]> {
         if !self.event.poll()?.is_done() {
             let message = "the GPU has not written the time yet";
             return Err(Error::new(ErrorKind::Busy, message).with_hint("wait for it first"));
@@ -40,7 +40,7 @@ impl Promise {
             let message = "the GPU was reset, and the time may be from before that or after";
             return Err(Error::new(ErrorKind::FailedPrecondition, message));
         }
-        Ok(slot.read()?.map(|value| self.clock.ticks(value)))
+        Ok(pair.read()?.map(|value| self.clock.ticks(value)))
     }
 }
 
@@ -62,7 +62,7 @@ impl Promise {
 #[doc(alias = "TimedEvent")]
 pub struct Timestamp {
     gpu: Device,
-    slot: Slot,
+    pair: TimestampPair,
     promise: Promise,
 }
 
@@ -79,7 +79,7 @@ impl Timestamp {
     /// [`Busy`](ErrorKind::Busy) until it is written, the stream's failure if it never will be, and
     /// [`FailedPrecondition`](ErrorKind::FailedPrecondition) once the GPU has been reset.
     pub fn ticks(&self) -> Result<Ticks> {
-        Ok(self.promise.read(&self.gpu, &self.slot)?[0])
+        Ok(self.promise.read(&self.gpu, &self.pair)?[0])
     }
 
     /// The interval from `earlier` to this one.
@@ -109,11 +109,11 @@ impl Stream {
     ///
     /// If the stream has failed, or there is no memory for the time.
     pub fn timestamp(&mut self) -> Result<Timestamp> {
-        let mut slot = self.stamp_slot()?;
+        let mut pair = self.timestamp_pair()?;
         Ok(Timestamp {
-            promise: Promise::stamp(self, &mut slot)?,
+            promise: Promise::write_timestamp(self, &mut pair)?,
             gpu: self.device(),
-            slot,
+            pair,
         })
     }
 }

@@ -1,10 +1,10 @@
 //! A place in a queue's order of work.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fmt, ptr};
 
-use super::registry::Slot;
+use super::registry::TimelineRef;
 use super::{DeviceFence, live_queues};
 use crate::abi::{self, Keep};
 use crate::error::{Error, ErrorKind, Result};
@@ -48,16 +48,16 @@ impl Progress {
 /// event.wait()?;
 /// # Ok::<(), amdf::Error>(())
 /// ```
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Event {
-    pub(super) slot: &'static Slot,
+    pub(super) timeline: TimelineRef,
     pub(super) point: u64,
 }
 
 impl Event {
     #[inline]
-    pub(super) fn new(slot: &'static Slot, point: u64) -> Self {
-        Self { slot, point }
+    pub(super) fn new(timeline: TimelineRef, point: u64) -> Self {
+        Self { timeline, point }
     }
 
     /// Checks on the work without blocking.
@@ -112,33 +112,35 @@ impl Event {
 
     fn wait_for(self, timeout: Option<Duration>) -> Result<Progress> {
         if !self.known_progress()?.is_done()
-            && let Some(source) = self.slot.source()
+            && let Some(queue) = self.timeline.queue()
         {
-            source.wait(self.point, timeout)?;
+            queue.wait(self.point, timeout)?;
         }
         self.known_progress()
     }
 
     pub(super) fn refresh(self) -> Result<()> {
-        self.slot.source().map_or(Ok(()), |source| source.refresh())
+        self.timeline
+            .queue()
+            .map_or(Ok(()), |queue| queue.refresh())
     }
 
     /// What is known without asking the provider.
     #[inline]
     pub(crate) fn known_progress(self) -> Result<Progress> {
-        self.slot.progress(self.point)
+        self.timeline.progress(self.point)
     }
 
     /// Whether the work is known to be over, for better or worse.
     #[inline]
     pub(crate) fn has_retired(self) -> bool {
-        self.slot.has_retired(self.point)
+        self.timeline.has_retired(self.point)
     }
 
     /// Whether `self` being over means that `other` is.
     #[inline]
     pub(crate) fn covers(self, other: Self) -> bool {
-        ptr::eq(self.slot, other.slot) && self.point >= other.point
+        self.timeline == other.timeline && self.point >= other.point
     }
 
     /// Fails unless the work is over, so that its memory can be touched.
@@ -149,7 +151,7 @@ impl Event {
         if self.has_retired() {
             return Ok(());
         }
-        self.slot.check_health().map_err(|failure| {
+        self.timeline.check_health().map_err(|failure| {
             failure.context("work that used the memory was never proven to have stopped")
         })?;
         Err(Error::new(
@@ -161,21 +163,24 @@ impl Event {
 
     /// How `device` can wait for the work by itself, if it is that device's and it can.
     pub(crate) fn device_fence(self, device: &Arc<abi::Device>) -> Option<DeviceFence> {
-        let source = self.slot.source().filter(|_| !self.slot.has_failed())?;
-        Arc::ptr_eq(source.device(), device).then(|| source.fence(self.point))?
+        let queue = self
+            .timeline
+            .queue()
+            .filter(|_| !self.timeline.has_failed())?;
+        Arc::ptr_eq(queue.device(), device).then(|| queue.fence(self.point))?
     }
 
     /// Holds `keep` until the work is over.
     pub(crate) fn park(self, keep: Keep) {
-        self.slot.park(self.point, keep);
+        self.timeline.park(self.point, keep);
     }
 
     /// Frees what is parked on this queue behind work that has finished since the last look.
     pub(crate) fn free_parked(self) {
-        if self.slot.has_parked() {
+        if self.timeline.has_parked() {
             // A failure frees nothing, and belongs to those who wait for the work.
             let _ = self.refresh();
-            self.slot.free_retired();
+            self.timeline.free_retired();
         }
     }
 }

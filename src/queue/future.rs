@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::watch::Ticket;
+use super::watch::Waiter;
 use super::{Event, Progress};
 use crate::error::Result;
 
@@ -29,7 +29,7 @@ use crate::error::Result;
 #[must_use = "a future does nothing unless it is awaited"]
 pub struct EventFuture {
     event: Event,
-    ticket: Option<Ticket>,
+    waiter: Option<Waiter>,
 }
 
 impl IntoFuture for Event {
@@ -39,7 +39,7 @@ impl IntoFuture for Event {
     fn into_future(self) -> EventFuture {
         EventFuture {
             event: self,
-            ticket: None,
+            waiter: None,
         }
     }
 }
@@ -48,11 +48,11 @@ impl Future for EventFuture {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        let earlier = self.ticket.take();
+        let earlier = self.waiter.take();
         if self.event.poll()? == Progress::Done {
             return Poll::Ready(Ok(()));
         }
-        self.ticket = Some(Ticket::new(self.event, context.waker().clone())?);
+        self.waiter = Some(Waiter::new(self.event, context.waker().clone())?);
         // Only now, so that the queue's thread is never left without a waiter in between.
         drop(earlier);
         Poll::Pending

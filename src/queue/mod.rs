@@ -1,6 +1,6 @@
 //! Knowing when work is over, and keeping what it uses until then.
 //!
-//! Every queue counts its submissions on a [`Timeline`]. Submitting stamps each buffer's [`Usage`]
+//! Every queue counts its submissions on a [`Timeline`]. Submitting marks each buffer's [`Usage`]
 //! with the new point, so safety lives in the buffer and an [`Event`] can be copied or forgotten.
 
 mod backoff;
@@ -24,10 +24,10 @@ pub(crate) use backoff::Backoff;
 pub use event::{Event, Progress};
 #[cfg(feature = "async")]
 pub use future::EventFuture;
-pub(crate) use identity::{EventId, QueueId};
+pub(crate) use identity::QueueId;
 pub use notifier::Notifier;
 pub(crate) use order::{Condition, DeviceFence, Order};
-pub(crate) use registry::{Source, live_queues};
+pub(crate) use registry::live_queues;
 pub(crate) use timeline::Timeline;
-pub(crate) use tracker::{Engine, Resource, Site, Tracker};
+pub(crate) use tracker::{Destination, Engine, Resource, Tracker};
 pub(crate) use usage::Usage;

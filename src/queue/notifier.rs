@@ -84,7 +84,10 @@ impl Event {
     /// the work as it was, and the work's own failure is for [`poll`](Self::poll) to give.
     #[doc(alias = "kernel_queue_request_notification")]
     pub fn notify(self, notifier: &Notifier) -> Result<()> {
-        let queue = self.slot.source().filter(|queue| queue.issued(self.point));
+        let queue = self
+            .timeline
+            .queue()
+            .filter(|queue| queue.issued(self.point));
         if queue.as_ref().is_some_and(|queue| !queue.can_notify()) {
             return Err(cannot_notify());
         }

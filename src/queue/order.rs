@@ -1,9 +1,7 @@
 //! What a queue's next work is known to come after.
 
-use std::ptr;
-
 use super::Event;
-use super::registry::{Claim, Slot};
+use super::registry::{Tenancy, TimelineRef};
 use crate::abi::Keep;
 use crate::format::Compare;
 
@@ -23,17 +21,17 @@ pub(crate) struct DeviceFence {
 }
 
 pub(crate) struct Order {
-    pub(super) slot: &'static Slot,
+    pub(super) timeline: TimelineRef,
     pub(super) base: u64,
     /// For each other queue, the latest event that this one waits for.
     waited: Vec<Event>,
 }
 
 impl Order {
-    pub(super) fn new(claim: &Claim) -> Self {
+    pub(super) fn new(tenancy: &Tenancy) -> Self {
         Self {
-            slot: claim.slot,
-            base: claim.base,
+            timeline: tenancy.timeline,
+            base: tenancy.base,
             waited: Vec::new(),
         }
     }
@@ -41,7 +39,7 @@ impl Order {
     /// Whether the queue itself runs new work only after `event`.
     #[inline]
     pub(crate) fn follows(&self, event: Event) -> bool {
-        ptr::eq(event.slot, self.slot) || self.waited.iter().any(|waited| waited.covers(event))
+        event.timeline == self.timeline || self.waited.iter().any(|waited| waited.covers(event))
     }
 
     /// Records that the queue has been given a wait for `event`.

@@ -1,10 +1,11 @@
 //! The process's timelines, and the way from one to its queue.
 //!
-//! Timelines are never freed, so an event or a stamp can name one without counting references. A
+//! Timelines are never freed, so an event or a mark can name one without counting references. A
 //! queue that ends cleanly leaves its timeline to the next queue, whose points go on from there.
-//! Old events therefore stay true, and a buffer has no more stamps than there were queues at once.
+//! Old events therefore stay true, and a buffer has no more marks than there were queues at once.
 
 use std::ops::Deref;
+use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -15,11 +16,11 @@ use crate::error::Result;
 /// A timeline that has come further is not passed on, which leaves a provider all other points.
 const MAX_INHERITED_POINT: u64 = 1 << 48;
 
-static ALL: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
-static FREE: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
+static ALL: Mutex<Vec<TimelineRef>> = Mutex::new(Vec::new());
+static FREE: Mutex<Vec<TimelineRef>> = Mutex::new(Vec::new());
 
 /// A live queue, as one who holds only an event can use it.
-pub(crate) trait Source: Send + Sync {
+pub(super) trait LiveQueue: Send + Sync {
     fn device(&self) -> &Arc<Device>;
     fn fence(&self, point: u64) -> Option<DeviceFence>;
     fn refresh(&self) -> Result<()>;
@@ -31,79 +32,112 @@ pub(crate) trait Source: Send + Sync {
     fn notify(&self, point: u64, event: &Arc<NativeEvent>) -> Result<()>;
 }
 
-/// Each has cache lines of its own, so that queues on different threads do not slow each other.
+/// A timeline and the ways to its queue. Each has cache lines of its own, so that queues on
+/// different threads do not slow each other.
 #[repr(align(128))]
-pub(crate) struct Slot {
+struct Entry {
     timeline: Timeline,
-    source: Mutex<Option<Weak<dyn Source>>>,
+    queue: Mutex<Option<Weak<dyn LiveQueue>>>,
     #[cfg(feature = "async")]
-    pub(super) watch: super::watch::Watch,
+    watch: super::watch::Watch,
 }
 
-impl Slot {
-    pub(super) fn source(&self) -> Option<Arc<dyn Source>> {
-        lock(&self.source).as_ref()?.upgrade()
+/// A reference to one of the process's timelines, which compares and hashes by address.
+///
+/// It holds a pointer because clippy warns of every map key that holds a reference to an atomic,
+/// and users make keys of events.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct TimelineRef(NonNull<Entry>);
+
+// SAFETY: it stands for a `&'static Entry`, and the assertion below shows that to be `Send`.
+unsafe impl Send for TimelineRef {}
+// SAFETY: it stands for a `&'static Entry`, and the assertion below shows that to be `Sync`.
+unsafe impl Sync for TimelineRef {}
+const _: fn(&'static Entry) -> &'static (dyn Send + Sync) = |entry| entry;
+
+impl TimelineRef {
+    #[inline]
+    fn entry(self) -> &'static Entry {
+        // SAFETY: entries are leaked when they are made, and only ever shared.
+        unsafe { self.0.as_ref() }
     }
 
-    pub(super) fn set_source(&self, source: Option<Weak<dyn Source>>) {
-        *lock(&self.source) = source;
+    /// Never 0.
+    #[inline]
+    pub(super) fn address(self) -> usize {
+        self.0.addr().get()
+    }
+
+    /// The queue that counts on this timeline now, if any.
+    pub(super) fn queue(self) -> Option<Arc<dyn LiveQueue>> {
+        lock(&self.entry().queue).as_ref()?.upgrade()
+    }
+
+    pub(super) fn set_queue(self, queue: Option<Weak<dyn LiveQueue>>) {
+        *lock(&self.entry().queue) = queue;
+    }
+
+    #[cfg(feature = "async")]
+    pub(super) fn watch(self) -> &'static super::watch::Watch {
+        &self.entry().watch
     }
 }
 
-impl Deref for Slot {
+impl Deref for TimelineRef {
     type Target = Timeline;
 
     #[inline]
     fn deref(&self) -> &Timeline {
-        &self.timeline
+        &self.entry().timeline
     }
 }
 
 /// One queue's hold on a timeline.
-pub(super) struct Claim {
-    pub(super) slot: &'static Slot,
+pub(super) struct Tenancy {
+    pub(super) timeline: TimelineRef,
     /// Where earlier queues left off. The provider's points are counted from here.
     pub(super) base: u64,
 }
 
-impl Claim {
+impl Tenancy {
     pub(super) fn new() -> Self {
         let inherited = lock(&FREE).pop();
-        let slot = inherited.unwrap_or_else(|| {
-            let slot = Box::leak(Box::new(Slot {
+        let timeline = inherited.unwrap_or_else(|| {
+            let entry = Box::leak(Box::new(Entry {
                 timeline: Timeline::new(),
-                source: Mutex::new(None),
+                queue: Mutex::new(None),
                 #[cfg(feature = "async")]
                 watch: Default::default(),
             }));
-            lock(&ALL).push(slot);
-            slot
+            let timeline = TimelineRef(NonNull::from(entry));
+            lock(&ALL).push(timeline);
+            timeline
         });
-        let base = slot.submitted();
-        Self { slot, base }
+        let base = timeline.submitted();
+        Self { timeline, base }
     }
 }
 
-impl Drop for Claim {
+impl Drop for Tenancy {
     fn drop(&mut self) {
-        let (slot, last) = (self.slot, self.slot.submitted());
-        slot.set_source(None);
-        slot.free_retired();
-        if !slot.has_failed() && slot.has_retired(last) && last < MAX_INHERITED_POINT {
-            lock(&FREE).push(slot);
+        let (timeline, last) = (self.timeline, self.timeline.submitted());
+        timeline.set_queue(None);
+        timeline.free_retired();
+        if !timeline.has_failed() && timeline.has_retired(last) && last < MAX_INHERITED_POINT {
+            lock(&FREE).push(timeline);
         }
     }
 }
 
 /// The last submission of each open queue whose device passes `filter`.
 pub(crate) fn live_queues(filter: impl Fn(&Arc<Device>) -> bool) -> Vec<Event> {
-    let slots = lock(&ALL).clone();
-    let last_submission = |slot: &'static Slot| {
+    let timelines = lock(&ALL).clone();
+    let last_submission = |timeline: TimelineRef| {
         // Holding the queue keeps its timeline from passing to another.
-        let queue = slot.source()?;
-        filter(queue.device()).then(|| Event::new(slot, slot.submitted()))
+        let queue = timeline.queue()?;
+        filter(queue.device()).then(|| Event::new(timeline, timeline.submitted()))
     };
-    slots.into_iter().filter_map(last_submission).collect()
+    timelines.into_iter().filter_map(last_submission).collect()
 }
 
 #[cfg(all(test, loom))]

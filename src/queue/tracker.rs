@@ -1,13 +1,13 @@
 //! Submitting to, watching and closing any kind of queue.
 
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{ptr, thread};
 
 use super::notifier::cannot_notify;
-use super::registry::Claim;
+use super::registry::{LiveQueue, Tenancy};
 use super::timeline::NEVER;
-use super::{DeviceFence, Event, Order, Progress, Source};
+use super::{DeviceFence, Event, Order, Progress};
 use crate::abi::{self, Device, Health, KernelQueue, NativeEvent, Observation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::sole_owner;
@@ -65,25 +65,25 @@ impl Engine for KernelQueue {
 
 /// The queue that work is about to go to.
 #[derive(Clone, Copy)]
-pub(crate) struct Site<'a> {
+pub(crate) struct Destination<'a> {
     pub(crate) device: &'a Device,
     pub(crate) order: &'a Order,
 }
 
 /// Something that a submission uses and that has to know it.
 pub(crate) trait Resource {
-    /// Makes it ready for work on `site`, or refuses. The submission may yet fail.
-    fn admit(&self, site: &Site<'_>) -> Result<()>;
+    /// Makes it ready for work on `destination`, or refuses. The submission may yet fail.
+    fn admit(&self, destination: &Destination<'_>) -> Result<()>;
 
     /// Records accepted work. It must not fail or panic.
-    fn stamp(&self, event: Event);
+    fn mark(&self, event: Event);
 }
 
 /// What the queue's owner shares with those who hold only an event.
 struct Shared<E> {
     engine: E,
     device: Arc<Device>,
-    claim: Claim,
+    tenancy: Tenancy,
 }
 
 impl<E: Engine> Shared<E> {
@@ -91,7 +91,7 @@ impl<E: Engine> Shared<E> {
     #[inline]
     fn look(&self, known: u64) -> Result<bool> {
         let Observation { retired, health } = self.engine.refresh()?;
-        if health.is_good() && retired == known - self.claim.base {
+        if health.is_good() && retired == known - self.tenancy.base {
             return Ok(false);
         }
         self.record(retired, health, known);
@@ -101,13 +101,13 @@ impl<E: Engine> Shared<E> {
     /// Waits for `point`, which was handed out and is past `known`.
     #[inline(always)]
     fn sleep(&self, point: u64, timeout: Option<Duration>, known: u64) -> Result<()> {
-        let native = point - self.claim.base;
+        let native = point - self.tenancy.base;
         let Some(Observation { retired, health }) = self.engine.wait(native, timeout)? else {
             return Ok(());
         };
         // That very point needs none of the checks on what a provider reports.
         if health.is_good() && retired == native {
-            self.claim.slot.retire(point);
+            self.tenancy.timeline.retire(point);
             self.note_progress();
         } else {
             self.record(retired, health, known);
@@ -118,12 +118,12 @@ impl<E: Engine> Shared<E> {
     /// `known` is what had succeeded before the provider was asked.
     #[inline(never)]
     fn record(&self, retired: u64, health: Health, known: u64) {
-        let slot = self.claim.slot;
+        let timeline = self.tenancy.timeline;
         if !health.is_good() {
             self.record_failure(health);
         }
-        match slot.bound(retired.saturating_add(self.claim.base)) {
-            Some(point) if (known..NEVER).contains(&point) => slot.retire(point),
+        match timeline.bound(retired.saturating_add(self.tenancy.base)) {
+            Some(point) if (known..NEVER).contains(&point) => timeline.retire(point),
             _ => self.record_nonsense(retired, known),
         }
         self.note_progress();
@@ -132,48 +132,48 @@ impl<E: Engine> Shared<E> {
     #[inline]
     fn note_progress(&self) {
         if recorder::is_on() {
-            recorder::note_progress(self.device.instance(), self.claim.queue());
+            recorder::note_progress(self.device.instance(), self.tenancy.queue());
         }
     }
 
     #[cold]
     fn record_failure(&self, health: Health) {
         if let Some(failure) = health.failure(E::OPERATION) {
-            self.claim.slot.fail(failure);
+            self.tenancy.timeline.fail(failure);
         }
     }
 
     #[cold]
     fn record_nonsense(&self, reported: u64, known: u64) {
-        let Claim { slot, base } = self.claim;
-        let (known, last) = (known - base, slot.submitted() - base);
+        let Tenancy { timeline, base } = self.tenancy;
+        let (known, last) = (known - base, timeline.submitted() - base);
         let answer = format!("progress is at {reported}, outside {known} to {last}");
-        slot.fail(Error::misbehaved(E::OPERATION, answer));
+        timeline.fail(Error::misbehaved(E::OPERATION, answer));
     }
 }
 
-impl<E: Engine> Source for Shared<E> {
+impl<E: Engine> LiveQueue for Shared<E> {
     fn device(&self) -> &Arc<Device> {
         &self.device
     }
 
     fn fence(&self, point: u64) -> Option<DeviceFence> {
-        self.engine.fence(point.checked_sub(self.claim.base)?)
+        self.engine.fence(point.checked_sub(self.tenancy.base)?)
     }
 
     #[inline]
     fn refresh(&self) -> Result<()> {
-        self.look(self.claim.slot.succeeded()).map(drop)
+        self.look(self.tenancy.timeline.succeeded()).map(drop)
     }
 
     fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<()> {
         // An earlier queue's point has succeeded, so it never reaches this engine.
-        let known = self.claim.slot.short_of(point);
+        let known = self.tenancy.timeline.short_of(point);
         known.map_or(Ok(()), |known| self.sleep(point, timeout, known))
     }
 
     fn issued(&self, point: u64) -> bool {
-        point > self.claim.base
+        point > self.tenancy.base
     }
 
     fn can_notify(&self) -> bool {
@@ -183,8 +183,8 @@ impl<E: Engine> Source for Shared<E> {
     fn notify(&self, point: u64, event: &Arc<NativeEvent>) -> Result<()> {
         let queue = self.engine.notifying().ok_or_else(cannot_notify)?;
         // SAFETY: an event's point is one that its queue returned, and parking keeps `event`.
-        unsafe { queue.request_notification(point - self.claim.base, event) }?;
-        self.claim.slot.park(point, event.clone());
+        unsafe { queue.request_notification(point - self.tenancy.base, event) }?;
+        self.tenancy.timeline.park(point, event.clone());
         Ok(())
     }
 }
@@ -203,12 +203,12 @@ impl<E: Engine> Tracker<E> {
         let shared = Arc::new(Shared {
             engine,
             device: Arc::clone(device),
-            claim: Claim::new(),
+            tenancy: Tenancy::new(),
         });
-        let source = Arc::downgrade(&shared);
-        shared.claim.slot.set_source(Some(source));
+        let queue = Arc::downgrade(&shared);
+        shared.tenancy.timeline.set_queue(Some(queue));
         Self {
-            order: Order::new(&shared.claim),
+            order: Order::new(&shared.tenancy),
             shared,
             drained: None,
             closing: false,
@@ -233,16 +233,16 @@ impl<E: Engine> Tracker<E> {
     /// The end of everything submitted so far.
     #[inline]
     pub(crate) fn last(&self) -> Event {
-        let slot = self.order.slot;
-        Event::new(slot, slot.submitted())
+        let timeline = self.order.timeline;
+        Event::new(timeline, timeline.submitted())
     }
 
-    /// Admits `resources`, lets `publish` hand the work to the device, and stamps them with the
+    /// Admits `resources`, lets `publish` hand the work to the device, and marks them with the
     /// point that it returns. If `publish` fails, it must have published nothing.
     #[inline(always)]
     pub(crate) fn submit(
         &mut self,
-        resources: impl Iterator<Item: Resource> + Clone,
+        resources: impl Resource,
         publish: impl FnOnce(&E) -> Result<u64>,
     ) -> Result<Event> {
         let event = self.try_submit(resources, |engine| publish(engine).map(Some))?;
@@ -253,23 +253,21 @@ impl<E: Engine> Tracker<E> {
     #[inline(always)]
     pub(crate) fn try_submit(
         &mut self,
-        resources: impl Iterator<Item: Resource> + Clone,
+        resources: impl Resource,
         publish: impl FnOnce(&E) -> Result<Option<u64>>,
     ) -> Result<Option<Event>> {
         let (device, order) = (&**self.device(), &self.order);
-        let slot = order.slot;
-        slot.check_health()?;
-        let site = Site { device, order };
-        for resource in resources.clone() {
-            resource.admit(&site)?;
-        }
+        let timeline = order.timeline;
+        timeline.check_health()?;
+        let destination = Destination { device, order };
+        resources.admit(&destination)?;
 
-        let previous = slot.submitted();
-        slot.begin_publishing();
+        let previous = timeline.submitted();
+        timeline.begin_publishing();
         let native = match publish(self.engine()) {
             Ok(Some(native)) => native,
             declined => {
-                slot.end_publishing(previous);
+                timeline.end_publishing(previous);
                 return declined.map(|_| None);
             }
         };
@@ -277,18 +275,16 @@ impl<E: Engine> Tracker<E> {
             Some(point) if point > previous && point != NEVER => (point, Ok(())),
             _ => (NEVER, Err(self.lose_track(native))),
         };
-        slot.end_publishing(point);
-        let event = Event::new(slot, point);
-        for resource in resources {
-            resource.stamp(event);
-        }
+        timeline.end_publishing(point);
+        let event = Event::new(timeline, point);
+        resources.mark(event);
         outcome.map(|()| Some(event))
     }
 
     /// Asks the provider for news, and fails if the queue has.
     pub(crate) fn refresh(&self) -> Result<()> {
         self.shared.refresh()?;
-        self.order.slot.check_health()
+        self.order.timeline.check_health()
     }
 
     /// Work was accepted under a point that says nothing, so its end can never be proven.
@@ -296,15 +292,15 @@ impl<E: Engine> Tracker<E> {
     fn lose_track(&self, native: u64) -> Error {
         let answer = format!("new work got the point {native}, which is not past the last one");
         let error = Error::misbehaved(E::OPERATION, answer);
-        self.order.slot.fail(error.clone());
+        self.order.timeline.fail(error.clone());
         error
     }
 
     /// [`Event::poll`], with no lock for an event of this queue.
     #[inline]
     pub(crate) fn poll(&self, event: Event) -> Result<Progress> {
-        match event.slot.short_of(event.point) {
-            Some(_) if !ptr::eq(event.slot, self.order.slot) => refresh_foreign(event)?,
+        match event.timeline.short_of(event.point) {
+            Some(_) if event.timeline != self.order.timeline => refresh_foreign(event)?,
             Some(known) if !self.shared.look(known)? => return Ok(Progress::Running),
             _ => {}
         }
@@ -314,17 +310,17 @@ impl<E: Engine> Tracker<E> {
     /// [`Event::wait`], with no lock for an event of this queue.
     #[inline(always)]
     pub(crate) fn wait(&self, event: Event) -> Result<()> {
-        if !ptr::eq(event.slot, self.order.slot) {
+        if event.timeline != self.order.timeline {
             return event.wait();
         }
-        while let Some(known) = event.slot.short_of(event.point) {
+        while let Some(known) = event.timeline.short_of(event.point) {
             self.shared.sleep(event.point, None, known)?;
         }
         event.known_progress().map(drop)
     }
 
     /// Waits a bounded time for all work to retire. If it does not, the queue is leaked, and so in
-    /// turn is all that is stamped with that work. Only the first call waits.
+    /// turn is all that is marked with that work. Only the first call waits.
     pub(crate) fn drain(&mut self) -> Result<()> {
         if let Some(outcome) = &self.drained {
             return outcome.clone();
@@ -342,8 +338,8 @@ impl<E: Engine> Tracker<E> {
         loop {
             let remaining = limit.saturating_sub(start.elapsed());
             // A wait can fail where a refresh works, and on a failed queue it always does.
-            let waited =
-                !last.slot.has_failed() && self.shared.wait(last.point, Some(remaining)).is_ok();
+            let waited = !last.timeline.has_failed()
+                && self.shared.wait(last.point, Some(remaining)).is_ok();
             let looked = if waited {
                 Ok(())
             } else {
@@ -352,12 +348,12 @@ impl<E: Engine> Tracker<E> {
             if last.has_retired() {
                 return Ok(());
             }
-            if last.slot.has_failed() {
+            if last.timeline.has_failed() {
                 limit = limit.min(start.elapsed() + FAILURE_GRACE);
             }
             if start.elapsed() >= limit {
                 let cause = last
-                    .slot
+                    .timeline
                     .check_health()
                     .and(looked)
                     .err()
@@ -388,7 +384,7 @@ impl<E: Engine> Tracker<E> {
     /// thread that destroys it. If they are too slow, the last of them does.
     fn await_sole_use(&self, own_references: usize) {
         const LIMIT: Duration = Duration::from_secs(1);
-        self.shared.claim.slot.set_source(None);
+        self.shared.tenancy.timeline.set_queue(None);
         let start = Instant::now();
         while Arc::strong_count(&self.shared) > own_references && start.elapsed() < LIMIT {
             thread::sleep(RETRY_PAUSE);

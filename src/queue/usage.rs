@@ -1,30 +1,30 @@
-//! The stamps that say which work uses a piece of memory.
+//! The marks that say which work uses a piece of memory.
 
-use std::{iter, ptr};
+use std::iter;
 
-use super::registry::Slot;
+use super::registry::TimelineRef;
 use super::sync::OnceLock;
 use super::sync::atomic::Ordering::Relaxed;
-use super::sync::atomic::{AtomicPtr, AtomicU64};
-use super::{Event, Order, Site};
+use super::sync::atomic::{AtomicU64, AtomicUsize};
+use super::{Destination, Event, Order};
 use crate::abi::Keep;
 use crate::error::Result;
 
 /// The last use and the last write of some memory on each queue that has had it.
 ///
 /// It is a list that only grows, so submitters that share the memory for reading need no lock.
-/// Each entry has one writer, its queue's submitter. Relaxed order is enough: a stamp only matters
+/// Each entry has one writer, its queue's submitter. Relaxed order is enough: a mark only matters
 /// to a conflicting access, whose exclusive borrow is ordered against the submitter's.
 #[derive(Default)]
 pub(crate) struct Usage {
-    /// The queue of `first` until there is a second entry, and otherwise null. Only compared.
-    sole: AtomicPtr<Slot>,
+    /// The address of the timeline in `first` while that is the only entry, and otherwise 0.
+    sole: AtomicUsize,
     first: Entry,
 }
 
 #[derive(Default)]
 struct Entry {
-    queue: OnceLock<&'static Slot>,
+    queue: OnceLock<TimelineRef>,
     used: AtomicU64,
     written: AtomicU64,
     next: OnceLock<Box<Entry>>,
@@ -32,7 +32,7 @@ struct Entry {
 
 impl Entry {
     #[inline]
-    fn stamp(&self, point: u64, write: bool) {
+    fn mark(&self, point: u64, write: bool) {
         self.used.store(point, Relaxed);
         if write {
             self.written.store(point, Relaxed);
@@ -41,7 +41,7 @@ impl Entry {
 }
 
 impl Usage {
-    fn entries(&self) -> impl Iterator<Item = (&'static Slot, &Entry)> {
+    fn entries(&self) -> impl Iterator<Item = (TimelineRef, &Entry)> {
         iter::successors(Some(&self.first), |entry| {
             entry.next.get().map(|next| &**next)
         })
@@ -49,26 +49,26 @@ impl Usage {
     }
 
     #[inline]
-    fn is_only_on(&self, slot: &Slot) -> bool {
-        ptr::eq(self.sole.load(Relaxed), slot)
+    fn is_only_on(&self, timeline: TimelineRef) -> bool {
+        self.sole.load(Relaxed) == timeline.address()
     }
 
     /// Whether the queue of `order` alone has had the memory, so that new work there follows all.
     #[inline]
     pub(crate) fn is_ordered_by(&self, order: &Order) -> bool {
-        self.is_only_on(order.slot)
+        self.is_only_on(order.timeline)
     }
 
-    fn entry(&self, slot: &'static Slot) -> &Entry {
+    fn entry(&self, timeline: TimelineRef) -> &Entry {
         // A second queue waits for this to finish, so its clearing of `sole` comes last.
         self.first.queue.get_or_init(|| {
-            self.sole.store(ptr::from_ref(slot).cast_mut(), Relaxed);
-            slot
+            self.sole.store(timeline.address(), Relaxed);
+            timeline
         });
         let mut entry = &self.first;
-        while !ptr::eq(*entry.queue.get_or_init(|| slot), slot) {
+        while *entry.queue.get_or_init(|| timeline) != timeline {
             entry = entry.next.get_or_init(|| {
-                self.sole.store(ptr::null_mut(), Relaxed);
+                self.sole.store(0, Relaxed);
                 Box::default()
             });
         }
@@ -77,9 +77,9 @@ impl Usage {
 
     /// The work, per queue, that a reader or a writer has to come after. It may be long over.
     pub(crate) fn conflicts(&self, write: bool) -> impl Iterator<Item = Event> {
-        self.entries().map(move |(slot, entry)| {
+        self.entries().map(move |(timeline, entry)| {
             let point = if write { &entry.used } else { &entry.written };
-            Event::new(slot, point.load(Relaxed))
+            Event::new(timeline, point.load(Relaxed))
         })
     }
 
@@ -90,45 +90,45 @@ impl Usage {
             .try_for_each(|event| admit_after(event, write))
     }
 
-    /// Fails unless work on `site` may read or write now. After it, `stamp` does not allocate.
+    /// Fails unless work on `destination` may read or write now. After it, `mark` does not allocate.
     #[inline]
-    pub(crate) fn admit(&self, site: &Site<'_>, write: bool) -> Result<()> {
-        if self.is_ordered_by(site.order) {
+    pub(crate) fn admit(&self, destination: &Destination<'_>, write: bool) -> Result<()> {
+        if self.is_ordered_by(destination.order) {
             return Ok(());
         }
-        self.admit_among_queues(site, write)
+        self.admit_among_queues(destination, write)
     }
 
     #[inline(never)]
-    fn admit_among_queues(&self, site: &Site<'_>, write: bool) -> Result<()> {
-        self.entry(site.order.slot);
+    fn admit_among_queues(&self, destination: &Destination<'_>, write: bool) -> Result<()> {
+        self.entry(destination.order.timeline);
         self.conflicts(write)
-            .filter(|&event| !site.order.follows(event))
+            .filter(|&event| !destination.order.follows(event))
             .try_for_each(|event| admit_after(event, write))
     }
 
     #[inline]
-    pub(crate) fn stamp(&self, event: Event, write: bool) {
-        match self.is_only_on(event.slot) {
-            true => self.first.stamp(event.point, write),
-            false => self.stamp_among_queues(event, write),
+    pub(crate) fn mark(&self, event: Event, write: bool) {
+        match self.is_only_on(event.timeline) {
+            true => self.first.mark(event.point, write),
+            false => self.mark_among_queues(event, write),
         }
     }
 
     #[cold]
-    fn stamp_among_queues(&self, event: Event, write: bool) {
+    fn mark_among_queues(&self, event: Event, write: bool) {
         // First, since another thread may have seen this very work fail already.
         if write {
             self.forget_retired_writes();
         }
-        self.entry(event.slot).stamp(event.point, write);
+        self.entry(event.timeline).mark(event.point, write);
     }
 
     /// New contents replace those of writers that are over, and with them any failure of theirs.
     /// The caller has the memory to itself.
     pub(crate) fn forget_retired_writes(&self) {
-        for (slot, entry) in self.entries() {
-            if slot.has_retired(entry.written.load(Relaxed)) {
+        for (timeline, entry) in self.entries() {
+            if timeline.has_retired(entry.written.load(Relaxed)) {
                 entry.written.store(0, Relaxed);
             }
         }

@@ -10,7 +10,7 @@ use std::task::Waker;
 use std::time::Duration;
 use std::{mem, thread};
 
-use super::registry::Slot;
+use super::registry::TimelineRef;
 use super::{Backoff, Event, Notifier};
 use crate::abi::{NativeEvent, lock};
 use crate::error::{Error, Result};
@@ -32,10 +32,10 @@ pub(super) struct Watch {
 
 #[derive(Default)]
 struct State {
-    /// By point and ticket number. A waker runs foreign code when it is woken or dropped, so
+    /// By point and waiter number. A waker runs foreign code when it is woken or dropped, so
     /// neither happens under the lock.
     waiters: BTreeMap<(u64, u64), Waker>,
-    tickets: u64,
+    last_number: u64,
     has_thread: bool,
     /// The point that the thread sleeps for, and what ends that sleep.
     asleep: Option<(u64, Arc<NativeEvent>)>,
@@ -49,19 +49,19 @@ impl State {
 
 /// A task's place among the waiters, until it is woken or this is dropped.
 #[derive(Debug)]
-pub(super) struct Ticket {
+pub(super) struct Waiter {
     event: Event,
     number: u64,
 }
 
-impl Ticket {
+impl Waiter {
     pub(super) fn new(event: Event, waker: Waker) -> Result<Self> {
-        let Event { slot, point } = event;
-        let mut state = lock(&slot.watch.state);
+        let Event { timeline, point } = event;
+        let mut state = lock(&timeline.watch().state);
         if !state.has_thread {
             thread::Builder::new()
                 .name("amdf-watch".to_owned())
-                .spawn(move || Watcher::new(slot).run())
+                .spawn(move || Watcher::new(timeline).run())
                 .map_err(|error| Error::from(error).context("starting a thread to wake tasks"))?;
             state.has_thread = true;
         }
@@ -69,25 +69,27 @@ impl Ticket {
             native.signal()?;
         }
         if state.waiters.is_empty() {
-            slot.watch.has_waiters.notify_one();
+            timeline.watch().has_waiters.notify_one();
         }
-        state.tickets += 1;
-        let number = state.tickets;
+        state.last_number += 1;
+        let number = state.last_number;
         state.waiters.insert((point, number), waker);
         Ok(Self { event, number })
     }
 }
 
-impl Drop for Ticket {
+impl Drop for Waiter {
     fn drop(&mut self) {
         let key = (self.event.point, self.number);
-        let waker = lock(&self.event.slot.watch.state).waiters.remove(&key);
+        let waker = lock(&self.event.timeline.watch().state)
+            .waiters
+            .remove(&key);
         drop(waker);
     }
 }
 
 struct Watcher {
-    slot: &'static Slot,
+    timeline: TimelineRef,
     /// Made for the first queue that can notify.
     notifier: Option<Notifier>,
 }
@@ -102,9 +104,9 @@ struct Target {
 }
 
 impl Watcher {
-    fn new(slot: &'static Slot) -> Self {
+    fn new(timeline: TimelineRef) -> Self {
         Self {
-            slot,
+            timeline,
             notifier: None,
         }
     }
@@ -112,9 +114,9 @@ impl Watcher {
     fn run(mut self) {
         let mut current = None::<Target>;
         while let Some(point) = self.next_point() {
-            let event = Event::new(self.slot, point);
+            let event = Event::new(self.timeline, point);
             match event.poll() {
-                Ok(progress) if progress.is_done() => self.wake_up_to(self.slot.succeeded()),
+                Ok(progress) if progress.is_done() => self.wake_up_to(self.timeline.succeeded()),
                 Err(_) => self.wake_up_to(u64::MAX),
                 Ok(_) => {
                     current.take_if(|target| target.event.point != point);
@@ -126,7 +128,7 @@ impl Watcher {
 
     /// The earliest point that a task waits for, or `None` if the thread has to end.
     fn next_point(&self) -> Option<u64> {
-        let Watch { state, has_waiters } = &self.slot.watch;
+        let Watch { state, has_waiters } = self.timeline.watch();
         let (mut state, _) = has_waiters
             .wait_timeout_while(lock(state), LINGER, |state| state.waiters.is_empty())
             .unwrap_or_else(PoisonError::into_inner);
@@ -135,7 +137,7 @@ impl Watcher {
     }
 
     fn wake_up_to(&self, point: u64) {
-        let mut state = lock(&self.slot.watch.state);
+        let mut state = lock(&self.timeline.watch().state);
         let later = state.waiters.split_off(&(point, u64::MAX));
         let due = mem::replace(&mut state.waiters, later);
         drop(state);
@@ -170,14 +172,14 @@ impl Watcher {
 
     /// Says whether the sleep ended with a signal.
     fn sleep_on(&self, notifier: &Notifier, point: u64) -> Result<bool> {
-        let mut state = lock(&self.slot.watch.state);
+        let mut state = lock(&self.timeline.watch().state);
         if state.earliest() != Some(point) {
             return Ok(false);
         }
         state.asleep = Some((point, Arc::clone(&notifier.0)));
         drop(state);
         let slept = notifier.0.sleep(RECHECK_MILLISECONDS);
-        lock(&self.slot.watch.state).asleep = None;
+        lock(&self.timeline.watch().state).asleep = None;
         slept?;
         notifier.drain()
     }
@@ -185,7 +187,10 @@ impl Watcher {
 
 impl Target {
     fn new(event: Event) -> Self {
-        let can_notify = event.slot.source().is_some_and(|queue| queue.can_notify());
+        let can_notify = event
+            .timeline
+            .queue()
+            .is_some_and(|queue| queue.can_notify());
         Self {
             event,
             backoff: Backoff::new(None),

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::thread::Thread;
 
-pub(crate) use slots::{Slot, Slots};
+pub(crate) use slots::{TimestampPair, TimestampPools};
 
 use crate::abi::{Instance, lock};
 use crate::error::{Error, ErrorKind, Result};
@@ -41,9 +41,9 @@ pub(crate) fn find(instance: &Arc<Instance>) -> Option<Arc<Recorder>> {
 
 /// Starts recording a submission to `device`, if its fabric is being traced.
 #[cold]
-pub(crate) fn begin(device: &Device) -> Option<Ticket> {
+pub(crate) fn begin(device: &Device) -> Option<Recording> {
     let recorder = find(device.0.instance())?;
-    Some(Ticket {
+    Some(Recording {
         started: recorder.has_room().then(|| recorder.now()).flatten(),
         recorder,
     })
@@ -71,7 +71,7 @@ pub(crate) struct Recorder {
     wanted: AtomicU64,
     /// No buffer is touched under this lock, since that can lead to `note_progress`.
     log: Mutex<Log>,
-    slots: Mutex<Vec<(Device, Slots)>>,
+    slots: Mutex<Vec<(Device, TimestampPools)>>,
 }
 
 #[derive(Default)]
@@ -109,7 +109,7 @@ pub(crate) struct Work {
 pub(crate) struct Description {
     pub(crate) name: Box<str>,
     pub(crate) bytes: Option<u64>,
-    pub(crate) times: Option<Slot>,
+    pub(crate) times: Option<TimestampPair>,
 }
 
 impl Recorder {
@@ -200,24 +200,24 @@ impl Recorder {
 }
 
 /// A submission that is about to be made. One that is refused leaves nothing in the trace.
-pub(crate) struct Ticket {
+pub(crate) struct Recording {
     recorder: Arc<Recorder>,
     /// `None` if it is only to be counted.
     started: Option<u64>,
 }
 
-impl Ticket {
+impl Recording {
     /// Takes a slot from the capture's pools, which are shared by all streams of `gpu`.
     pub(crate) fn slot(
         &mut self,
         gpu: &Device,
-        take: fn(&mut Slots, &Device) -> Result<Slot>,
-    ) -> Option<Slot> {
+        take: fn(&mut TimestampPools, &Device) -> Result<TimestampPair>,
+    ) -> Option<TimestampPair> {
         self.started?;
         let mut pools = lock(&self.recorder.slots);
         let known = pools.iter().position(|(device, _)| device == gpu);
         let index = known.unwrap_or_else(|| {
-            pools.push((gpu.clone(), Slots::default()));
+            pools.push((gpu.clone(), TimestampPools::default()));
             pools.len() - 1
         });
         let slot = take(&mut pools[index].1, gpu).ok();

@@ -13,12 +13,12 @@ const STAMP_BYTES: usize = 32;
 
 /// Memory that holds a start and an end time once the work that writes them has finished.
 #[derive(Debug)]
-pub(crate) struct Slot {
+pub(crate) struct TimestampPair {
     pub(crate) buffer: Buffer,
     pub(crate) offsets: [usize; 2],
 }
 
-impl Slot {
+impl TimestampPair {
     pub(crate) fn read(&self) -> Result<[u64; 2]> {
         let mut times = [[0; 8]; 2];
         for (time, offset) in times.iter_mut().zip(self.offsets) {
@@ -30,17 +30,17 @@ impl Slot {
 
 /// The pools of one GPU, each made on first use.
 #[derive(Debug, Default)]
-pub(crate) struct Slots {
+pub(crate) struct TimestampPools {
     stamps: Option<Pool>,
     #[cfg(feature = "kernels")]
     signals: Option<Pool>,
 }
 
-impl Slots {
+impl TimestampPools {
     /// A slot for timestamp packets.
-    pub(crate) fn stamps(&mut self, gpu: &Device) -> Result<Slot> {
+    pub(crate) fn stamps(&mut self, gpu: &Device) -> Result<TimestampPair> {
         let pool = provide(&mut self.stamps, gpu, |memory| memory)?;
-        Ok(Slot {
+        Ok(TimestampPair {
             buffer: pool.zeroed(2 * STAMP_BYTES)?,
             offsets: [0, STAMP_BYTES],
         })
@@ -48,13 +48,13 @@ impl Slots {
 
     /// An armed completion signal for one dispatch.
     #[cfg(feature = "kernels")]
-    pub(crate) fn signal(&mut self, gpu: &Device) -> Result<Slot> {
+    pub(crate) fn signal(&mut self, gpu: &Device) -> Result<TimestampPair> {
         let pool = provide(&mut self.signals, gpu, |memory| {
             memory
                 .with_access_flags(crate::info::MemoryFlags::QUEUE_STORAGE)
                 .coherent()
         })?;
-        Ok(Slot {
+        Ok(TimestampPair {
             buffer: pool.copied(&Signal::encode(1))?,
             offsets: [Signal::START_TICKS_OFFSET, Signal::END_TICKS_OFFSET],
         })

@@ -10,7 +10,7 @@ use super::steps::{self, Step};
 use crate::error::{Error, Result};
 use crate::fabric::Device;
 use crate::gpu::Op;
-use crate::memory::{Binding, Slice, SliceMut, Use};
+use crate::memory::{Binding, Slice, SliceMut, Use, Uses};
 use crate::queue::Event;
 
 /// Copies and fills, checked once and then [replayed](Stream::replay) together.
@@ -186,8 +186,10 @@ impl Stream {
             ));
         }
         list.check(bindings)?;
-        let uses = bindings.iter().map(|binding| binding.inner);
-        uses.clone().try_for_each(|bytes| self.clear_blank(bytes))?;
+        let uses = Uses::of_bindings(bindings);
+        uses.iter()
+            .copied()
+            .try_for_each(|bytes| self.clear_blank(bytes))?;
         // SAFETY: `check` found every address of the steps within a binding that allows its use.
         unsafe { self.run_steps(|| list.steps.iter().copied(), uses) }
     }

@@ -1,6 +1,6 @@
 //! Launching kernels on a stream's AQL queue.
 
-use std::iter;
+use std::mem;
 
 use super::kernel::Passed;
 use super::lane::user_queue_builder;
@@ -12,7 +12,7 @@ use crate::format::code_object::ArgumentValue;
 use crate::format::pm4;
 use crate::gpu::{self, Arena, Op, UserQueue};
 use crate::info::{CommandType, GpuInfo, MemoryFlags, Permissions, PublicationModes};
-use crate::memory::{Buffer, Use};
+use crate::memory::{Buffer, Use, Uses};
 use crate::native::AMDF_GPU_AQL_FORMAT_FEATURE_DISPATCH_TIMESTAMPS;
 use crate::queue::{Event, Order};
 
@@ -66,16 +66,16 @@ impl Compute {
     /// # Safety
     ///
     /// The packet touches only that piece, and memory as `uses` declare.
-    unsafe fn submit<'a>(
+    unsafe fn submit(
         &mut self,
         offset: usize,
         encode: impl FnOnce(aql::Encoder, u64) -> Result<[u32; 16]>,
-        uses: impl Iterator<Item = Use<'a>> + Clone,
+        uses: Uses<'_>,
     ) -> Result<Event> {
         let piece = self.arena.piece(offset, 0);
         let packet = encode(self.encoder, piece.address(self.queue.tracker.device())?)?;
-        #[expect(clippy::map_identity, reason = "it shortens the lifetime")]
-        let uses = uses.map(|other| other).chain([piece]);
+        let own = [piece];
+        let uses = uses.and(&own);
         // SAFETY: the caller's, and the arena holds the piece.
         let outcome = unsafe { self.queue.submit_or_wait(&packet, uses) };
         self.arena.hold_until(self.last());
@@ -97,7 +97,7 @@ impl Compute {
         let carrier =
             |aql: aql::Encoder, at| Ok(aql.pm4_carrier(Header::SYSTEM, at, body.len(), 0)?);
         // SAFETY: the carrier runs the piece, which only does cache work.
-        unsafe { self.submit(offset, carrier, iter::empty()) }?;
+        unsafe { self.submit(offset, carrier, Uses::NONE) }?;
         if self.fresh.len() == REMEMBERED {
             self.fresh.remove(0);
         }
@@ -152,11 +152,11 @@ impl Stream {
         arguments: &'a [Argument<'a>],
         signal: Option<Use<'a>>,
     ) -> Result<Event> {
-        let (module, info) = (&kernel.module.0, kernel.info());
+        let module = &kernel.module.0;
         if module.device != *self.gpu() {
             return Err(Error::invalid("the kernel was loaded for another device"));
         }
-        let device = &module.device.0;
+        let mut scratch = mem::take(&mut self.launch_uses);
         let buffers = arguments.iter().filter_map(|argument| match &argument.0 {
             Passed::Buffer(binding) => Some(binding.inner),
             Passed::Other(_) => None,
@@ -164,10 +164,32 @@ impl Stream {
         let uses = buffers
             .chain(signal)
             .chain([Use::reading(&module.image.storage)]);
-        uses.clone()
+        let uses = Uses::new(scratch.gather(uses));
+        // SAFETY: the caller vouches for the kernel and the signal.
+        let outcome = unsafe { self.dispatch_using(kernel, launch, arguments, signal, uses) };
+        self.launch_uses = scratch;
+        outcome
+    }
+
+    /// # Safety
+    ///
+    /// As for `dispatch`. `uses` holds the code, the signal and the buffers among `arguments`.
+    unsafe fn dispatch_using(
+        &mut self,
+        kernel: &Kernel,
+        launch: Launch,
+        arguments: &[Argument<'_>],
+        signal: Option<Use<'_>>,
+        uses: Uses<'_>,
+    ) -> Result<Event> {
+        let (device, info) = (&kernel.module.0.device.0, kernel.info());
+        uses.iter()
+            .copied()
             .try_for_each(|bytes| bytes.storage.require_permission(device, bytes.write))?;
-        uses.clone().try_for_each(|bytes| self.clear_blank(bytes))?;
-        let compute = self.enter_compute(info.private_bytes(), uses.clone())?;
+        uses.iter()
+            .copied()
+            .try_for_each(|bytes| self.clear_blank(bytes))?;
+        let compute = self.enter_compute(info.private_bytes(), uses)?;
         compute.invalidate_instructions(kernel)?;
 
         let values = arguments.iter().map(|argument| match &argument.0 {
@@ -206,14 +228,13 @@ impl Stream {
     }
 
     /// Makes the AQL queue current, behind the stream's work and all that conflicts with `uses`.
-    fn enter_compute<'a>(
-        &mut self,
-        scratch_bytes: u32,
-        uses: impl Iterator<Item = Use<'a>>,
-    ) -> Result<&mut Compute> {
+    fn enter_compute(&mut self, scratch_bytes: u32, uses: Uses<'_>) -> Result<&mut Compute> {
         self.provide_compute(scratch_bytes)?;
         // AQL can wait for nothing but a signal, so the transfer queue does the waiting for it.
-        for event in uses.flat_map(|bytes| bytes.storage.usage().conflicts(bytes.write)) {
+        for event in uses
+            .iter()
+            .flat_map(|bytes| bytes.storage.usage().conflicts(bytes.write))
+        {
             if !event.has_retired() && !self.order(self.current).follows(event) {
                 self.switch_to(Track::Main)?;
                 self.follow(Track::Main, event)?;
@@ -265,7 +286,7 @@ impl Stream {
         // are over, and which the host does not touch meanwhile.
         let stored = unsafe {
             self.main
-                .run([Op::Store { target, value: 0 }], iter::once(piece))
+                .run([Op::Store { target, value: 0 }], Uses::new(&[piece]))
         };
         compute.arena.hold_until(self.main.last());
         let stored = stored?;
@@ -274,7 +295,7 @@ impl Stream {
         let barrier =
             |aql: aql::Encoder, signal| Ok(aql.barrier_and(Header::SYSTEM, &[signal], 0)?);
         // SAFETY: the barrier only reads the piece.
-        unsafe { compute.submit(offset, barrier, iter::empty()) }?;
+        unsafe { compute.submit(offset, barrier, Uses::NONE) }?;
         compute.order().add(stored);
         Ok(())
     }

@@ -4,7 +4,7 @@ use crate::error::{Error, Result, Status};
 use crate::fabric::Device;
 use crate::gpu::{self, Arena, Dialect, KernelQueue, Op, UserQueue, UserQueueBuilder};
 use crate::info::{CommandType, Permissions, Priority, PublicationModes, QueueFamily, QueueRoles};
-use crate::memory::{Buffer, Use};
+use crate::memory::{Buffer, Uses};
 use crate::queue::{Backoff, Event, Order, Progress};
 
 /// Room for a few thousand small copies, unless the family wants another size.
@@ -134,10 +134,10 @@ impl Lane {
     ///
     /// `ops` touch memory only as `uses` declare, or memory that outlives them by other means.
     #[inline]
-    pub(super) unsafe fn run<'a>(
+    pub(super) unsafe fn run(
         &mut self,
         ops: impl IntoIterator<Item = Op>,
-        uses: impl Iterator<Item = Use<'a>> + Clone,
+        uses: Uses<'_>,
     ) -> Result<Event> {
         self.begin();
         for op in ops {
@@ -145,7 +145,7 @@ impl Lane {
             while let Some((packet, more)) = rest.map(|op| op.split(self.dialect.packet_bytes())) {
                 if self.words.len() + Dialect::MAX_OP_DWORDS > self.max_dwords {
                     // SAFETY: the caller's.
-                    unsafe { self.submit(uses.clone()) }?;
+                    unsafe { self.submit(uses) }?;
                     self.begin();
                 }
                 self.dialect.encode(packet, &mut self.words)?;
@@ -166,7 +166,7 @@ impl Lane {
     ///
     /// As for `run`, of the ops in `words`.
     #[inline]
-    unsafe fn submit<'a>(&mut self, uses: impl Iterator<Item = Use<'a>> + Clone) -> Result<Event> {
+    unsafe fn submit(&mut self, uses: Uses<'_>) -> Result<Event> {
         let (queue, commands) = match &mut self.queue {
             // SAFETY: the caller's; the encoder makes whole packets.
             Queue::User(queue) => return unsafe { queue.submit_or_wait(&self.words, uses) },
@@ -184,7 +184,7 @@ impl Lane {
         let outcome = loop {
             let idle = queue.tracker.last().has_retired();
             // SAFETY: the caller's; `release` ends the commands, and the arena holds them.
-            match unsafe { queue.submit_uses(commands.piece(offset, bytes.len()), uses.clone()) } {
+            match unsafe { queue.submit_uses(commands.piece(offset, bytes.len()), uses) } {
                 Err(error) if error.is(Status::BUSY) && !idle => queue.tracker.refresh()?,
                 outcome => break outcome,
             }

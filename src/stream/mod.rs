@@ -26,7 +26,7 @@ pub use future::PendingFuture;
 #[cfg(feature = "kernels")]
 pub use kernel::{Argument, Kernel, Launch, Module};
 pub use pending::Pending;
-pub(crate) use timestamp::{Stamped, queue_clock};
+pub(crate) use timestamp::{TimedWork, queue_clock};
 
 use self::lane::Lane;
 use self::ordering::Track;
@@ -35,7 +35,7 @@ use crate::error::Result;
 use crate::fabric::Device;
 use crate::gpu::Arena;
 use crate::info::{CommandType, QueueFamily};
-use crate::memory::{Buffer, Pool, Slice, SliceMut, Use};
+use crate::memory::{Buffer, Pool, Slice, SliceMut, Use, Uses};
 use crate::queue::{Event, Progress};
 
 /// Copies, fills and kernels on one GPU, run in the order they were asked for.
@@ -78,6 +78,8 @@ pub struct Stream {
     /// Made on first use.
     read_backs: Option<Pool>,
     timing: timestamp::Timing,
+    #[cfg(feature = "kernels")]
+    launch_uses: crate::memory::UseScratch,
 }
 
 impl Stream {
@@ -104,6 +106,8 @@ impl Stream {
             compute: None,
             current: Track::Main,
             byte_table: None,
+            #[cfg(feature = "kernels")]
+            launch_uses: Default::default(),
             uploads: None,
             read_backs: None,
             timing: Default::default(),
@@ -145,7 +149,7 @@ impl Stream {
         self.clear_blank(source)?;
         // SAFETY: the copy reads `source` and writes `target`.
         self.overwrite(target, |stream| unsafe {
-            stream.run(iter::once(copy), [source, target].into_iter())
+            stream.run(iter::once(copy), Uses::new(&[source, target]))
         })
     }
 
@@ -179,7 +183,7 @@ impl Stream {
         unsafe {
             self.run_steps(
                 || steps::fill(address, target.len as u64, element),
-                iter::once(target),
+                Uses::new(&[target]),
             )
         }
     }
@@ -187,10 +191,10 @@ impl Stream {
     /// # Safety
     ///
     /// The steps touch memory only as `uses` declare.
-    unsafe fn run_steps<'a, Steps: Iterator<Item = Step>>(
+    unsafe fn run_steps<Steps: Iterator<Item = Step>>(
         &mut self,
         steps: impl Fn() -> Steps,
-        uses: impl Iterator<Item = Use<'a>> + Clone,
+        uses: Uses<'_>,
     ) -> Result<Event> {
         if !steps().any(|step| matches!(step, Step::Byte { .. })) {
             // SAFETY: the caller's.
@@ -200,10 +204,8 @@ impl Stream {
             Some(table) => table,
             None => Buffer::from_slice(self.gpu(), &Vec::from_iter(0..=u8::MAX))?,
         };
-        #[expect(clippy::map_identity, reason = "it shortens the lifetime")]
-        let uses = uses
-            .map(|other| other)
-            .chain([Use::reading(&table.storage)]);
+        let own = [Use::reading(&table.storage)];
+        let uses = uses.and(&own);
         let outcome = table.device_address(self.gpu()).and_then(|address| {
             // SAFETY: the caller's, and single bytes are read from the table.
             unsafe { self.run(steps().map(|step| step.op(address)), uses) }

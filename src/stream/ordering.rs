@@ -1,13 +1,11 @@
 //! Keeping a stream in order across its own queues, and behind other queues' work.
 
-use std::iter;
-
 use super::Stream;
 use super::lane::{Lane, transfer_family};
 use crate::error::Result;
 use crate::gpu::Op;
 use crate::info::{Cacheability, CommandType};
-use crate::memory::Use;
+use crate::memory::{Use, Uses};
 use crate::queue::{Event, Order};
 use crate::recorder;
 
@@ -80,12 +78,12 @@ impl Stream {
     ///
     /// `ops` touch memory only as `uses` declare.
     #[inline]
-    pub(super) unsafe fn run<'a>(
+    pub(super) unsafe fn run(
         &mut self,
         ops: impl Iterator<Item = Op>,
-        uses: impl Iterator<Item = Use<'a>> + Clone,
+        uses: Uses<'_>,
     ) -> Result<Event> {
-        let track = self.track_for(uses.clone())?;
+        let track = self.track_for(uses)?;
         // SAFETY: the caller's.
         unsafe { self.run_on(track, ops, uses) }
     }
@@ -94,14 +92,14 @@ impl Stream {
     ///
     /// As for [`run`](Self::run).
     #[inline]
-    pub(super) unsafe fn run_on<'a>(
+    pub(super) unsafe fn run_on(
         &mut self,
         track: Track,
         ops: impl Iterator<Item = Op>,
-        uses: impl Iterator<Item = Use<'a>> + Clone,
+        uses: Uses<'_>,
     ) -> Result<Event> {
         self.switch_to(track)?;
-        for bytes in uses.clone() {
+        for bytes in uses.iter().copied() {
             if !bytes.storage.usage().is_ordered_by(self.order(track)) {
                 self.follow_conflicts(track, bytes)?;
             }
@@ -123,12 +121,12 @@ impl Stream {
     /// On RDNA, libamdf gives no visibility recipe between SDMA and the host's write-combined view
     /// of device memory, but does for PM4.
     #[inline]
-    fn track_for<'a>(&mut self, mut uses: impl Iterator<Item = Use<'a>>) -> Result<Track> {
+    fn track_for(&mut self, uses: Uses<'_>) -> Result<Track> {
         let write_combined = |bytes: Use<'_>| {
             let view = bytes.storage.memory().view.as_ref();
             view.is_some_and(|view| view.cacheability == Cacheability::WRITE_COMBINED)
         };
-        match uses.any(write_combined) {
+        match uses.iter().copied().any(write_combined) {
             true => self.pm4_track(),
             false => Ok(Track::Main),
         }
@@ -198,7 +196,7 @@ impl Stream {
         };
         queue.depend_on(event, Some(fence.memory));
         // SAFETY: the wait only reads the fence, which the dependency keeps.
-        unsafe { lane.run([Op::Wait(fence.condition)], iter::empty()) }?;
+        unsafe { lane.run([Op::Wait(fence.condition)], Uses::NONE) }?;
         lane.order().add(event);
         Ok(())
     }

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::{Pending, Stream, StreamBuilder, steps};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::Arena;
-use crate::memory::{Buffer, Pool, Slice, SliceMut, Use};
+use crate::memory::{Buffer, Pool, Slice, SliceMut, Use, Uses};
 use crate::queue::Event;
 
 impl Stream {
@@ -59,7 +59,7 @@ impl Stream {
     fn copy_bytes(&mut self, source: Use<'_>, target: Use<'_>) -> Result<Event> {
         let copy = steps::copy(&self.gpu().0, source, target, 1)?;
         // SAFETY: the copy reads `source` and writes `target`.
-        unsafe { self.run(iter::once(copy), [source, target].into_iter()) }
+        unsafe { self.run(iter::once(copy), Uses::new(&[source, target])) }
     }
 
     /// Takes a copy of `source` as it is at this place in the stream, for the host to collect.

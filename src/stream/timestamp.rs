@@ -10,20 +10,20 @@ use crate::error::{ErrorKind, Result};
 use crate::fabric::Device;
 use crate::gpu::Op;
 use crate::info::{ClockInfo, QueueFamily};
-use crate::memory::Use;
+use crate::memory::{Use, Uses};
 use crate::queue::{Event, QueueId};
-use crate::recorder::{self, Description, Slot, Slots};
+use crate::recorder::{self, Description, TimestampPair, TimestampPools};
 
 /// What a stream keeps for its timestamps.
 #[derive(Debug, Default)]
 pub(super) struct Timing {
-    slots: Slots,
+    slots: TimestampPools,
     /// By family ordinal. Asking may enter the driver.
     clocks: Vec<(u32, ClockInfo)>,
 }
 
 /// Work that writes times into a slot, and the clock that they are of.
-pub(crate) struct Stamped {
+pub(crate) struct TimedWork {
     pub(crate) event: Event,
     pub(crate) queue: QueueId,
     pub(crate) clock: ClockInfo,
@@ -52,21 +52,21 @@ impl Timing {
 }
 
 impl Stream {
-    pub(crate) fn stamp_slot(&mut self) -> Result<Slot> {
+    pub(crate) fn timestamp_pair(&mut self) -> Result<TimestampPair> {
         self.timing.slots.stamps(&self.options.device)
     }
 
     /// Writes the time as the start of `slot`, once all earlier work has finished. It is always
     /// the main queue that does so, since a stream's queues need not share an epoch.
-    pub(crate) fn stamp(&mut self, slot: &mut Slot) -> Result<Stamped> {
+    pub(crate) fn write_timestamp(&mut self, slot: &mut TimestampPair) -> Result<TimedWork> {
         let clock = self.timing.clock(&self.options.device, &self.main.family)?;
         let bytes = Use::writing(&mut slot.buffer.storage);
         let target = bytes.address(&self.gpu().0)? + slot.offsets[0] as u64;
         let stamp = iter::once(Op::Timestamp { target });
         // SAFETY: the packet writes eight bytes of the slot.
-        let event = unsafe { self.run_on(Track::Main, stamp, iter::once(bytes)) }?;
+        let event = unsafe { self.run_on(Track::Main, stamp, Uses::new(&[bytes])) }?;
         let queue = self.order(Track::Main).queue();
-        Ok(Stamped {
+        Ok(TimedWork {
             event,
             queue,
             clock,
@@ -80,22 +80,22 @@ impl Stream {
     /// As for `run_on`, which has put `track` behind all that conflicts with `uses`.
     #[cold]
     #[inline(never)]
-    pub(super) unsafe fn run_recorded<'a>(
+    pub(super) unsafe fn run_recorded(
         &mut self,
         track: Track,
         ops: impl Iterator<Item = Op>,
-        uses: impl Iterator<Item = Use<'a>> + Clone,
+        uses: Uses<'_>,
     ) -> Result<Event> {
         let mut ops = ops.peekable();
         let is_work = !matches!(ops.peek(), None | Some(Op::Timestamp { .. }));
-        let Some(mut ticket) = is_work.then(|| recorder::begin(self.gpu())).flatten() else {
+        let Some(mut recording) = is_work.then(|| recorder::begin(self.gpu())).flatten() else {
             // SAFETY: the caller's.
             return unsafe { self.lane(track).run(ops, uses) };
         };
         let device = self.gpu().clone();
-        let mut times = ticket.slot(&device, Slots::stamps);
+        let mut times = recording.slot(&device, TimestampPools::stamps);
         let (mut stamps, mut slot_bytes) = ([None; 2], None);
-        if let Some(Slot { buffer, offsets }) = &mut times {
+        if let Some(TimestampPair { buffer, offsets }) = &mut times {
             let address = buffer.device_address(&device)?;
             stamps = offsets.map(|offset| {
                 let target = address + offset as u64;
@@ -110,8 +110,7 @@ impl Stream {
             _ => {}
         });
         let ops = stamps[0].into_iter().chain(ops).chain(stamps[1]);
-        #[expect(clippy::map_identity, reason = "it shortens the lifetime")]
-        let uses = uses.map(|other| other).chain(slot_bytes);
+        let uses = uses.and(slot_bytes.as_slice());
         let lane = self.lane(track);
         // SAFETY: the caller's, and the stamps go to a slot that no other work uses.
         let event = unsafe { lane.run(ops, uses) }?;
@@ -127,7 +126,7 @@ impl Stream {
             times,
         };
         let queue = lane.order().queue();
-        ticket.submitted((&device, Some(&lane.family), queue), event, what);
+        recording.submitted((&device, Some(&lane.family), queue), event, what);
         Ok(event)
     }
 }
@@ -139,12 +138,12 @@ impl Stream {
     /// # Safety
     ///
     /// As for [`launch`](Self::launch).
-    pub(crate) unsafe fn launch_stamped(
+    pub(crate) unsafe fn launch_with_timestamps(
         &mut self,
         kernel: &Kernel,
         launch: Launch,
         arguments: &[Argument<'_>],
-    ) -> Result<(Slot, Stamped)> {
+    ) -> Result<(TimestampPair, TimedWork)> {
         let gpu = &self.options.device;
         let family = aql_family(gpu)?;
         if !times_dispatches(family) {
@@ -157,19 +156,19 @@ impl Stream {
         // SAFETY: the caller's.
         let event = unsafe { self.launch_recorded(kernel, launch, arguments, Some(&mut slot)) }?;
         let queue = self.order(Track::Compute).queue();
-        let stamped = Stamped {
+        let timed = TimedWork {
             event,
             queue,
             clock,
         };
-        Ok((slot, stamped))
+        Ok((slot, timed))
     }
 
     /// A launch that completes `signal`, and that is recorded if the fabric is traced.
     ///
     /// # Safety
     ///
-    /// As for [`launch`](Self::launch). `signal` is fresh from [`Slots::signal`].
+    /// As for [`launch`](Self::launch). `signal` is fresh from [`TimestampPools::signal`].
     #[cold]
     #[inline(never)]
     pub(super) unsafe fn launch_recorded(
@@ -177,29 +176,29 @@ impl Stream {
         kernel: &Kernel,
         launch: Launch,
         arguments: &[Argument<'_>],
-        signal: Option<&mut Slot>,
+        signal: Option<&mut TimestampPair>,
     ) -> Result<Event> {
         let device = self.gpu().clone();
         let family = aql_family(&device)?;
-        let mut ticket = recorder::is_on()
+        let mut recording = recorder::is_on()
             .then(|| recorder::begin(&device))
             .flatten();
-        let mut times = ticket
+        let mut times = recording
             .as_mut()
             .filter(|_| signal.is_none() && times_dispatches(family))
-            .and_then(|ticket| ticket.slot(&device, Slots::signal));
+            .and_then(|recording| recording.slot(&device, TimestampPools::signal));
         let block = signal.or(times.as_mut());
         let block = block.map(|slot| Use::writing(&mut slot.buffer.storage));
         // SAFETY: the caller's, and either slot is an armed signal that nothing else uses.
         let event = unsafe { self.dispatch(kernel, launch, arguments, block) }?;
-        if let Some(ticket) = ticket {
+        if let Some(recording) = recording {
             let what = Description {
                 name: recorder::bounded(kernel.info().name()),
                 bytes: None,
                 times,
             };
             let queue = self.order(Track::Compute).queue();
-            ticket.submitted((&device, Some(family), queue), event, what);
+            recording.submitted((&device, Some(family), queue), event, what);
         }
         Ok(event)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::{fmt, iter, slice};
+use std::{fmt, slice};
 
 use super::results::Results;
 use super::{Context, Program};
@@ -10,10 +10,10 @@ use crate::abi::{KernelQueue, XdnaCommand};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::xdna::TimerRecords;
 use crate::info::{CommandType, KernelQueueInfo, PublicationModes};
-use crate::memory::{Binding, Use};
+use crate::memory::{Binding, Use, UseScratch, Uses};
 use crate::native::{AMDF_XDNA_QUEUE_FORMAT_VERSION_1, amdf_kernel_queue_t};
-use crate::queue::{Event, Progress, Resource, Site, Tracker};
-use crate::recorder::{self, Description, Ticket};
+use crate::queue::{Event, Progress, Tracker};
+use crate::recorder::{self, Description, Recording};
 
 /// The queue of one [`Context`]: it runs programs in order and collects their timer records.
 ///
@@ -26,6 +26,7 @@ pub struct Queue {
     attachment: Attachment,
     /// Reused, so that submitting an array does not allocate.
     commands: Vec<XdnaCommand>,
+    program_uses: UseScratch,
 }
 
 /// The right to the context's one result attachment. Firmware keeps a buffer that is not detached.
@@ -66,36 +67,6 @@ impl Drop for Attachment {
     }
 }
 
-/// All the memory of one submission.
-#[derive(Clone, Copy)]
-struct Uses<'a> {
-    programs: &'a [&'a Program],
-    bindings: &'a [Binding<'a>],
-}
-
-impl Resource for Uses<'_> {
-    #[inline(always)]
-    fn admit(&self, site: &Site<'_>) -> Result<()> {
-        for program in self.programs {
-            Use::reading(&program.storage).admit(site)?;
-        }
-        for binding in self.bindings {
-            binding.inner.admit(site)?;
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn stamp(&self, event: Event) {
-        for program in self.programs {
-            Use::reading(&program.storage).stamp(event);
-        }
-        for binding in self.bindings {
-            binding.inner.stamp(event);
-        }
-    }
-}
-
 impl Queue {
     pub(super) fn new(owner: &Context) -> Result<Self> {
         let context = &owner.native;
@@ -125,6 +96,7 @@ impl Queue {
             },
             tracker,
             commands: Vec::new(),
+            program_uses: UseScratch::default(),
         })
     }
 
@@ -176,29 +148,29 @@ impl Queue {
         programs: &[&Program],
         bindings: &[Binding<'_>],
     ) -> Result<Event> {
-        let ticket = recorder::is_on().then(|| self.begin_record()).flatten();
+        let recording = recorder::is_on().then(|| self.begin_record()).flatten();
         // SAFETY: the caller's.
         let event = unsafe { self.publish(programs, bindings) }?;
-        if let Some(ticket) = ticket {
-            self.end_record(ticket, event);
+        if let Some(recording) = recording {
+            self.end_record(recording, event);
         }
         Ok(event)
     }
 
     #[cold]
-    fn begin_record(&self) -> Option<Ticket> {
+    fn begin_record(&self) -> Option<Recording> {
         recorder::begin(&self.context().device())
     }
 
     #[cold]
-    fn end_record(&mut self, ticket: Ticket, event: Event) {
+    fn end_record(&mut self, recording: Recording, event: Event) {
         let what = Description {
             name: "run".into(),
             bytes: None,
             times: None,
         };
         let device = self.context().device();
-        ticket.submitted((&device, None, self.tracker.order().queue()), event, what);
+        recording.submitted((&device, None, self.tracker.order().queue()), event, what);
     }
 
     /// # Safety
@@ -207,17 +179,25 @@ impl Queue {
     #[inline(always)]
     unsafe fn publish(&mut self, programs: &[&Program], bindings: &[Binding<'_>]) -> Result<Event> {
         let timers = self.check(programs)?;
-        let commands = match programs {
-            [program] => slice::from_ref(&program.command),
+        let only;
+        let (commands, code) = match programs {
+            [program] => {
+                only = [Use::reading(&program.storage)];
+                (slice::from_ref(&program.command), &only[..])
+            }
             _ => {
                 self.commands.clear();
                 self.commands
                     .extend(programs.iter().map(|program| program.command));
-                &self.commands
+                let code = programs
+                    .iter()
+                    .map(|program| Use::reading(&program.storage));
+                (&self.commands[..], self.program_uses.gather(code))
             }
         };
-        let uses = iter::once(Uses { programs, bindings });
-        // SAFETY: the programs were flushed and never change, their stamps keep them and the
+        let bindings = Uses::of_bindings(bindings);
+        let uses = bindings.and(code);
+        // SAFETY: the programs were flushed and never change, their marks keep them and the
         // bindings alive, the caller vouches for the rest, and `&mut self` rules out a control.
         let submitted = self
             .tracker

@@ -1,6 +1,5 @@
 //! Changing what is behind a reservation between the commands of a queue.
 
-use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,7 +11,7 @@ use crate::abi::{KernelQueue, changed_nothing};
 use crate::error::{Error, Rejected, Result, Status};
 use crate::info::KernelQueueCapabilities;
 use crate::memory::{Buffer, Storage};
-use crate::queue::{Event, Resource, Site, Tracker};
+use crate::queue::{Destination, Event, Resource, Tracker};
 
 type Queue = Tracker<KernelQueue>;
 
@@ -21,13 +20,13 @@ type Queue = Tracker<KernelQueue>;
 struct Remapping<'a>(&'a Storage);
 
 impl Resource for Remapping<'_> {
-    fn admit(&self, site: &Site<'_>) -> Result<()> {
-        self.0.usage().admit(site, true)?;
-        self.0.admit_strictly(site)
+    fn admit(&self, destination: &Destination<'_>) -> Result<()> {
+        self.0.usage().admit(destination, true)?;
+        self.0.admit_strictly(destination)
     }
 
-    fn stamp(&self, event: Event) {
-        self.0.stamp(event, Some(0..0));
+    fn mark(&self, event: Event) {
+        self.0.mark(event, Some(0..0));
     }
 }
 
@@ -123,8 +122,8 @@ impl<T: Pod> Reservation<T> {
         backing: Option<&Storage>,
     ) -> Result<Event> {
         let (update, mut touched) = (update_to(range, backing), false);
-        let outcome = queue.submit(iter::once(Remapping(&self.whole.storage)), |queue| {
-            // SAFETY: `check_queue` has passed, admission keeps other queues away, the stamp keeps
+        let outcome = queue.submit(Remapping(&self.whole.storage), |queue| {
+            // SAFETY: `check_queue` has passed, admission keeps other queues away, the mark keeps
             // the reservation, and the ledger keeps both backings until the update has succeeded.
             let point = unsafe { self.ledger.native.enqueue(queue, &update) };
             let refused = |error: &Error| changed_nothing(error) || error.is(Status::BUSY);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Extents, Storage};
 use crate::abi::{CacheOperation, Held, Memory};
 use crate::error::{Error, ErrorKind, Result};
-use crate::queue::Site;
+use crate::queue::Destination;
 
 impl Storage {
     pub(in crate::memory) fn is_pooled(&self) -> bool {
@@ -118,10 +118,10 @@ impl Storage {
         self.strict = true;
     }
 
-    /// Fails if a writer ahead of `site` has.
+    /// Fails if a writer ahead of `destination` has.
     #[inline(never)]
-    pub(in crate::memory) fn admit_strictly(&self, site: &Site<'_>) -> Result<()> {
-        self.usage.admit(site, false)
+    pub(in crate::memory) fn admit_strictly(&self, destination: &Destination<'_>) -> Result<()> {
+        self.usage.admit(destination, false)
     }
 
     fn extents(&mut self) -> &mut Extents {

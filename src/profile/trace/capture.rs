@@ -110,7 +110,7 @@ impl Capture {
         for span in spans {
             if self.recorder.admit() && span.interval().is_ok() {
                 let name = recorder::bounded(span.name());
-                let own = all.entry(submission.id()).or_default();
+                let own = all.entry(submission).or_default();
                 own.push((name, [span.start(), span.end()]));
             }
         }

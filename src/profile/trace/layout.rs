@@ -8,11 +8,11 @@ use super::{Placement, Span, Track, gpu, npu};
 use crate::fabric::Device;
 use crate::info::EngineKind;
 use crate::profile::Ticks;
-use crate::queue::EventId;
+use crate::queue::Event;
 use crate::recorder::{HostSpan, Log, QueueLog, Work};
 
 /// The names, starts and ends that NPU timers gave, by submission.
-pub(super) type TimerSpans = HashMap<EventId, Vec<(Box<str>, [Ticks; 2])>>;
+pub(super) type TimerSpans = HashMap<Event, Vec<(Box<str>, [Ticks; 2])>>;
 
 /// The host clock, counted from the start of the capture.
 #[derive(Clone, Copy)]

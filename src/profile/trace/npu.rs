@@ -16,7 +16,7 @@ pub(super) fn spans(queue: &QueueLog, timers: &TimerSpans, axis: Axis) -> (Vec<S
         let Some(bracket) = axis.bracket(work) else {
             continue;
         };
-        let own = timers.get(&work.event.id());
+        let own = timers.get(&work.event);
         placed.extend(own.and_then(|own| place(own, &bracket)).unwrap_or_default());
         brackets.push(bracket);
     }

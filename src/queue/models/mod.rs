@@ -3,7 +3,6 @@
 mod timeline;
 mod usage;
 
-use std::iter;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
@@ -11,7 +10,7 @@ use std::time::Duration;
 use super::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::sync::atomic::{AtomicBool, AtomicU64};
 use super::sync::{Mutex, lock};
-use super::{Engine, Event, Resource, Site, Tracker, Usage, registry};
+use super::{Destination, Engine, Event, Resource, Tracker, Usage, registry};
 use crate::abi::{self, Device, Health, Keep, Observation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::mock::{Machine, Mock};
@@ -87,13 +86,23 @@ impl Engine for Arc<Hardware> {
 struct Access<'a>(&'a Usage, bool);
 
 impl Resource for Access<'_> {
-    fn admit(&self, site: &Site<'_>) -> Result<()> {
-        self.0.admit(site, self.1)
+    fn admit(&self, destination: &Destination<'_>) -> Result<()> {
+        self.0.admit(destination, self.1)
     }
 
-    fn stamp(&self, event: Event) {
-        self.0.stamp(event, self.1);
+    fn mark(&self, event: Event) {
+        self.0.mark(event, self.1);
     }
+}
+
+struct Nothing;
+
+impl Resource for Nothing {
+    fn admit(&self, _: &Destination<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn mark(&self, _: Event) {}
 }
 
 pub(crate) fn queue(device: &Arc<Device>) -> (Tracker<Arc<Hardware>>, Arc<Hardware>) {
@@ -103,8 +112,7 @@ pub(crate) fn queue(device: &Arc<Device>) -> (Tracker<Arc<Hardware>>, Arc<Hardwa
 
 /// Submits work that uses nothing, and lets `publish` give its point.
 pub(crate) fn submit<E: Engine>(queue: &mut Tracker<E>, publish: impl FnOnce(&E) -> u64) -> Event {
-    let nothing = iter::empty::<Access<'_>>();
-    queue.submit(nothing, |engine| Ok(publish(engine))).unwrap()
+    queue.submit(Nothing, |engine| Ok(publish(engine))).unwrap()
 }
 
 /// Counts how often memory was freed, and how often too early.

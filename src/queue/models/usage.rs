@@ -1,4 +1,3 @@
-use std::iter::once;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,16 +8,16 @@ use crate::error::ErrorKind;
 use crate::queue::Usage;
 
 #[test]
-fn readers_on_two_queues_lose_no_stamp() {
+fn readers_on_two_queues_lose_no_mark() {
     check(|device| {
         let (usage, frees) = (Rc::<Usage>::default(), Arc::<Frees>::default());
         let ((mut left, slow), (mut right, fast)) = (queue(device), queue(device));
         let shared = Rc::clone(&usage);
         let reader = spawn(move || {
-            let event = left.submit(once(Access(&shared, false)), |_| Ok(4));
+            let event = left.submit(Access(&shared, false), |_| Ok(4));
             (left, event.unwrap())
         });
-        let early = right.submit(once(Access(&usage, false)), |_| Ok(2));
+        let early = right.submit(Access(&usage, false), |_| Ok(2));
         let (left, late) = reader.join().unwrap();
 
         let mut points = Vec::from_iter(usage.conflicts(true).map(|event| event.point));
@@ -39,17 +38,17 @@ fn a_reader_on_another_queue_sees_the_writers_data_or_is_refused() {
     check(|device| {
         let usage = Rc::<Usage>::default();
         let ((mut writer, hardware), (mut reader, other)) = (queue(device), queue(device));
-        let written = writer.submit(once(Access(&usage, true)), |_| Ok(1));
+        let written = writer.submit(Access(&usage, true), |_| Ok(1));
         let (written, shared) = (written.unwrap(), Rc::clone(&usage));
         let owner = spawn(move || {
             // The writer's own queue may read at once, and that must not hide the write.
-            let read = writer.submit(once(Access(&shared, false)), |_| Ok(2));
+            let read = writer.submit(Access(&shared, false), |_| Ok(2));
             writer.engine().finish(1);
             writer.wait(written).and(read).unwrap();
             writer
         });
         let mut saw_data = true;
-        let admitted = reader.submit(once(Access(&usage, false)), |_| {
+        let admitted = reader.submit(Access(&usage, false), |_| {
             saw_data = hardware.has_written(1);
             other.finish(1);
             Ok(1)

@@ -1,0 +1,80 @@
+//! The list of memory that one submission uses.
+
+use std::{iter, mem, slice};
+
+use super::{Binding, Use};
+use crate::error::Result;
+use crate::queue::{Destination, Event, Resource};
+
+/// All the memory of one submission.
+///
+/// It is a chain of borrowed slices, so each layer on the way to a queue can add what it needs
+/// with [`and`](Self::and), and nothing is copied or allocated.
+#[derive(Clone, Copy)]
+pub(crate) struct Uses<'a> {
+    items: &'a [Use<'a>],
+    rest: Option<&'a Uses<'a>>,
+}
+
+impl<'a> Uses<'a> {
+    pub(crate) const NONE: Self = Self::new(&[]);
+
+    #[inline]
+    pub(crate) const fn new(items: &'a [Use<'a>]) -> Self {
+        Self { items, rest: None }
+    }
+
+    #[inline]
+    pub(crate) fn of_bindings(bindings: &'a [Binding<'a>]) -> Self {
+        // SAFETY: `Binding` is a transparent wrapper around `Use`.
+        Self::new(unsafe { slice::from_raw_parts(bindings.as_ptr().cast(), bindings.len()) })
+    }
+
+    /// This list with `items` in front.
+    #[inline]
+    pub(crate) fn and(&'a self, items: &'a [Use<'a>]) -> Self {
+        let rest = Some(self);
+        Self { items, rest }
+    }
+
+    #[inline]
+    pub(crate) fn iter(self) -> impl Iterator<Item = &'a Use<'a>> {
+        iter::successors(Some(self), |list| list.rest.copied()).flat_map(|list| list.items)
+    }
+}
+
+impl Resource for Uses<'_> {
+    #[inline]
+    fn admit(&self, destination: &Destination<'_>) -> Result<()> {
+        self.iter()
+            .try_for_each(|bytes| bytes.storage.admit(destination, bytes.write))
+    }
+
+    #[inline]
+    fn mark(&self, event: Event) {
+        self.iter().for_each(|bytes| {
+            // An empty range promises that no byte changes, so readers need not wait for it.
+            let written = (bytes.write && bytes.len > 0).then(|| bytes.range());
+            bytes.storage.mark(event, written);
+        });
+    }
+}
+
+/// Room to gather uses that do not lie in a slice yet, such as a launch's arguments. A queue keeps
+/// one, so that it allocates only when a submission is longer than all before it.
+#[derive(Default)]
+pub(crate) struct UseScratch(Vec<Use<'static>>);
+
+impl UseScratch {
+    #[inline]
+    pub(crate) fn gather<'a>(&'a mut self, uses: impl Iterator<Item = Use<'a>>) -> &'a [Use<'a>] {
+        self.0.clear();
+        // SAFETY: the types differ only in a lifetime. What is stored is read only through the
+        // result, which ends with `'a`: the next call clears it unread, and `Use` has no destructor.
+        let list = unsafe {
+            mem::transmute::<&'a mut Vec<Use<'static>>, &'a mut Vec<Use<'a>>>(&mut self.0)
+        };
+        list.extend(uses);
+        list
+    }
+}
