@@ -1,4 +1,4 @@
-use super::{Geometry, OpKind, Transaction, header};
+use super::{Geometry, Op, OpKind, Transaction, header};
 use crate::format::error::Result;
 
 /// Writes a [`Transaction`] op by op, in the layout of AMD's aie-rt.
@@ -63,6 +63,39 @@ impl TransactionBuilder {
     /// If it is longer than [`Transaction::MAX_BYTES`].
     pub fn build(&self) -> Result<Transaction> {
         Transaction::seal(self.bytes.clone(), self.op_count)
+    }
+
+    /// The length of the stream so far, which is the offset of the next op.
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// As [`block_write`](Self::block_write), for values that are little-endian words already.
+    pub(super) fn block_write_bytes(&mut self, address: u32, values: &[u8]) -> &mut Self {
+        let values = values.as_chunks().0.iter().copied().map(u32::from_le_bytes);
+        self.push(
+            OpKind::BlockWrite,
+            [0, address, 0].into_iter().chain(values),
+        )
+    }
+
+    /// Adds a TCT from its two words of fields.
+    pub(super) fn tct(&mut self, tile: u32, channel: u32) -> &mut Self {
+        self.push(OpKind::Tct, [0, tile, channel])
+    }
+
+    /// Adds a LOADPDI whose address is still to be set.
+    pub(super) fn load_pdi(&mut self, id: u16, bytes: u32) -> &mut Self {
+        let id_at = self.len() + 2;
+        self.push(OpKind::LoadPdi, [bytes, 0, 0]);
+        self.bytes[id_at..][..2].copy_from_slice(&id.to_le_bytes());
+        self
+    }
+
+    pub(super) fn copy(&mut self, op: Op<'_>) -> &mut Self {
+        self.bytes.extend(op.as_bytes());
+        self.op_count += 1;
+        self
     }
 
     /// `words` follow the opcode word, with a zero in place of the size.

@@ -1,4 +1,4 @@
-//! XDNA NPU formats: transaction streams, timer records and firmware trace events.
+//! XDNA NPU formats: compiled designs, transaction streams, timer records and firmware trace events.
 //!
 //! ```
 //! use amdf::format::xdna::{Geometry, Transaction};
@@ -11,6 +11,7 @@
 //! ```
 
 mod builder;
+mod design;
 mod header;
 mod op;
 mod timer;
@@ -18,6 +19,7 @@ mod trace;
 mod transaction;
 
 pub use builder::TransactionBuilder;
+pub use design::{ArgumentAccess, Design, DesignArgument, DesignInfo, DesignKind, DesignTimers};
 pub use header::Geometry;
 pub use op::{Op, OpKind, Ops};
 pub use timer::{TimerRecord, TimerRecords};

@@ -1,0 +1,87 @@
+//! What a design does with each of its buffers.
+
+use std::fmt;
+use std::ops::Range;
+
+/// Whether the NPU reads an argument, writes it, or does both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ArgumentAccess {
+    /// An input.
+    Read,
+    /// An output.
+    Write,
+    /// Both an input and an output.
+    ReadWrite,
+}
+
+impl ArgumentAccess {
+    /// `read`, `write` or `read_write`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::ReadWrite => "read_write",
+        }
+    }
+}
+
+impl fmt::Display for ArgumentAccess {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// A buffer that a design's DMA reads or writes.
+///
+/// No file states these facts. They come from following the transfers that the instructions start.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DesignArgument {
+    pub(super) index: usize,
+    pub(super) access: ArgumentAccess,
+    pub(super) extent: Range<u64>,
+    pub(super) bytes_moved: u64,
+    pub(super) tasks: u64,
+}
+
+impl DesignArgument {
+    /// Its place among the buffers of a launch, from 0.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// What the NPU does with it.
+    pub fn access(&self) -> ArgumentAccess {
+        self.access
+    }
+
+    /// The least size of its buffer.
+    pub fn bytes(&self) -> u64 {
+        self.extent.end
+    }
+
+    /// From the first byte that the DMA touches to just past the last. It may skip bytes between.
+    pub fn extent(&self) -> Range<u64> {
+        self.extent.clone()
+    }
+
+    /// The bytes that one launch transfers. Bytes that are read twice count twice.
+    pub fn bytes_moved(&self) -> u64 {
+        self.bytes_moved
+    }
+
+    /// How many DMA tasks of one launch use it.
+    pub fn tasks(&self) -> u64 {
+        self.tasks
+    }
+
+    /// Adds further transfers of the same argument.
+    pub(super) fn merge(&mut self, other: Self) {
+        if self.access != other.access {
+            self.access = ArgumentAccess::ReadWrite;
+        }
+        self.extent.start = self.extent.start.min(other.extent.start);
+        self.extent.end = self.extent.end.max(other.extent.end);
+        self.bytes_moved = self.bytes_moved.saturating_add(other.bytes_moved);
+        self.tasks += other.tasks;
+    }
+}

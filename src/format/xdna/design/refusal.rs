@@ -1,0 +1,39 @@
+//! Why a well-formed design cannot run, and what to do about it.
+
+use crate::format::xdna::header::AIE2P;
+
+const PHOENIX: u8 = 3;
+
+pub(super) const CONTROL_PACKETS: &str = "the design uses control packets, which can point its DMA \
+    at any memory; compile it without control packets, or run it with XRT";
+
+pub(super) const SCRATCH_PAD: &str = "the design needs a scratch pad, which only XRT provides; \
+    compile it without one, or run it with XRT";
+
+pub(super) const PREEMPTION: &str = "the design uses preemption, and libamdf has no area to save \
+    and restore the tiles in; compile it without preemption";
+
+pub(super) const SCALAR: &str = "the design takes a scalar argument, and only buffers can be \
+    passed; make it a constant, or pass it in a buffer";
+
+pub(super) const XDNA_IMAGE: &str = "this is a .xdna image from Loom, which amdf does not read; \
+    run it with Loom's runtime, or give an xclbin and its instructions, or a full ELF";
+
+pub(super) const NO_INSTRUCTIONS: &str = "the instructions are missing: an xclbin or PDI only \
+    configures the tiles; also give the instruction file of the same build (insts.bin, insts.txt \
+    or insts.elf)";
+
+pub(super) const NO_CONFIGURATION: &str = "the configuration is missing: instructions cannot run \
+    alone; also give the xclbin or PDI of the same build";
+
+pub(super) fn for_generation(generation: u8) -> Option<String> {
+    let device = match generation {
+        AIE2P => return None,
+        PHOENIX => "Phoenix or Hawk Point (NPU1, generation 3)".to_owned(),
+        other => format!("device generation {other}"),
+    };
+    Some(format!(
+        "the design was compiled for {device}, and libamdf runs only AIE2P (NPU2: Strix, Strix \
+         Halo and Krackan); compile it for npu2, or run it with XRT"
+    ))
+}
