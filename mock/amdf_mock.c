@@ -3,10 +3,8 @@
 //   cc -std=c11 -O2 -shared -fPIC -pthread -Iinclude mock/amdf_mock.c -o libamdf.so
 //
 // -DAMDF_MOCK_ABI=N builds against the headers of ABI N, and -DAMDF_MOCK_ENTRY=NAME renames
-// amdf_query_api.
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
+// amdf_query_api. docs/mock.md has the commands for other systems.
+#include "os/features.h"
 #define MOCK_INTERNAL static
 
 #include "api/controls.c"
@@ -20,6 +18,7 @@
 #include "machine/machines.c"
 #include "memory/address_space.c"
 #include "memory/backing.c"
+#include "memory/binding_tree.c"
 #include "memory/bindings.c"
 #include "memory/coherence.c"
 #include "memory/external.c"
@@ -34,7 +33,6 @@
 #include "npu/context.c"
 #include "npu/firmware_trace.c"
 #include "npu/results.c"
-#include "os/linux.c"
 #include "queue/engine_host.c"
 #include "queue/executor.c"
 #include "queue/kernel_queue.c"
@@ -52,3 +50,9 @@
 #include "world/scripted_events.c"
 #include "world/text.c"
 #include "world/world.c"
+
+// Last, so that the macros of a system's headers reach no other file.
+#include "os/linux.c"
+#include "os/portable.c"
+#include "os/posix.c"
+#include "os/windows.c"

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../os/compiler.h"
 #include "../os/os.h"
 #include "amdf/amdf.h"
 #include "amdf/gpu.h"
@@ -27,10 +28,12 @@ _Static_assert(AMDF_MOCK_ABI >= 10 && AMDF_MOCK_ABI <= 14, "the mock knows ABI 1
 #define MOCK_KIB UINT64_C(1024)
 #define MOCK_MIB (MOCK_KIB * MOCK_KIB)
 #define MOCK_CACHE_LINE 64u
+// The page of every simulated machine. That of the real one is mock_os_page_size().
+#define MOCK_PAGE UINT64_C(4096)
 
 #define MOCK_STATUS(domain, code) ((amdf_status_t)(domain) << 32 | (uint32_t)(code))
 #define MOCK_API(code) ((amdf_status_t)AMDF_STATUS_CODE_##code)
-#define MOCK_ERRNO(code) MOCK_STATUS(AMDF_STATUS_DOMAIN_ERRNO, code)
+#define MOCK_ERRNO(code) MOCK_STATUS(AMDF_STATUS_DOMAIN_ERRNO, mock_os_linux_errno(code))
 #define MOCK_FIRMWARE(code) MOCK_STATUS(AMDF_STATUS_DOMAIN_FIRMWARE, code)
 #define MOCK_NTSTATUS(code) MOCK_STATUS(AMDF_STATUS_DOMAIN_NTSTATUS, code)
 #define MOCK_OK AMDF_STATUS_OK

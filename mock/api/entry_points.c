@@ -83,7 +83,7 @@ static inline mock_world_t* begin_bare_call(const mock_object_t* object) {
 
 // The guarded call is a function of its own, so that fast mode does not pay for its stack frame.
 #define DEFINE_THUNK(table, slot, kind, mode, count, ...)                                        \
-  __attribute__((noinline)) static amdf_status_t guarded_##table##_##slot(                       \
+  MOCK_NOINLINE static amdf_status_t guarded_##table##_##slot(                                   \
       mock_##kind##_handle_t* handle MOCK_PARAMETERS_##count(__VA_ARGS__)) {                     \
     call_t call;                                                                                 \
     if (begin_call_on(&call, (uintptr_t)handle, MOCK_KIND_##kind, MOCK_ENTRY_##table##_##slot,   \

@@ -29,12 +29,13 @@ static const void* intern_table(const table_image_t* image) {
          !(variant->size == image->size && !memcmp(variant->table, image, image->size))) {
     variant = variant->next;
   }
-  uint8_t* pages = variant ? NULL : mock_os_allocate(2 * MOCK_PAGE, MOCK_PAGE);
+  const uint64_t page = mock_os_page_size();
+  uint8_t* pages = variant ? NULL : mock_os_allocate(2 * page, page);
   if (pages) {
-    mock_os_make_hole(pages + MOCK_PAGE, MOCK_PAGE);
+    mock_os_make_hole(pages + page, page);
     variant = (table_variant_t*)pages;
     *variant = (table_variant_t){
-        table_variants, memcpy(pages + MOCK_PAGE - image->size, image, image->size), image->size};
+        table_variants, memcpy(pages + page - image->size, image, image->size), image->size};
     table_variants = variant;
   }
   mock_process_unlock();
@@ -106,10 +107,10 @@ amdf_status_t mock_negotiate(mock_table_t table, uint32_t minimum, uint32_t maxi
   return MOCK_OK;
 }
 
-__attribute__((visibility("default"))) amdf_status_t
-AMDF_MOCK_ENTRY(amdf_abi_version_t minimum_version, amdf_abi_version_t maximum_version,
-                const amdf_api_t** out_api) {
+amdf_status_t AMDF_MOCK_ENTRY(amdf_abi_version_t minimum_version,
+                              amdf_abi_version_t maximum_version, const amdf_api_t** out_api) {
   if (!out_api || minimum_version > maximum_version) return MOCK_INVALID;
+  mock_os_at_exit(mock_shut_down);
   mock_prepare_report();
   const void* table = NULL;
   MOCK_TRY(mock_negotiate(MOCK_TABLE_core, minimum_version, maximum_version, &table));

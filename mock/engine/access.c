@@ -126,8 +126,8 @@ MOCK_INTERNAL mock_step_t engine_load(mock_engine_t* engine, uint64_t address, u
                                       uint64_t* out) {
   void* word = NULL;
   ENGINE_TRY(engine_word(engine, address, bytes, MOCK_ENGINE_READ, &word));
-  *out = bytes == 8 ? __atomic_load_n((uint64_t*)word, __ATOMIC_ACQUIRE)
-                    : __atomic_load_n((uint32_t*)word, __ATOMIC_ACQUIRE);
+  *out = bytes == 8 ? atomic_load_explicit((_Atomic uint64_t*)word, memory_order_acquire)
+                    : atomic_load_explicit((_Atomic uint32_t*)word, memory_order_acquire);
   return MOCK_STEP_PROGRESSED;
 }
 
@@ -136,9 +136,9 @@ MOCK_INTERNAL mock_step_t engine_store(mock_engine_t* engine, uint64_t address, 
   void* word = NULL;
   ENGINE_TRY(engine_word(engine, address, bytes, MOCK_ENGINE_WRITE, &word));
   if (bytes == 8) {
-    __atomic_store_n((uint64_t*)word, value, __ATOMIC_RELEASE);
+    atomic_store_explicit((_Atomic uint64_t*)word, value, memory_order_release);
   } else {
-    __atomic_store_n((uint32_t*)word, (uint32_t)value, __ATOMIC_RELEASE);
+    atomic_store_explicit((_Atomic uint32_t*)word, (uint32_t)value, memory_order_release);
   }
   engine->host.wrote(engine->host.context, address, bytes);
   return MOCK_STEP_PROGRESSED;
@@ -147,7 +147,7 @@ MOCK_INTERNAL mock_step_t engine_store(mock_engine_t* engine, uint64_t address, 
 MOCK_INTERNAL mock_step_t engine_decrement(mock_engine_t* engine, uint64_t address) {
   void* word = NULL;
   ENGINE_TRY(engine_word(engine, address, 8, MOCK_ENGINE_READ | MOCK_ENGINE_WRITE, &word));
-  __atomic_fetch_sub((uint64_t*)word, 1, __ATOMIC_ACQ_REL);
+  atomic_fetch_sub_explicit((_Atomic uint64_t*)word, 1, memory_order_acq_rel);
   engine->host.wrote(engine->host.context, address, 8);
   return MOCK_STEP_PROGRESSED;
 }

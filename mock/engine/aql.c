@@ -85,7 +85,7 @@ static mock_step_t aql_complete(mock_engine_t* engine, const aql_packet_t* packe
 
 MOCK_INTERNAL mock_step_t aql_step(mock_engine_t* engine, uint32_t* slot, bool* out_retired) {
   uint32_t d[ENGINE_WINDOW_DWORDS];
-  d[0] = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+  d[0] = atomic_load_explicit((_Atomic uint32_t*)slot, memory_order_acquire);
   if ((d[0] & 0xff) == AQL_TYPE_INVALID) return MOCK_STEP_BLOCKED;
   memcpy(d + 1, slot + 1, AQL_PACKET_BYTES - 4);
   aql_packet_t packet;
@@ -99,7 +99,7 @@ MOCK_INTERNAL mock_step_t aql_step(mock_engine_t* engine, uint32_t* slot, bool* 
     ENGINE_TRY(aql_wait(engine, &packet));
   }
   ENGINE_TRY(aql_complete(engine, &packet));
-  __atomic_store_n(slot, AQL_TYPE_INVALID, __ATOMIC_RELEASE);
+  atomic_store_explicit((_Atomic uint32_t*)slot, AQL_TYPE_INVALID, memory_order_release);
   *out_retired = true;
   return MOCK_STEP_PROGRESSED;
 }

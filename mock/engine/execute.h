@@ -4,7 +4,9 @@
 #define AMDF_MOCK_ENGINE_EXECUTE_H_
 
 #include <inttypes.h>
+#include <stdatomic.h>
 
+#include "../os/compiler.h"
 #include "decode.h"
 
 // Returns from the caller unless the step progressed.
@@ -28,7 +30,7 @@ typedef struct engine_stream_t {
 
 // Reports a violation and returns BAD_PACKET, which a caller that can go on ignores.
 MOCK_INTERNAL mock_step_t engine_report(mock_engine_t* engine, const char* rule, const char* format,
-                                        ...) __attribute__((format(printf, 3, 4)));
+                                        ...) MOCK_PRINTF(3, 4);
 // Reports the flaw, if there is one, of the packet that starts with `header`.
 MOCK_INTERNAL mock_step_t engine_accept(mock_engine_t* engine, engine_flaw_t flaw, uint32_t header);
 MOCK_INTERNAL mock_step_t engine_check(mock_engine_t* engine, uint64_t address, uint64_t bytes,

@@ -24,6 +24,11 @@ uint64_t mock_region_add(mock_world_t* world, bool gpu, mock_object_t* owner, ui
                          uint64_t alignment, uint64_t phase) {
   mock_address_space_t* space = gpu ? &world->gpu_space : &world->npu_space;
   const uint64_t base = gpu ? GPU_SPACE_BASE : NPU_SPACE_BASE;
+  // A benchmark may make reservations without end, so fast mode uses addresses again.
+  if (mock_is_fast(world)) {
+    const mock_region_t* last = space->count ? &space->regions[space->count - 1] : NULL;
+    space->used = last ? last->address - base + last->length : 0;
+  }
   // A page stays free before each region, so that an overrun faults.
   const uint64_t address =
       mock_align_up(base + space->used + MOCK_PAGE, mock_max(alignment, MOCK_PAGE)) + phase;
@@ -36,6 +41,8 @@ uint64_t mock_region_add(mock_world_t* world, bool gpu, mock_object_t* owner, ui
   space->used = address - base + length;
   return address;
 }
+
+bool mock_is_gpu_address(uint64_t address) { return address - GPU_SPACE_BASE < GPU_SPACE_LENGTH; }
 
 void mock_region_remove(mock_world_t* world, bool gpu, uint64_t address) {
   mock_address_space_t* space = gpu ? &world->gpu_space : &world->npu_space;
@@ -65,7 +72,7 @@ static bool translate_in_reservation(mock_reservation_t* reservation, const mock
     const mock_projection_t* projection = &reservation->projections[i];
     if (!mock_shares_addresses(projection->device, projection->hardware, device)) continue;
     const mock_projection_t* group = mock_group_of(reservation, i);
-    const mock_binding_t* binding = mock_binding_at(&group->installed, extent->offset);
+    const mock_binding_t* binding = mock_binding_at(group->installed, extent->offset);
     if (!binding || group->poison != MOCK_OK) return false;
     *extent = mock_binding_extent(binding, extent->offset, extent->length);
     return mock_has_all(binding->access, access);

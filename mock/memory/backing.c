@@ -75,7 +75,8 @@ amdf_status_t mock_backing_allocate(mock_world_t* world, uint64_t length, uint64
   }
   world->allocated_bytes += length;
   if (identified) backing->id = (amdf_physical_memory_id_t){{world->identity, ++world->next_id}};
-  const amdf_status_t status = shared ? move_to_file(backing, false) : MOCK_OK;
+  const amdf_status_t status =
+      shared && MOCK_OS_HAS_DESCRIPTORS ? move_to_file(backing, false) : MOCK_OK;
   if (status != MOCK_OK) {
     mock_backing_release(backing);
     return status;
@@ -100,9 +101,8 @@ amdf_status_t mock_backing_import(mock_world_t* world, int file, uint64_t length
   if (!backing) return MOCK_EXHAUSTED;
   backing->imported = true;
   backing->id = id;
-  backing->host = mock_os_reserve(backing->length, MOCK_PAGE);
-  int error = backing->host ? mock_os_duplicate(file, &backing->file) : ENOMEM;
-  if (!error) error = mock_os_map_file(file, 0, backing->host, backing->length, true);
+  int error = mock_os_duplicate(file, &backing->file);
+  if (!error) error = mock_os_view_file(file, backing->length, &backing->host);
   if (error) {
     mock_backing_release(backing);
     return MOCK_ERRNO(error);

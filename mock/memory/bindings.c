@@ -10,18 +10,6 @@ static int compare_targets(const void* left, const void* right) {
   return (a->target > b->target) - (a->target < b->target);
 }
 
-static int compare_with_range(const void* key, const void* item) {
-  const uint64_t target = *(const uint64_t*)key;
-  const mock_binding_t* binding = item;
-  return target < binding->target ? -1 : target - binding->target >= binding->extent.length;
-}
-
-const mock_binding_t* mock_binding_at(const mock_bindings_t* bindings, uint64_t target) {
-  if (bindings->count == 0) return NULL;
-  return bsearch(&target, bindings->items, bindings->count, sizeof *bindings->items,
-                 compare_with_range);
-}
-
 mock_extent_t mock_binding_extent(const mock_binding_t* binding, uint64_t target, uint64_t length) {
   mock_extent_t extent = binding->extent;
   extent.offset += target - binding->target;
@@ -143,9 +131,9 @@ amdf_status_t mock_bindings_prepare(mock_reservation_t* reservation, uint32_t or
   return status;
 }
 
+// Every source of a host group has been in a file since its creation, so no pages move here.
 static amdf_status_t remap_pages(uint8_t* pages, const mock_binding_t* binding) {
   const mock_extent_t* extent = &binding->extent;
-  if (extent->backing) MOCK_TRY(mock_backing_share(extent->backing));
   const int error = extent->backing ? mock_os_map_file(extent->backing->file, extent->offset,
                                                        pages + binding->target, extent->length,
                                                        binding->access & AMDF_MEMORY_ACCESS_WRITE)
@@ -153,51 +141,11 @@ static amdf_status_t remap_pages(uint8_t* pages, const mock_binding_t* binding) 
   return error ? MOCK_ERRNO(error) : MOCK_OK;
 }
 
-static void keep_part(mock_bindings_t* kept, const mock_binding_t* binding, uint64_t begin,
-                      uint64_t end) {
-  if (begin >= end || !binding->extent.backing) return;
-  mock_binding_t* part = &kept->items[kept->count++];
-  *part = *binding;
-  part->target = begin;
-  part->extent = mock_binding_extent(binding, begin, end - begin);
-  mock_backing_retain(part->extent.backing);
-}
-
-// Both lists are sorted, so one pass finds what survives of each installed binding.
-static void keep_unreplaced(mock_bindings_t* kept, const mock_bindings_t* installed,
-                            const mock_bindings_t* batch) {
-  size_t first = 0;
-  for (size_t i = 0; i < installed->count; ++i) {
-    const mock_binding_t* old = &installed->items[i];
-    const uint64_t end = old->target + old->extent.length;
-    uint64_t begin = old->target;
-    for (; first < batch->count && batch->items[first].target < end; ++first) {
-      const mock_binding_t* cut = &batch->items[first];
-      keep_part(kept, old, begin, cut->target);
-      begin = mock_max(begin, cut->target + cut->extent.length);
-      // It may cut the next one too.
-      if (begin > end) break;
-    }
-    keep_part(kept, old, begin, end);
-  }
-}
-
 amdf_status_t mock_bindings_apply(mock_reservation_t* reservation, mock_projection_t* group,
                                   const mock_bindings_t* batch) {
-  uint8_t* pages = is_gpu_group(group) ? reservation->gpu_pages : reservation->host_pages;
-  for (size_t i = 0; pages && i < batch->count; ++i) MOCK_TRY(remap_pages(pages, &batch->items[i]));
-
-  // Each update adds itself, and may split one older binding in two.
-  const size_t capacity = group->installed.count + 2 * batch->count + 1;
-  mock_bindings_t merged = {calloc(capacity, sizeof *merged.items), 0};
-  if (!merged.items) return MOCK_EXHAUSTED;
-  keep_unreplaced(&merged, &group->installed, batch);
   for (size_t i = 0; i < batch->count; ++i) {
-    const mock_binding_t* binding = &batch->items[i];
-    keep_part(&merged, binding, binding->target, binding->target + binding->extent.length);
+    if (!is_gpu_group(group)) MOCK_TRY(remap_pages(reservation->host_pages, &batch->items[i]));
+    if (!mock_tree_install(&group->installed, &batch->items[i])) return MOCK_EXHAUSTED;
   }
-  qsort(merged.items, merged.count, sizeof *merged.items, compare_targets);
-  mock_bindings_clear(&group->installed);
-  group->installed = merged;
   return MOCK_OK;
 }

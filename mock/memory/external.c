@@ -1,4 +1,5 @@
-// Export and import through real descriptors, which work across processes.
+// Export and import through real descriptors, which work across processes. On Windows, the handle
+// of a file mapping stands in for a D3D12 resource.
 #include <limits.h>
 
 #include "storage.h"
@@ -11,9 +12,15 @@ struct mock_export_t {
   amdf_physical_memory_id_t id;
 };
 
+// The descriptor or handle in a payload, or -1 if it can be none on this system.
+static int file_in(amdf_external_memory_type_t type, amdf_external_memory_payload_t payload) {
+  if (type != AMDF_EXTERNAL_MEMORY_TYPE_D3D12_RESOURCE) return (int)payload.file_descriptor;
+  const uintptr_t handle = (uintptr_t)payload.native_handle;
+  return !MOCK_OS_HAS_DESCRIPTORS && handle <= INT_MAX ? (int)handle : -1;
+}
+
 static void release_export(void* user_data, amdf_external_memory_type_t type,
                            amdf_external_memory_payload_t payload) {
-  (void)type;
   const mock_handle_t handle = (uintptr_t)user_data;
   mock_world_t* world = mock_handle_world(handle);
   mock_thread()->call = mock_entry_name(MOCK_ENTRY_core_external_memory_release);
@@ -22,7 +29,7 @@ static void release_export(void* user_data, amdf_external_memory_type_t type,
   if (export) {
     amdf_physical_memory_id_t id;
     uint64_t length;
-    const int file = (int)payload.file_descriptor;
+    const int file = file_in(type, payload);
     if (mock_os_inspect_file(file, id.words, &length) || memcmp(&id, &export->id, sizeof id)) {
       mock_violation(&export->object, MOCK_RULE_EXPORT_CLOSED,
                      "descriptor %d was closed behind its release callback", file);
@@ -87,6 +94,9 @@ amdf_status_t mock_core_memory_export(mock_memory_t* memory, const amdf_memory_e
                                         .release = release_export,
                                         .release_user_data = mock_handle_of(&export->object)};
   if (type == AMDF_EXTERNAL_MEMORY_TYPE_OPAQUE_FD) out_value->provenance = MOCK_PROVENANCE;
+  if (type == AMDF_EXTERNAL_MEMORY_TYPE_D3D12_RESOURCE) {
+    out_value->payload.native_handle = (void*)(intptr_t)file;
+  }
   return MOCK_OK;
 }
 
@@ -115,17 +125,20 @@ static bool is_well_formed(const amdf_external_memory_t* value) {
 static amdf_status_t open_external_backing(mock_world_t* world, const amdf_external_memory_t* value,
                                            mock_backing_t** out_backing) {
   const amdf_physical_memory_id_t* claimed = &value->physical_backing_id;
-  const int file = (int)value->payload.file_descriptor;
+  const int file = file_in(value->type, value->payload);
   amdf_physical_memory_id_t id;
   uint64_t length = 0;
   const int error = mock_os_inspect_file(file, id.words, &length);
+  if (error && value->type == AMDF_EXTERNAL_MEMORY_TYPE_D3D12_RESOURCE) {
+    return MOCK_STATUS(AMDF_STATUS_DOMAIN_WIN32, WIN32_INVALID_HANDLE);
+  }
   if (error) return MOCK_ERRNO(error);
   if ((claimed->words[0] || claimed->words[1]) && memcmp(claimed, &id, sizeof id)) {
     return MOCK_API(FAILED_PRECONDITION);
   }
   if (!mock_fits(value->source_byte_offset, value->byte_length, length)) return MOCK_OUT_OF_RANGE;
   MOCK_FOR_EACH(world, memory, memory) {
-    if (memcmp(&memory->backing->id, &id, sizeof id)) continue;
+    if (!(id.words[0] || id.words[1]) || memcmp(&memory->backing->id, &id, sizeof id)) continue;
     // Anyone can give a file that name.
     if (!mock_os_is_same_file(file, memory->backing->file)) return MOCK_ERRNO(EINVAL);
     *out_backing = mock_backing_retain(memory->backing);
@@ -178,10 +191,6 @@ amdf_status_t mock_core_memory_import(mock_scope_t* scope, const amdf_memory_imp
     return MOCK_UNSUPPORTED;
   }
   MOCK_TRY(mock_plan_is_buildable(&plan));
-  // No such handle exists on the system that the mock runs on.
-  if (value->type == AMDF_EXTERNAL_MEMORY_TYPE_D3D12_RESOURCE) {
-    return MOCK_STATUS(AMDF_STATUS_DOMAIN_WIN32, WIN32_INVALID_HANDLE);
-  }
   mock_memory_t* memory = NULL;
   if (!mock_lies(world, MOCK_LIE_NULL_HANDLES))
     MOCK_TRY(import_memory(&plan, info, value, &memory));

@@ -48,6 +48,18 @@ static void describe_host_pages(mock_plan_t* plan, const mock_world_t* world) {
   if (world->machine->windows) plan->gpu.supported_flags |= AMDF_MEMORY_FLAG_MAPPING_SOURCE;
 }
 
+static void offer_descriptor_export(mock_plan_t* plan) {
+  amdf_memory_profile_t* profile = &plan->profile;
+  profile->roles |= AMDF_MEMORY_PROFILE_ROLE_EXPORT;
+  profile->guaranteed_flags |= AMDF_MEMORY_FLAG_SHAREABLE;
+  offer_transport(profile, AMDF_EXTERNAL_MEMORY_TYPE_DMA_BUF_FD,
+                  AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_EXPORT);
+  if (plan->gpu_count) {
+    offer_transport(profile, AMDF_EXTERNAL_MEMORY_TYPE_OPAQUE_FD,
+                    AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_EXPORT);
+  }
+}
+
 static bool describe_driver_pages(mock_plan_t* plan, const mock_world_t* world) {
   amdf_memory_profile_t* profile = &plan->profile;
   profile->roles = AMDF_MEMORY_PROFILE_ROLE_CREATE;
@@ -65,15 +77,8 @@ static bool describe_driver_pages(mock_plan_t* plan, const mock_world_t* world) 
     // There the two engines meet only on host pages.
     return !(plan->gpu_count && plan->npu_count);
   }
-  profile->roles |= AMDF_MEMORY_PROFILE_ROLE_EXPORT;
-  profile->guaranteed_flags |= AMDF_MEMORY_FLAG_SHAREABLE;
   offer_construction(&profile->allocation, MOCK_PAGE, largest_alignment(plan), MOCK_PAGE);
-  offer_transport(profile, AMDF_EXTERNAL_MEMORY_TYPE_DMA_BUF_FD,
-                  AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_EXPORT);
-  if (plan->gpu_count) {
-    offer_transport(profile, AMDF_EXTERNAL_MEMORY_TYPE_OPAQUE_FD,
-                    AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_EXPORT);
-  }
+  if (MOCK_OS_HAS_DESCRIPTORS) offer_descriptor_export(plan);
   // An NPU imports what a GPU allocates, and can bind only what it has imported.
   if (plan->gpu_count && world->config.npu_shared_addressing) {
     plan->npu.guaranteed_flags |= AMDF_MEMORY_FLAG_MAPPING_SOURCE;
@@ -111,7 +116,7 @@ static bool describe_import(mock_plan_t* plan, const mock_world_t* world) {
     profile->roles |= AMDF_MEMORY_PROFILE_ROLE_MAPPING_SOURCE;
     plan->npu.guaranteed_flags |= AMDF_MEMORY_FLAG_MAPPING_SOURCE;
   }
-  return plan->npu_count && !plan->gpu_count && !world->machine->windows;
+  return plan->npu_count && !plan->gpu_count && !world->machine->windows && MOCK_OS_HAS_DESCRIPTORS;
 }
 
 static bool describe_system_profile(mock_plan_t* plan, uint32_t ordinal) {

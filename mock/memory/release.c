@@ -12,11 +12,20 @@ void mock_memory_free(mock_memory_t* memory) {
   mock_object_destroy(&memory->object);
 }
 
+static bool is_installed(const mock_projection_t* group, const mock_memory_t* memory) {
+  MOCK_FOR_EACH_BINDING(group->installed, 0, UINT64_MAX, binding) {
+    if (binding->memory == memory->object.handle) return true;
+  }
+  return false;
+}
+
 static void check_memory_is_unbound(const mock_memory_t* memory) {
+  // Every binding holds a reference, so most memory needs no search.
+  if (memory->backing->references == 1) return;
   MOCK_FOR_EACH(memory->object.world, reservation, reservation) {
     for (uint32_t i = 0; i < reservation->projection_count; ++i) {
       const mock_projection_t* group = &reservation->projections[i];
-      if (mock_bindings_hold(&group->installed, memory->object.handle) ||
+      if (is_installed(group, memory) ||
           mock_bindings_hold(&group->proposed, memory->object.handle)) {
         mock_violation(&memory->object, MOCK_RULE_MEMORY_BOUND,
                        "its removal from reservation %#" PRIx64 " has not succeeded",

@@ -11,14 +11,17 @@ static amdf_status_t describe_domain(const mock_world_t* world, const mock_hardw
   const bool shares_addresses = world->config.npu_shared_addressing && !world->machine->windows;
   if (domain != (hardware ? 0 : AMDF_ADDRESS_DOMAIN_ORDINAL_NONE)) return MOCK_UNSUPPORTED;
   if (hardware && !gpu && !shares_addresses) return MOCK_UNSUPPORTED;
+  if (!gpu && !MOCK_OS_CAN_REMAP) return MOCK_UNSUPPORTED;
+  // A GPU's translations are simulated, while those of the host and the NPU are real.
+  const uint64_t page = gpu ? MOCK_PAGE : mock_os_page_size();
   amdf_memory_reservation_capabilities_t limits = {
       .supported_access = gpu ? MOCK_ALL_ACCESS : MOCK_READ_WRITE,
       .required_access = AMDF_MEMORY_ACCESS_READ,
       .address_domain_ordinal = domain,
       .maximum_byte_length = MAX_RESERVATION_LENGTH,
-      .reservation_granularity = MOCK_PAGE,
+      .reservation_granularity = page,
       .maximum_alignment = MAX_RESERVATION_LENGTH,
-      .mapping_granularity = MOCK_PAGE,
+      .mapping_granularity = page,
       .minimum_address = MOCK_PAGE,
       .maximum_address = MOCK_MAX_ADDRESS,
       .required_source_flags = gpu ? 0 : AMDF_MEMORY_FLAG_HOST_MAPPING_SOURCE};
@@ -58,8 +61,9 @@ static amdf_status_t describe_projection(const mock_instance_t* instance,
   amdf_memory_reservation_capabilities_t limits;
   MOCK_TRY(describe_domain(instance->object.world, device ? device->hardware : NULL,
                            request->address_domain_ordinal, &limits));
-  const uint64_t unit = request->mapping_granularity ? request->mapping_granularity : MOCK_PAGE;
-  if (unit < MOCK_PAGE || info->byte_length % unit ||
+  const uint64_t unit =
+      request->mapping_granularity ? request->mapping_granularity : limits.mapping_granularity;
+  if (unit < limits.mapping_granularity || info->byte_length % unit ||
       info->byte_length > limits.maximum_byte_length ||
       info->minimum_alignment > limits.maximum_alignment ||
       !mock_has_all(limits.supported_access, request->access) ||
@@ -113,9 +117,6 @@ static bool reserve_addresses(mock_reservation_t* reservation, uint64_t alignmen
     const bool gpu = is_gpu_projection(&reservation->projections[i]);
     if (!gpu && !reservation->host_pages) {
       reservation->host_pages = mock_os_reserve(reservation->length, alignment);
-    } else if (gpu && !reservation->gpu_address && mock_is_fast(world)) {
-      reservation->gpu_pages = mock_os_reserve(reservation->length, alignment);
-      reservation->gpu_address = (uintptr_t)reservation->gpu_pages;
     } else if (gpu && !reservation->gpu_address) {
       reservation->gpu_address =
           mock_region_add(world, true, &reservation->object, reservation->length, alignment, 0);
@@ -129,12 +130,11 @@ static bool reserve_addresses(mock_reservation_t* reservation, uint64_t alignmen
 
 static void free_reservation(mock_reservation_t* reservation) {
   for (uint32_t i = 0; i < reservation->projection_count; ++i) {
-    mock_bindings_clear(&reservation->projections[i].installed);
+    mock_tree_free(reservation->projections[i].installed);
     mock_bindings_clear(&reservation->projections[i].proposed);
   }
   mock_region_remove(reservation->object.world, true, reservation->gpu_address);
   mock_os_free(reservation->host_pages, reservation->length);
-  mock_os_free(reservation->gpu_pages, reservation->length);
   mock_object_destroy(&reservation->object);
 }
 
@@ -190,14 +190,11 @@ static void check_range_is_idle(mock_reservation_t* reservation, const mock_proj
   for (uint32_t i = 0; i < reservation->projection_count; ++i) {
     const mock_projection_t* member = &reservation->projections[i];
     if (!member->device || mock_group_of(reservation, i) != group) continue;
-    for (size_t j = 0; j < group->installed.count; ++j) {
-      const mock_binding_t* binding = &group->installed.items[j];
+    MOCK_FOR_EACH_BINDING(group->installed, target, target + length, binding) {
       const uint64_t begin = mock_max(target, binding->target);
-      const uint64_t end = mock_min(target + length, binding->target + binding->extent.length);
-      const mock_queue_t* user =
-          begin < end ? mock_queue_using_range(reservation->object.world, member->hardware,
-                                               member->info.address + begin, end - begin)
-                      : NULL;
+      const uint64_t end = mock_min(target + length, mock_binding_end(binding));
+      const mock_queue_t* user = mock_queue_using_range(reservation->object.world, member->hardware,
+                                                        member->info.address + begin, end - begin);
       if (!user) continue;
       mock_violation(&reservation->object, MOCK_RULE_UNBOUND_IN_USE,
                      "%s %#" PRIx64 " has not finished with offset %" PRIu64,
@@ -270,11 +267,9 @@ amdf_status_t mock_core_memory_reservation_detach(mock_reservation_t* reservatio
   return status;
 }
 
-static void condemn_sources(const mock_bindings_t* bindings) {
-  for (size_t i = 0; i < bindings->count; ++i) {
-    mock_memory_t* memory = MOCK_FIND(bindings->items[i].memory, memory);
-    if (memory) memory->must_leak = memory->object.stuck = true;
-  }
+static void condemn_source(const mock_binding_t* binding) {
+  mock_memory_t* memory = MOCK_FIND(binding->memory, memory);
+  if (memory) memory->must_leak = memory->object.stuck = true;
 }
 
 amdf_status_t mock_core_memory_reservation_destroy(mock_reservation_t* reservation) {
@@ -287,8 +282,8 @@ amdf_status_t mock_core_memory_reservation_destroy(mock_reservation_t* reservati
     const mock_projection_t* group = &reservation->projections[i];
     check_group_is_idle(reservation, group);
     if (fault == MOCK_OK) continue;
-    condemn_sources(&group->installed);
-    condemn_sources(&group->proposed);
+    MOCK_FOR_EACH_BINDING(group->installed, 0, UINT64_MAX, binding) { condemn_source(binding); }
+    for (size_t j = 0; j < group->proposed.count; ++j) condemn_source(&group->proposed.items[j]);
   }
   if (fault != MOCK_OK) mock_abandon(reservation->object.world);
   free_reservation(reservation);

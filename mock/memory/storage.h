@@ -95,13 +95,16 @@ typedef struct mock_bindings_t {
   size_t count;
 } mock_bindings_t;
 
+// The bindings that are installed in one mapping group, in order. NULL is the empty tree.
+typedef struct mock_binding_tree_t mock_binding_tree_t;
+
 typedef struct mock_projection_t {
   // 0 and NULL for the host.
   mock_handle_t device;
   const mock_hardware_t* hardware;
   amdf_memory_reservation_access_info_t info;
   // The rest is used only in the first projection of a mapping group.
-  mock_bindings_t installed;
+  mock_binding_tree_t* installed;
   // What a failed update may have installed.
   mock_bindings_t proposed;
   amdf_status_t poison;
@@ -112,8 +115,6 @@ struct mock_reservation_t {
   uint64_t length;
   // For the host and the NPU.
   uint8_t* host_pages;
-  // Only in fast mode, where GPU addresses are host pointers.
-  uint8_t* gpu_pages;
   uint64_t gpu_address;
   uint32_t view_count, projection_count;
   mock_projection_t projections[];
@@ -188,7 +189,8 @@ MOCK_INTERNAL amdf_status_t mock_backing_borrow(mock_world_t* world, void* pages
 MOCK_INTERNAL amdf_status_t mock_backing_import(mock_world_t* world, int file, uint64_t length,
                                                 amdf_physical_memory_id_t id,
                                                 mock_backing_t** out_backing);
-// Moves the pages into a memory file, if they are not in one yet.
+// Moves the pages into a memory file, if they are not in one yet. A write during the move is lost,
+// so only an export does this, for which safe code has to borrow the whole buffer exclusively.
 MOCK_INTERNAL amdf_status_t mock_backing_share(mock_backing_t* backing);
 MOCK_INTERNAL mock_backing_t* mock_backing_retain(mock_backing_t* backing);
 MOCK_INTERNAL void mock_backing_release(mock_backing_t* backing);
@@ -217,6 +219,8 @@ MOCK_INTERNAL void mock_after_device_write(const mock_extent_t* extent,
 MOCK_INTERNAL uint64_t mock_region_add(mock_world_t* world, bool gpu, mock_object_t* owner,
                                        uint64_t length, uint64_t alignment, uint64_t phase);
 MOCK_INTERNAL void mock_region_remove(mock_world_t* world, bool gpu, uint64_t address);
+// Whether `address` can be one that mock_region_add gave out for a GPU.
+MOCK_INTERNAL bool mock_is_gpu_address(uint64_t address);
 // Finds the bytes from `address` on, at most `length`. Returns their owner, or NULL for a fault.
 MOCK_INTERNAL mock_object_t* mock_translate(const mock_device_t* device, uint64_t address,
                                             uint64_t length, amdf_memory_access_t access,
@@ -275,11 +279,29 @@ MOCK_INTERNAL amdf_status_t mock_bindings_apply(mock_reservation_t* reservation,
                                                 mock_projection_t* group,
                                                 const mock_bindings_t* batch);
 MOCK_INTERNAL void mock_bindings_clear(mock_bindings_t* bindings);
-MOCK_INTERNAL const mock_binding_t* mock_binding_at(const mock_bindings_t* bindings,
-                                                    uint64_t target);
 // The part of a binding from `target` on, at most `length`.
 MOCK_INTERNAL mock_extent_t mock_binding_extent(const mock_binding_t* binding, uint64_t target,
                                                 uint64_t length);
 MOCK_INTERNAL bool mock_bindings_hold(const mock_bindings_t* bindings, mock_handle_t memory);
+
+// binding_tree.c
+// Replaces whatever the range of `binding` held. Returns false if there is no memory for that.
+MOCK_INTERNAL bool mock_tree_install(mock_binding_tree_t** tree, const mock_binding_t* binding);
+MOCK_INTERNAL void mock_tree_free(mock_binding_tree_t* tree);
+// The first binding that ends after `target`, and the one that contains it. Both may be NULL.
+MOCK_INTERNAL const mock_binding_t* mock_binding_from(const mock_binding_tree_t* tree,
+                                                      uint64_t target);
+MOCK_INTERNAL const mock_binding_t* mock_binding_at(const mock_binding_tree_t* tree,
+                                                    uint64_t target);
+
+static inline uint64_t mock_binding_end(const mock_binding_t* binding) {
+  return binding->target + binding->extent.length;
+}
+
+// Visits the installed bindings that overlap the range from `begin` to `end`.
+#define MOCK_FOR_EACH_BINDING(tree, begin, end, binding)               \
+  for (const mock_binding_t* binding = mock_binding_from(tree, begin); \
+       binding && binding->target < (end);                             \
+       binding = mock_binding_from(tree, mock_binding_end(binding)))
 
 #endif  // AMDF_MOCK_STORAGE_H_

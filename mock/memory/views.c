@@ -124,7 +124,7 @@ static amdf_status_t control_reserved_range(const mock_view_t* view,
                                           : AMDF_MEMORY_ACCESS_READ;
   while (length) {
     const mock_binding_t* binding =
-        reservation ? mock_binding_at(&mock_group_of(reservation, view->ordinal)->installed, target)
+        reservation ? mock_binding_at(mock_group_of(reservation, view->ordinal)->installed, target)
                     : NULL;
     if (!binding || !(binding->access & needed)) {
       mock_violation(&view->object, MOCK_RULE_CACHE_CONTROL_ON_HOLE,

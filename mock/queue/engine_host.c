@@ -10,12 +10,25 @@ _Static_assert((int)MOCK_ENGINE_READ == AMDF_MEMORY_ACCESS_READ &&
 // Fences, signals and stamps are no longer than this.
 #define LARGEST_WORD 8u
 
+// Addresses are host pointers, except in a GPU's reservations. Making those host pointers too would
+// mean moving a source's pages into a file when it is bound, while the host may be writing them.
+static uint64_t resolve_unchecked(const mock_queue_t* queue, uint64_t address, uint64_t length,
+                                  uint32_t access, void** out_bytes) {
+  *out_bytes = (void*)(uintptr_t)address;
+  if (queue->context || !mock_is_gpu_address(address)) return length;
+  mock_extent_t extent;
+  mock_lock(queue->object.world);
+  const bool is_bound = mock_translate(queue->device, address, length, access, &extent);
+  if (is_bound) *out_bytes = mock_device_bytes(&extent);
+  mock_unlock(queue->object.world);
+  return is_bound ? extent.length : 0;
+}
+
 uint64_t mock_resolve(void* context, uint64_t address, uint64_t length, uint32_t access,
                       void** out_bytes) {
   const mock_queue_t* queue = context;
   if (mock_is_fast(queue->object.world)) {
-    *out_bytes = (void*)(uintptr_t)address;
-    return length;
+    return resolve_unchecked(queue, address, length, access, out_bytes);
   }
   mock_extent_t extent;
   const mock_object_t* owner = mock_translate(queue->device, address, length, access, &extent);

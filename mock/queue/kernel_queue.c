@@ -31,6 +31,9 @@ static amdf_status_t create_kernel_queue(mock_device_t* device, mock_context_t* 
   mock_queue_init(&queue->base, device, context, family, (mock_engine_config_t){0});
   queue->commands = commands;
   queue->command_mask = ring_size - 1;
+  // A client can wait only for the events of the system that it runs on.
+  const uint32_t own_event = MOCK_OS_HAS_DESCRIPTORS ? AMDF_NATIVE_EVENT_TYPE_BIT_EVENTFD
+                                                     : AMDF_NATIVE_EVENT_TYPE_BIT_WIN32_EVENT;
   const bool notifies = context && world->config.notifications && !world->machine->windows;
   queue->info = (amdf_kernel_queue_info_t){
       .device_id = device->id,
@@ -40,7 +43,7 @@ static amdf_status_t create_kernel_queue(mock_device_t* device, mock_context_t* 
       .maximum_pending_submission_count = (uint32_t)pending,
       .maximum_command_count =
           context ? (uint32_t)mock_min(world->config.npu_commands, pending) : 1,
-      .notification_types = notifies ? AMDF_NATIVE_EVENT_TYPE_BIT_EVENTFD : 0,
+      .notification_types = notifies ? own_event : 0,
       .capabilities = offered->kernel_queue_capabilities};
   if (context) context->queue = queue;
   *out_queue = mock_handle_of(&queue->base.object);

@@ -1,4 +1,4 @@
-// One-shot eventfd wakes.
+// One-shot wakes of an eventfd, or of what this system has in its place.
 #include <limits.h>
 
 #include "queues.h"
@@ -34,6 +34,13 @@ static bool is_well_formed_event(const amdf_native_event_t* event) {
          event->payload.file_descriptor <= INT_MAX;
 }
 
+// -1 for a handle that can be none.
+static int file_of_event(const amdf_native_event_t* event) {
+  if (event->type == AMDF_NATIVE_EVENT_TYPE_EVENTFD) return (int)event->payload.file_descriptor;
+  const uintptr_t handle = (uintptr_t)event->payload.native_handle;
+  return handle <= INT_MAX ? (int)handle : -1;
+}
+
 static amdf_status_t await_point(mock_kernel_queue_t* queue, uint64_t point, int client_file) {
   mock_notification_t* requests = mock_grow(queue->notifications, &queue->notification_capacity,
                                             queue->notification_count + 1, sizeof *requests);
@@ -54,10 +61,10 @@ amdf_status_t mock_core_kernel_queue_request_notification(mock_kernel_queue_t* q
   if (point == 0 || !is_well_formed_event(event)) return MOCK_INVALID;
   if (!(queue->info.notification_types >> event->type & 1)) return MOCK_UNSUPPORTED;
   MOCK_TRY(mock_check_point(queue, point));
-  const int file = (int)event->payload.file_descriptor;
+  const int file = file_of_event(event);
   if (!mock_is_fast(world) && !mock_os_is_nonblocking_event(file)) {
-    mock_violation(&queue->base.object, MOCK_RULE_BAD_EVENT,
-                   "descriptor %d is not a nonblocking eventfd", file);
+    mock_violation(&queue->base.object, MOCK_RULE_BAD_EVENT, "descriptor %d is not %s", file,
+                   MOCK_OS_HAS_DESCRIPTORS ? "a nonblocking eventfd" : "an event");
     return MOCK_ERRNO(EBADF);
   }
   if (mock_is_fast(world)) mock_drive(&queue->base);

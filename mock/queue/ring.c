@@ -96,7 +96,7 @@ mock_run_t mock_run_ring(mock_user_queue_t* queue) {
 
 #if AMDF_MOCK_ABI >= 14
 // Other producers of a shared ring may be writing their own slots, whose copies nobody relies on.
-__attribute__((no_sanitize("thread"))) void mock_flush_ring(mock_user_queue_t* queue) {
+MOCK_NO_THREAD_SANITIZER void mock_flush_ring(mock_user_queue_t* queue) {
   const volatile uint64_t* ring = (void*)queue->storage->host;
   uint64_t* flushed = (void*)queue->flushed_ring;
   // What was announced before this flush must be judged without it.

@@ -7,9 +7,12 @@ static void excuse_handle(mock_handle_t handle, mock_kind_t kind) {
   excuse(mock_find(handle, kind));
 }
 
-static void excuse_sources(const mock_bindings_t* bindings) {
-  for (size_t i = 0; i < bindings->count; ++i) {
-    excuse_handle(bindings->items[i].memory, MOCK_KIND_memory);
+static void excuse_sources(const mock_projection_t* group) {
+  MOCK_FOR_EACH_BINDING(group->installed, 0, UINT64_MAX, binding) {
+    excuse_handle(binding->memory, MOCK_KIND_memory);
+  }
+  for (size_t i = 0; i < group->proposed.count; ++i) {
+    excuse_handle(group->proposed.items[i].memory, MOCK_KIND_memory);
   }
 }
 
@@ -24,8 +27,7 @@ static void excuse_parents_of_memory(const mock_memory_t* memory) {
 static void excuse_parents_of_reservation(const mock_reservation_t* reservation) {
   for (uint32_t i = 0; i < reservation->projection_count; ++i) {
     excuse_handle(reservation->projections[i].device, MOCK_KIND_device);
-    excuse_sources(&reservation->projections[i].installed);
-    excuse_sources(&reservation->projections[i].proposed);
+    excuse_sources(&reservation->projections[i]);
   }
 }
 

@@ -154,7 +154,7 @@ void mock_write_report(void) {
   // An unused copy of the mock must not overwrite the report of the one in use.
   const char* path = report_path();
   if (!path || total == 0) return;
-  FILE* file = fopen(path, "w");
+  FILE* file = mock_os_create_text_file(path);
   if (!file) {
     perror("amdf mock: AMDF_MOCK_REPORT");
     return;

@@ -25,6 +25,6 @@ MOCK_INTERNAL bool mock_parse_entry(mock_span_t span, mock_entry_t* out_entry,
                                     amdf_mock_text_t* out_error);
 // Writes the message unless `out_error` is NULL, and returns false.
 MOCK_INTERNAL bool mock_refuse(amdf_mock_text_t* out_error, const char* format, ...)
-    __attribute__((format(printf, 2, 3)));
+    MOCK_PRINTF(2, 3);
 
 #endif  // AMDF_MOCK_TEXT_H_

@@ -141,8 +141,7 @@ mock_world_t* mock_ambient_world(void) {
   return world;
 }
 
-// Runs at exit, or when the library is unloaded.
-__attribute__((destructor)) static void shut_down(void) {
+void mock_shut_down(void) {
   mock_write_report();
   mock_world_release(swap_waiting_world(NULL));
   mock_free_handle_table();

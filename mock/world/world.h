@@ -208,6 +208,8 @@ MOCK_INTERNAL mock_world_t* mock_ambient_world(void);
 // The world for a new instance. If none comes of it, give it back.
 MOCK_INTERNAL mock_world_t* mock_take_environment_world(amdf_mock_text_t* out_error);
 MOCK_INTERNAL void mock_return_environment_world(mock_world_t* world);
+// Runs at exit, or when the library is unloaded.
+MOCK_INTERNAL void mock_shut_down(void);
 
 static inline void mock_lock(mock_world_t* world) { mock_mutex_lock(&world->mutex); }
 static inline void mock_unlock(mock_world_t* world) { mock_mutex_unlock(&world->mutex); }
@@ -269,7 +271,7 @@ MOCK_INTERNAL const char* mock_rule_name(uint32_t index);
 MOCK_INTERNAL void mock_record_violation(mock_world_t* world, const char* rule, mock_kind_t kind,
                                          mock_handle_t handle, const char* detail);
 MOCK_INTERNAL void mock_violation(const mock_object_t* object, mock_rule_t rule, const char* format,
-                                  ...) __attribute__((format(printf, 3, 4)));
+                                  ...) MOCK_PRINTF(3, 4);
 MOCK_INTERNAL void mock_record_call(mock_world_t* world, mock_entry_t entry, mock_handle_t handle,
                                     amdf_status_t status, bool injected);
 MOCK_INTERNAL bool mock_query_call(mock_world_t* world, uint64_t index, amdf_mock_call_t* out_call);
