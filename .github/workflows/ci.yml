@@ -18,6 +18,9 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The release step reads the released commit.
+          fetch-depth: 0
       # A fixed release, so that a new lint never fails an unrelated change.
       - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
       - run: bash .ci/run
