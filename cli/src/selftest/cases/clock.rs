@@ -13,11 +13,11 @@ cases! { "clock":
 }
 
 fn host_clock(api: &Api) -> Outcome<u64> {
-    query(|out| call!(api.observation.query_host_clock(out)))
+    query(|out| ask!(api.observation.query_host_clock(out)))
 }
 
 fn host_clock_keeps_time(api: &Api) -> Outcome {
-    let info = query(|out| call!(api.observation.query_host_clock_info(out)))?;
+    let info = query(|out| ask!(api.observation.query_host_clock_info(out)))?;
     ensure!(info.frequency_hz > 0);
     ensure!((1..=64).contains(&info.counter_bit_count));
 
@@ -41,11 +41,11 @@ fn gpu_queue_clocks_have_a_rate(gpu: &Device<'_>) -> Outcome {
     let Device { api, handle, .. } = gpu;
     let count = gpu.endpoint.info.queue_family_count;
     refused(OUT_OF_RANGE, |out| {
-        call!(api.gpu.device_query_queue_clock_info(handle, count, out))
+        ask!(api.gpu.device_query_queue_clock_info(handle, count, out))
     })?;
     for family in 0..count {
         let info =
-            query_or_skip(|out| call!(api.gpu.device_query_queue_clock_info(handle, family, out)))?;
+            query_or_skip(|out| ask!(api.gpu.device_query_queue_clock_info(handle, family, out)))?;
         ensure!(info.frequency_hz > 0);
         ensure!(info.counter_bit_count <= 64);
     }
@@ -56,11 +56,11 @@ fn gpu_samples_are_bracketed_by_the_host_clock(gpu: &Device<'_>) -> Outcome {
     let Device { api, handle, .. } = gpu;
     let count = gpu.endpoint.info.queue_family_count;
     refused(OUT_OF_RANGE, |out| {
-        call!(api.gpu.device_query_clock_sample(handle, count, out))
+        ask!(api.gpu.device_query_clock_sample(handle, count, out))
     })?;
     for family in 0..count {
         let take =
-            || query_or_skip(|out| call!(api.gpu.device_query_clock_sample(handle, family, out)));
+            || query_or_skip(|out| ask!(api.gpu.device_query_clock_sample(handle, family, out)));
         let start = host_clock(api)?;
         let sample = take()?;
         let end = host_clock(api)?;
@@ -83,8 +83,7 @@ fn gpu_samples_are_bracketed_by_the_host_clock(gpu: &Device<'_>) -> Outcome {
 fn npu_timer_has_a_rate(npu: &Device<'_>) -> Outcome {
     let api = npu.api;
     let _admitted = npu.context()?;
-    let info =
-        query_or_skip(|out| call!(api.xdna.device_query_timer_clock_info(&npu.handle, out)))?;
+    let info = query_or_skip(|out| ask!(api.xdna.device_query_timer_clock_info(&npu.handle, out)))?;
     ensure!(info.frequency_hz > 0);
     ensure!(info.counter_bit_count <= 64);
     Ok(())

@@ -21,9 +21,12 @@ fn enumerate_refuses_null_arguments(api: &Api) -> Outcome {
     let instance = api.instance();
     let (mut list, mut count) = (Slot::marked(1), Slot::marked(1));
     let replies = [
-        call!(api.core.endpoint_enumerate(Null, 1, &mut list, &mut count)),
-        call!(api.core.endpoint_enumerate(instance, 1, &mut list, Null)),
-        call!(api.core.endpoint_enumerate(instance, 1, Null, &mut count)),
+        // SAFETY: the contract has the provider refuse a null argument before it uses any other.
+        unsafe { call!(api.core.endpoint_enumerate(Null, 1, &mut list, &mut count)) },
+        // SAFETY: the contract has the provider refuse a null argument before it uses any other.
+        unsafe { call!(api.core.endpoint_enumerate(instance, 1, &mut list, Null)) },
+        // SAFETY: the contract has the provider refuse a null argument before it uses any other.
+        unsafe { call!(api.core.endpoint_enumerate(instance, 1, Null, &mut count)) },
     ];
     for reply in replies {
         reply.expect(INVALID_ARGUMENT)?;
@@ -47,10 +50,13 @@ fn enumerate_counts_then_fills(api: &Api) -> Outcome {
     let short = all.len() - 1;
     let (mut list, mut total) = (Slot::marked(all.len()), Slot::marked(1));
     let untouched: amdf_endpoint_summary_t = list.values()[short];
-    call!(
-        api.core
-            .endpoint_enumerate(api.instance(), short as u32, &mut list, &mut total)
-    )
+    // SAFETY: the list has room for as many items as the capacity says.
+    unsafe {
+        call!(
+            api.core
+                .endpoint_enumerate(api.instance(), short as u32, &mut list, &mut total)
+        )
+    }
     .expect(BUFFER_TOO_SMALL)?;
     ensure_eq!(total.get() as usize, all.len());
     let prefix = &list.values()[..short];
@@ -83,7 +89,8 @@ fn open_refuses_unknown_id(endpoint: &Endpoint<'_>) -> Outcome {
         "the altered id exists"
     );
     refused(NOT_FOUND, |out| {
-        call!(api.core.endpoint_open(api.instance(), &id, out))
+        // SAFETY: the id is a live value that holds only numbers.
+        unsafe { call!(api.core.endpoint_open(api.instance(), &id, out)) }
     })
 }
 
@@ -114,7 +121,7 @@ fn family_ordinal_is_range_checked(endpoint: &Endpoint<'_>) -> Outcome {
     let Endpoint { api, handle, .. } = endpoint;
     for ordinal in [endpoint.info.queue_family_count, u32::MAX] {
         refused(OUT_OF_RANGE, |out| {
-            call!(
+            ask!(
                 api.core
                     .endpoint_query_queue_family_info(handle, ordinal, out)
             )
@@ -125,10 +132,10 @@ fn family_ordinal_is_range_checked(endpoint: &Endpoint<'_>) -> Outcome {
 
 fn queries_refuse_malformed_output(endpoint: &Endpoint<'_>) -> Outcome {
     let Endpoint { api, handle, .. } = endpoint;
-    refuses_flawed_output(|out| call!(api.core.endpoint_query_info(handle, out)))?;
+    refuses_flawed_output(|out| ask!(api.core.endpoint_query_info(handle, out)))?;
     if !endpoint.families.is_empty() {
         refuses_flawed_output(|out| {
-            call!(api.core.endpoint_query_queue_family_info(handle, 0, out))
+            ask!(api.core.endpoint_query_queue_family_info(handle, 0, out))
         })?;
     }
     Ok(())

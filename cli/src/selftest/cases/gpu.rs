@@ -56,10 +56,11 @@ fn endpoint_info_is_plausible(endpoint: &Endpoint<'_>) -> Outcome {
 fn entries_refuse_an_npu(npu: &Endpoint<'_>) -> Outcome {
     let Endpoint { api, handle, .. } = npu;
     refused(UNSUPPORTED, |out| {
-        call!(api.gpu.endpoint_query_info(handle, out))
+        ask!(api.gpu.endpoint_query_info(handle, out))
     })?;
     refused(UNSUPPORTED, |out| {
-        call!(api.gpu.device_create(handle, &blank::<Request>(), out))
+        // SAFETY: the request holds only numbers, and its header is no larger than it is.
+        unsafe { call!(api.gpu.device_create(handle, &blank::<Request>(), out)) }
     })
 }
 
@@ -68,23 +69,28 @@ fn device_create_refuses_malformed_info(endpoint: &Endpoint<'_>) -> Outcome {
     endpoint.gpu_info()?;
     let valid: Request = blank();
     refused(INVALID_ARGUMENT, |out| {
-        call!(api.gpu.device_create(Null, &valid, out))
+        // SAFETY: the contract has the provider refuse a null argument before it uses any other.
+        unsafe { call!(api.gpu.device_create(Null, &valid, out)) }
     })?;
     refused(INVALID_ARGUMENT, |out| {
-        call!(api.gpu.device_create(handle, Null, out))
+        // SAFETY: the contract has the provider refuse a null argument before it uses any other.
+        unsafe { call!(api.gpu.device_create(handle, Null, out)) }
     })?;
-    call!(api.gpu.device_create(handle, &valid, Null)).expect(INVALID_ARGUMENT)?;
+    // SAFETY: the contract has the provider refuse a null argument before it uses any other.
+    unsafe { call!(api.gpu.device_create(handle, &valid, Null)) }.expect(INVALID_ARGUMENT)?;
     let reserved = Request {
         reserved: 1,
         ..valid
     };
     refused(INVALID_ARGUMENT, |out| {
-        call!(api.gpu.device_create(handle, &reserved, out))
+        // SAFETY: the request holds only numbers, and its header is no larger than it is.
+        unsafe { call!(api.gpu.device_create(handle, &reserved, out)) }
     })?;
     for flaw in [Flaw::Untyped, Flaw::Short, Flaw::Chained] {
         let request = Slot::flawed_input(valid, flaw);
         refused(flaw.status(), |out| {
-            call!(api.gpu.device_create(handle, &request, out))
+            // SAFETY: the request holds only numbers, and its header is no larger than it is.
+            unsafe { call!(api.gpu.device_create(handle, &request, out)) }
         })?;
     }
     Ok(())

@@ -37,7 +37,8 @@ fn create_follows_the_publication_mode(gpu: &Device<'_>) -> Outcome {
                 ..blank()
             };
             refused(UNSUPPORTED, |out| {
-                call!(api.gpu.kernel_queue_create(&gpu.handle, &request, out))
+                // SAFETY: the request holds only numbers, and its header is no larger than it is.
+                unsafe { call!(api.gpu.kernel_queue_create(&gpu.handle, &request, out)) }
             })?;
         }
     }
@@ -120,14 +121,17 @@ fn memory_updates_run_in_queue_order(gpu: &Device<'_>) -> Outcome {
         let queue = KernelQueue::on_gpu(gpu, family.ordinal, 0)?;
         let rebind = |source, point: &mut Slot<u64>| {
             let update = reservation.binding(0, source, 0);
-            call!(api.core.kernel_queue_update_memory(
-                &queue.handle,
-                &reservation.handle,
-                0,
-                1,
-                &update,
-                point
-            ))
+            // SAFETY: there is one update, and the reservation owns the memory that it names.
+            unsafe {
+                call!(api.core.kernel_queue_update_memory(
+                    &queue.handle,
+                    &reservation.handle,
+                    0,
+                    1,
+                    &update,
+                    point
+                ))
+            }
         };
         if !has(
             queue.info.capabilities,

@@ -20,13 +20,18 @@ type Request = amdf_instance_create_info_t;
 
 #[track_caller]
 fn refuses(api: &Api, request: Request, status: Status) -> Outcome {
-    refused(status, |out| call!(api.core.instance_create(&request, out)))
+    // SAFETY: the request is live, and any allocator in it has only the self-test's own callbacks.
+    refused(status, |out| unsafe {
+        call!(api.core.instance_create(&request, out))
+    })
 }
 
 fn refuses_flaw(api: &Api, flaw: Flaw) -> Outcome {
     let request = Slot::flawed_input(blank::<Request>(), flaw);
     refused(flaw.status(), |out| {
-        call!(api.core.instance_create(&request, out))
+        // SAFETY: the request is live, and any allocator in it has only the self-test's own
+        // callbacks.
+        unsafe { call!(api.core.instance_create(&request, out)) }
     })
 }
 
@@ -38,14 +43,20 @@ fn create(
         native_lifetime,
         ..blank()
     };
-    Handle::create(api, |out| call!(api.core.instance_create(&request, out)))
+    // SAFETY: the request is live, and any allocator in it has only the self-test's own callbacks.
+    Handle::create(api, |out| unsafe {
+        call!(api.core.instance_create(&request, out))
+    })
 }
 
 fn create_refuses_malformed_info(api: &Api) -> Outcome {
     refused(INVALID_ARGUMENT, |out| {
-        call!(api.core.instance_create(Null, out))
+        // SAFETY: the contract has the provider refuse a null argument before it uses any other.
+        unsafe { call!(api.core.instance_create(Null, out)) }
     })?;
-    call!(api.core.instance_create(&blank::<Request>(), Null)).expect(INVALID_ARGUMENT)?;
+    // SAFETY: the contract has the provider refuse a null argument before it uses any other.
+    unsafe { call!(api.core.instance_create(&blank::<Request>(), Null)) }
+        .expect(INVALID_ARGUMENT)?;
     refuses_flaw(api, Flaw::Untyped)?;
     refuses_flaw(api, Flaw::Short)?;
     refuses(

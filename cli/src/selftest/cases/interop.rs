@@ -102,8 +102,10 @@ fn only_the_gpu_acts_across_an_import(gpu: &Device<'_>, npu: &Device<'_>) -> Out
     let imported = external.import(&plan)?;
     let (gpu_site, npu_site) = (memory.site(gpu_family), imported.site(npu_family));
     let (forward, back) = (
-        pair(gpu.api, &gpu_site, &npu_site)?,
-        pair(gpu.api, &npu_site, &gpu_site)?,
+        // SAFETY: the sites name memory and views that are still in scope.
+        unsafe { pair(gpu.api, &gpu_site, &npu_site) }?,
+        // SAFETY: the sites name memory and views that are still in scope.
+        unsafe { pair(gpu.api, &npu_site, &gpu_site) }?,
     );
     for (pair, gpu_side, npu_side, operation) in [
         (
@@ -156,7 +158,8 @@ fn registration_survives_the_locked_memory_limit(gpu: &Device<'_>, npu: &Device<
     let bytes = pattern(1, Pages::LENGTH);
     let pages = Pages::new(gpu.api, &bytes);
     os::without_locked_memory(Pages::LENGTH, || {
-        plan.refuses(plan.registration(&pages), ENOMEM)
+        // SAFETY: the plan and the pages that the request points to outlive the call.
+        unsafe { plan.refuses(plan.registration(&pages), ENOMEM) }
     })?;
     same_bytes(&pages.bytes(), &bytes)?;
     same_bytes(&plan.register(&pages)?.download(0, Pages::LENGTH)?, &bytes)

@@ -24,10 +24,13 @@ const ODD_LENGTH: u64 = PAGE + 3;
 
 fn instance_has_a_system_scope(api: &Api) -> Outcome {
     let mut count = Slot::zeroed(1);
-    call!(
-        api.core
-            .instance_enumerate_memory_scopes(api.instance(), 0, Null, &mut count)
-    )
+    // SAFETY: a capacity of zero asks only for the count, so the list may be null.
+    unsafe {
+        call!(
+            api.core
+                .instance_enumerate_memory_scopes(api.instance(), 0, Null, &mut count)
+        )
+    }
     .expect(BUFFER_TOO_SMALL)?;
     ensure!(count.get() >= 1);
     let system = Scope::system(api)?;
@@ -55,7 +58,7 @@ fn host_memory_keeps_exact_length(api: &Api) -> Outcome {
     ensure_eq!(info.access_count, 0);
     ensure_eq!(info.flags, HOST_VISIBLE);
     refused(OUT_OF_RANGE, |out| {
-        call!(api.core.memory_query_access_info(&memory.handle, 0, out))
+        ask!(api.core.memory_query_access_info(&memory.handle, 0, out))
     })
 }
 
@@ -80,7 +83,8 @@ fn host_pair_needs_no_transition(api: &Api) -> Outcome {
     let memory = Plan::system(api, &[])?.create(ODD_LENGTH)?;
     let (whole, part) = (memory.map()?, memory.map_range(3, PAGE)?);
     for (producer, consumer) in [(&whole, &part), (&part, &whole)] {
-        let pair = pair(api, &producer.site(), &consumer.site())?;
+        // SAFETY: the sites name memory and views that are still in scope.
+        let pair = unsafe { pair(api, &producer.site(), &consumer.site()) }?;
         ensure_eq!(pair.release.kind, AMDF_CACHE_TRANSITION_KIND_NONE);
         ensure_eq!(pair.acquire.kind, AMDF_CACHE_TRANSITION_KIND_NONE);
         ensure!(has(
@@ -105,7 +109,8 @@ fn map_refuses_bad_ranges(api: &Api) -> Outcome {
         map_request(u64::MAX, 2, MAP_READ_WRITE),
     ] {
         refused(INVALID_ARGUMENT, |out| {
-            call!(api.core.memory_map(&memory.handle, &request, out))
+            // SAFETY: the request holds only numbers, and its header is no larger than it is.
+            unsafe { call!(api.core.memory_map(&memory.handle, &request, out)) }
         })?;
     }
     Ok(())
@@ -130,13 +135,16 @@ fn register_refuses_other_cacheability(api: &Api) -> Outcome {
         AMDF_HOST_CACHEABILITY_WRITE_COMBINED,
         AMDF_HOST_CACHEABILITY_UNCACHED,
     ] {
-        plan.refuses(
-            Request {
-                registered_host_cacheability,
-                ..plan.registration(&pages)
-            },
-            UNSUPPORTED,
-        )?;
+        // SAFETY: the plan and the pages that the request points to outlive the call.
+        unsafe {
+            plan.refuses(
+                Request {
+                    registered_host_cacheability,
+                    ..plan.registration(&pages)
+                },
+                UNSUPPORTED,
+            )
+        }?;
     }
     Ok(())
 }
@@ -144,40 +152,53 @@ fn register_refuses_other_cacheability(api: &Api) -> Outcome {
 fn create_refuses_malformed_info(api: &Api) -> Outcome {
     let plan = Plan::system(api, &[])?;
     let valid = plan.request(PAGE);
-    plan.refuses(
-        Request {
-            access_count: 1,
-            ..valid
-        },
-        INVALID_ARGUMENT,
-    )?;
-    plan.refuses(
-        Request {
-            required_flags: AMDF_MEMORY_FLAG_DEVICE_ADDRESS,
-            ..valid
-        },
-        INVALID_ARGUMENT,
-    )
+    // SAFETY: the request's pointers come from the plan, or the provider must refuse them unread.
+    unsafe {
+        plan.refuses(
+            Request {
+                access_count: 1,
+                ..valid
+            },
+            INVALID_ARGUMENT,
+        )
+    }?;
+    // SAFETY: the request's pointers come from the plan, or the provider must refuse them unread.
+    unsafe {
+        plan.refuses(
+            Request {
+                required_flags: AMDF_MEMORY_FLAG_DEVICE_ADDRESS,
+                ..valid
+            },
+            INVALID_ARGUMENT,
+        )
+    }
 }
 
 fn create_refuses_what_the_profile_lacks(api: &Api) -> Outcome {
     let plan = Plan::system(api, &[])?;
     let valid = plan.request(PAGE);
-    plan.refuses(
-        Request {
-            required_flags: AMDF_MEMORY_FLAG_DEVICE_LOCAL,
-            ..valid
-        },
-        UNSUPPORTED,
-    )?;
-    match plan.profile.allocation.maximum_alignment.checked_mul(2) {
-        Some(minimum_alignment) => plan.refuses(
+    // SAFETY: the request's pointers come from the plan, or the provider must refuse them unread.
+    unsafe {
+        plan.refuses(
             Request {
-                minimum_alignment,
+                required_flags: AMDF_MEMORY_FLAG_DEVICE_LOCAL,
                 ..valid
             },
             UNSUPPORTED,
-        ),
+        )
+    }?;
+    match plan.profile.allocation.maximum_alignment.checked_mul(2) {
+        // SAFETY: the request's pointers come from the plan, or the provider must refuse them
+        // unread.
+        Some(minimum_alignment) => unsafe {
+            plan.refuses(
+                Request {
+                    minimum_alignment,
+                    ..valid
+                },
+                UNSUPPORTED,
+            )
+        },
         None => Ok(()),
     }
 }

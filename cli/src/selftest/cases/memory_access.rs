@@ -23,34 +23,46 @@ fn create_refuses_malformed_info(device: &Device<'_>) -> Outcome {
     let pages = Pages::new(device.api, &[]);
     let registered_host_pointer = plan.registration(&pages).registered_host_pointer;
     let valid = plan.request(PAGE);
-    plan.refuses(
-        Request {
-            byte_length: 0,
-            ..valid
-        },
-        INVALID_ARGUMENT,
-    )?;
-    plan.refuses(
-        Request {
-            minimum_alignment: 3,
-            ..valid
-        },
-        INVALID_ARGUMENT,
-    )?;
-    plan.refuses(
-        Request {
-            required_flags: 1 << 63,
-            ..valid
-        },
-        INVALID_ARGUMENT,
-    )?;
-    plan.refuses(
-        Request {
-            registered_host_pointer,
-            ..valid
-        },
-        INVALID_ARGUMENT,
-    )
+    // SAFETY: the request's pointers come from the plan, or the provider must refuse them unread.
+    unsafe {
+        plan.refuses(
+            Request {
+                byte_length: 0,
+                ..valid
+            },
+            INVALID_ARGUMENT,
+        )
+    }?;
+    // SAFETY: the request's pointers come from the plan, or the provider must refuse them unread.
+    unsafe {
+        plan.refuses(
+            Request {
+                minimum_alignment: 3,
+                ..valid
+            },
+            INVALID_ARGUMENT,
+        )
+    }?;
+    // SAFETY: the request's pointers come from the plan, or the provider must refuse them unread.
+    unsafe {
+        plan.refuses(
+            Request {
+                required_flags: 1 << 63,
+                ..valid
+            },
+            INVALID_ARGUMENT,
+        )
+    }?;
+    // SAFETY: the request's pointers come from the plan, or the provider must refuse them unread.
+    unsafe {
+        plan.refuses(
+            Request {
+                registered_host_pointer,
+                ..valid
+            },
+            INVALID_ARGUMENT,
+        )
+    }
 }
 
 fn addresses_are_stable_aligned_and_in_bounds(device: &Device<'_>) -> Outcome {
@@ -59,12 +71,12 @@ fn addresses_are_stable_aligned_and_in_bounds(device: &Device<'_>) -> Outcome {
     let bounds = plan.capabilities[0].device_address;
     let memory = plan.create(3 * PAGE)?;
     let address = |ordinal: u32, kind: u32, out: &mut Slot<u64>| {
-        call!(
+        ask!(
             api.core
                 .memory_query_address(&memory.handle, ordinal, kind, out)
         )
     };
-    let access = query(|out| call!(api.core.memory_query_access_info(&memory.handle, 0, out)))?;
+    let access = query(|out| ask!(api.core.memory_query_access_info(&memory.handle, 0, out)))?;
     ensure_eq!(access.access, READ_WRITE);
     ensure_eq!(access.device_id.words, device.id);
     ensure_eq!(access.reset_epoch, device.reset_epoch);
@@ -144,15 +156,19 @@ fn scope_pair_predicts_memory_pair(device: &Device<'_>) -> Outcome {
                 ..blank()
             };
             let answer = query_or_skip(|out| {
-                call!(
-                    api.core
-                        .memory_scope_query_pair_info(plan.scope.handle, &request, out)
-                )
+                // SAFETY: the request points to the plan's one access, whose device is live.
+                unsafe {
+                    call!(
+                        api.core
+                            .memory_scope_query_pair_info(plan.scope.handle, &request, out)
+                    )
+                }
             });
             let Some(predicted) = optional(answer)? else {
                 continue;
             };
-            let actual = pair(api, &producer.1, &consumer.1)?;
+            // SAFETY: the sites name memory and views that are still in scope.
+            let actual = unsafe { pair(api, &producer.1, &consumer.1) }?;
             ensure!(has(
                 actual.flags,
                 AMDF_MEMORY_PAIR_FLAG_SHARED_BACKING_REACHABLE
@@ -181,10 +197,13 @@ fn scope_pair_predicts_memory_pair(device: &Device<'_>) -> Outcome {
 fn local_scopes_belong_to_the_endpoint(device: &Device<'_>) -> Outcome {
     let api = device.api;
     let scopes = Scope::list(api, |capacity, list, count| {
-        call!(
-            api.core
-                .device_enumerate_memory_scopes(&device.handle, capacity, list, count)
-        )
+        // SAFETY: `Scope::list` passes a list with room for `capacity` scopes.
+        unsafe {
+            call!(
+                api.core
+                    .device_enumerate_memory_scopes(&device.handle, capacity, list, count)
+            )
+        }
     })?;
     require!(!scopes.is_empty(), "the device has no local memory");
     for scope in scopes {
@@ -204,7 +223,8 @@ fn local_scopes_belong_to_the_endpoint(device: &Device<'_>) -> Outcome {
         if !has(memory.info.flags, HOST_VISIBLE) {
             let request = map_request(0, PAGE, MAP_READ_WRITE);
             refused(UNSUPPORTED, |out| {
-                call!(api.core.memory_map(&memory.handle, &request, out))
+                // SAFETY: the request holds only numbers, and its header is no larger than it is.
+                unsafe { call!(api.core.memory_map(&memory.handle, &request, out)) }
             })?;
         }
     }

@@ -25,11 +25,12 @@ fn endpoint_info_names_a_known_target(endpoint: &Endpoint<'_>) -> Outcome {
 fn entries_refuse_a_gpu(gpu: &Endpoint<'_>) -> Outcome {
     let Endpoint { api, handle, .. } = gpu;
     refused(UNSUPPORTED, |out| {
-        call!(api.xdna.endpoint_query_info(handle, out))
+        ask!(api.xdna.endpoint_query_info(handle, out))
     })?;
     let request: amdf_xdna_device_create_info_t = blank();
     refused(UNSUPPORTED, |out| {
-        call!(api.xdna.device_create(handle, &request, out))
+        // SAFETY: the request holds only numbers, and its header is no larger than it is.
+        unsafe { call!(api.xdna.device_create(handle, &request, out)) }
     })
 }
 
@@ -94,7 +95,8 @@ fn context_create_refuses_bad_requests(npu: &Device<'_>) -> Outcome {
         ),
     ] {
         refused(status, |out| {
-            call!(api.xdna.context_create(&npu.handle, &request, out))
+            // SAFETY: the request holds only numbers, and its header is no larger than it is.
+            unsafe { call!(api.xdna.context_create(&npu.handle, &request, out)) }
         })?;
     }
     Ok(())
@@ -119,8 +121,7 @@ fn context_placement_follows_the_device(npu: &Device<'_>) -> Outcome {
     let api = npu.api;
     let device = npu.npu_info()?;
     let context = npu.context()?;
-    let ask =
-        |out: &mut Slot<_>| call!(api.xdna.context_query_placement_info(&context.handle, out));
+    let ask = |out: &mut Slot<_>| ask!(api.xdna.context_query_placement_info(&context.handle, out));
     if device.placement_modes == 0 {
         return refused(UNSUPPORTED, ask);
     }

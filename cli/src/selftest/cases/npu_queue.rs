@@ -57,7 +57,9 @@ fn wait_refuses_points_never_issued(npu: &Device<'_>) -> Outcome {
     let queue = KernelQueue::on_npu(&context)?;
     let point = queue.submit(program.command())?;
     queue.finish()?;
-    let poll = |point: u64| call!(api.core.kernel_queue_wait(&queue.handle, point, 0, 0));
+    // SAFETY: the queue is live, and a wait takes only numbers besides.
+    let poll =
+        |point: u64| unsafe { call!(api.core.kernel_queue_wait(&queue.handle, point, 0, 0)) };
     poll(point).ok()?;
     poll(0).expect(INVALID_ARGUMENT)?;
     poll(point.saturating_add(1)).expect(OUT_OF_RANGE)
@@ -125,10 +127,13 @@ fn notifications_lead_to_retirement(npu: &Device<'_>) -> Outcome {
     let last = submit_several(&queue, &program)?;
     let wake = || {
         let hold = api.hold();
-        call!(
-            api.core
-                .kernel_queue_request_notification(&queue.handle, last, &event.native())
-        )
+        // SAFETY: the hold keeps the event open until the notification has come.
+        unsafe {
+            call!(
+                api.core
+                    .kernel_queue_request_notification(&queue.handle, last, &event.native())
+            )
+        }
         .ok()?;
         eventually("a notification", || event.drain())?;
         hold.release();

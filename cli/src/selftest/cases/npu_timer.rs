@@ -31,7 +31,7 @@ impl<'a> Results<'a> {
     fn new(context: &'a Context<'_>) -> Outcome<Self> {
         let api = context.api;
         let info = query_or_skip(|out| {
-            call!(
+            ask!(
                 api.xdna
                     .context_query_result_buffer_info(&context.handle, out)
             )
@@ -73,10 +73,14 @@ impl<'a> Results<'a> {
 
     fn attach(&self, binding: &amdf_xdna_result_buffer_binding_t) -> Reply {
         let api = self.context.api;
-        call!(
-            api.xdna
-                .context_attach_result_buffer(&self.context.handle, binding)
-        )
+        // SAFETY: the binding names this buffer's memory, which `capture` holds while it is
+        // attached.
+        unsafe {
+            call!(
+                api.xdna
+                    .context_attach_result_buffer(&self.context.handle, binding)
+            )
+        }
     }
 
     /// Clears and attaches the buffer, runs `work`, and returns the records up to the first
@@ -99,15 +103,19 @@ impl<'a> Results<'a> {
         attached.ok()?;
         work()?;
         let collect = || {
-            call!(
-                api.xdna
-                    .context_collect_result_buffer(handle, &self.binding)
-            )
+            // SAFETY: the binding is the attached one, and `work` has waited for its submissions.
+            unsafe {
+                call!(
+                    api.xdna
+                        .context_collect_result_buffer(handle, &self.binding)
+                )
+            }
             .ok()?;
             view.fetch(0, length)
         };
         let (bytes, again) = (collect()?, collect()?);
-        call!(api.xdna.context_detach_result_buffer(handle, &self.binding)).ok()?;
+        // SAFETY: the binding is the attached one, and `work` has waited for its submissions.
+        unsafe { call!(api.xdna.context_detach_result_buffer(handle, &self.binding)) }.ok()?;
         hold.release();
         same_bytes(&again, &bytes)?;
 

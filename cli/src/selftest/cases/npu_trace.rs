@@ -26,7 +26,7 @@ fn admitted(reply: Reply) -> Outcome {
 fn recorder(npu: &Device<'_>) -> Outcome<amdf_xdna_firmware_trace_info_t> {
     let api = npu.api;
     let mut info = Slot::zeroed(1);
-    let reply = call!(
+    let reply = ask!(
         api.xdna
             .device_query_firmware_trace_info(&npu.handle, &mut info)
     );
@@ -37,10 +37,13 @@ fn recorder(npu: &Device<'_>) -> Outcome<amdf_xdna_firmware_trace_info_t> {
 
 fn configure(npu: &Device<'_>, enabled: u32, categories: u32) -> Reply {
     let api = npu.api;
-    call!(
-        api.xdna
-            .device_configure_firmware_trace(&npu.handle, enabled, categories)
-    )
+    // SAFETY: the device is live, and the other arguments are numbers.
+    unsafe {
+        call!(
+            api.xdna
+                .device_configure_firmware_trace(&npu.handle, enabled, categories)
+        )
+    }
 }
 
 /// Runs `work` on a recorder that nobody is using, and leaves it off whatever happens.
@@ -119,14 +122,17 @@ fn read(
     );
     let mut buffer = Slot::<u64>::zeroed(capacity.div_ceil(8) as usize);
     let mut result = Slot::zeroed(1);
-    admitted(call!(api.xdna.device_read_firmware_trace(
-        handle,
-        format,
-        *position,
-        buffer.storage(),
-        capacity,
-        &mut result
-    )))?;
+    // SAFETY: `buffer` has `capacity` bytes, with the alignment that was checked above.
+    admitted(unsafe {
+        call!(api.xdna.device_read_firmware_trace(
+            handle,
+            format,
+            *position,
+            buffer.storage(),
+            capacity,
+            &mut result
+        ))
+    })?;
     let amdf_observation_read_result_t {
         byte_offset,
         byte_length,

@@ -31,20 +31,23 @@ fn core_table_is_stable_and_complete(api: &Api) -> Outcome {
 }
 
 fn refuses_null_output_and_reversed_range(api: &Api) -> Outcome {
-    call!(api.library.amdf_query_api(ABI, ABI, Null)).expect(INVALID_ARGUMENT)?;
+    // SAFETY: the contract has the provider refuse a null argument before it uses any other.
+    unsafe { call!(api.library.amdf_query_api(ABI, ABI, Null)) }.expect(INVALID_ARGUMENT)?;
     refused(INVALID_ARGUMENT, |out| {
-        call!(api.library.amdf_query_api(ABI + 1, ABI, out))
+        ask!(api.library.amdf_query_api(ABI + 1, ABI, out))
     })?;
-    call!(api.core.query_extension(AMDF_EXTENSION_GPU, 1, 1, Null)).expect(INVALID_ARGUMENT)?;
+    // SAFETY: the contract has the provider refuse a null argument before it uses any other.
+    unsafe { call!(api.core.query_extension(AMDF_EXTENSION_GPU, 1, 1, Null)) }
+        .expect(INVALID_ARGUMENT)?;
     refused(INVALID_ARGUMENT, |out| {
-        call!(api.core.query_extension(AMDF_EXTENSION_GPU, 2, 1, out))
+        ask!(api.core.query_extension(AMDF_EXTENSION_GPU, 2, 1, out))
     })
 }
 
 fn refuses_other_abi_versions(api: &Api) -> Outcome {
     for other in (1..ABI).chain([ABI + 1]) {
         refused(VERSION_MISMATCH, |out| {
-            call!(api.library.amdf_query_api(other, other, out))
+            ask!(api.library.amdf_query_api(other, other, out))
         })?;
     }
     Ok(())
@@ -52,7 +55,7 @@ fn refuses_other_abi_versions(api: &Api) -> Outcome {
 
 fn refuses_unknown_extension(api: &Api) -> Outcome {
     refused(UNSUPPORTED, |out| {
-        call!(api.core.query_extension(u32::MAX, 1, u32::MAX, out))
+        ask!(api.core.query_extension(u32::MAX, 1, u32::MAX, out))
     })
 }
 
@@ -85,6 +88,6 @@ fn negotiates(api: &Api, id: amdf_extension_id_t, slot_counts: &[usize]) -> Outc
 
     let newer = table.version + 1;
     refused(VERSION_MISMATCH, |out| {
-        call!(api.core.query_extension(id, newer, newer, out))
+        ask!(api.core.query_extension(id, newer, newer, out))
     })
 }

@@ -77,7 +77,8 @@ fn create_refuses_bad_options(gpu: &Device<'_>) -> Outcome {
             ),
         ] {
             refused(status, |out| {
-                call!(api.gpu.user_queue_create(&gpu.handle, &request, out))
+                // SAFETY: the request names no scratch memory, so it holds only numbers.
+                unsafe { call!(api.gpu.user_queue_create(&gpu.handle, &request, out)) }
             })?;
         }
     }

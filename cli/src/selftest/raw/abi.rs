@@ -22,27 +22,39 @@ macro_rules! call_without_release_info {
     }};
 }
 
-pub(crate) fn memory_create(
+/// # Safety
+///
+/// The pointers in `info` are live and fit their counts, unless the contract has them refused unread.
+pub(crate) unsafe fn memory_create(
     api: &Api,
     scope: Scope<'_>,
     info: &amdf_memory_create_info_t,
     out: &mut Slot<*mut amdf_memory_t>,
 ) -> Reply {
-    call_without_release_info!(api.core.memory_create(scope, info, out))
+    // SAFETY: the caller promises that the pointers in `info` are valid.
+    unsafe { call_without_release_info!(api.core.memory_create(scope, info, out)) }
 }
 
-pub(crate) fn memory_import(
+/// # Safety
+///
+/// The accesses in `info` are live and fit their count, and `value` is empty or owns its descriptor.
+pub(crate) unsafe fn memory_import(
     api: &Api,
     scope: Scope<'_>,
     info: &amdf_memory_import_info_t,
     value: &mut amdf_external_memory_t,
     out: &mut Slot<*mut amdf_memory_t>,
 ) -> Reply {
-    call_without_release_info!(api.core.memory_import(scope, info, value, out))
+    // SAFETY: the caller promises that `info` and `value` are valid.
+    unsafe { call_without_release_info!(api.core.memory_import(scope, info, value, out)) }
 }
 
-pub(crate) fn memory_destroy(api: &Api, memory: Borrowed<'_, amdf_memory_t>) -> Reply {
-    call_without_release_info!(api.core.memory_destroy(memory))
+/// # Safety
+///
+/// As for [`Object::destroy`](super::Object::destroy).
+pub(crate) unsafe fn memory_destroy(api: &Api, memory: Borrowed<'_, amdf_memory_t>) -> Reply {
+    // SAFETY: the caller promises that the memory is idle and is not used again.
+    unsafe { call_without_release_info!(api.core.memory_destroy(memory)) }
 }
 
 /// From ABI 11 a query can succeed for a profile that cannot be used.
@@ -63,7 +75,8 @@ pub(crate) fn publish_bodies(
     #[cfg(amdf_abi_14)]
     if _info.host_publish_executor == AMDF_CACHE_TRANSITION_EXECUTOR_HOST_API {
         let api = _mapping.api;
-        call!(api.core.user_queue_mapping_flush(_mapping)).ok()?;
+        // SAFETY: the mapping is live, and it is the only argument.
+        unsafe { call!(api.core.user_queue_mapping_flush(_mapping)) }.ok()?;
     }
     Ok(())
 }

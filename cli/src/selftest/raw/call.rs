@@ -5,15 +5,29 @@ use std::ptr;
 use amdf::ErrorKind;
 pub(crate) use amdf::Status;
 
+use super::{Borrowed, Handle, Object, Plain, Slot};
 use crate::selftest::check::{Outcome, Stop};
 
-/// Calls `api.table.entry(arguments)` and gives a [`Reply`].
+/// Calls any entry as `api.table.entry(arguments)` and gives a [`Reply`]. It needs an `unsafe`
+/// block, whose author makes the promises of [`Entry::invoke`].
 macro_rules! call {
-    ($api:ident . $table:ident . $entry:ident ($($argument:expr),+ $(,)?)) => {
+    ($($call:tt)+) => { reply!(Entry::invoke, $($call)+) };
+}
+
+/// Like `call!`, but safe. It accepts only a [`Query`].
+macro_rules! ask {
+    ($($call:tt)+) => { reply!(Query::ask, $($call)+) };
+}
+
+macro_rules! reply {
+    (
+        $kind:ident :: $method:ident,
+        $api:ident . $table:ident . $entry:ident ($($argument:expr),+ $(,)?)
+    ) => {
         $crate::selftest::raw::Reply {
             entry: concat!(stringify!($table), ".", stringify!($entry)),
             status: $api.$table.$entry.map(|entry| {
-                amdf::Status::from_raw($crate::selftest::raw::Entry::invoke(
+                amdf::Status::from_raw($crate::selftest::raw::$kind::$method(
                     entry,
                     ($($argument,)+),
                 ))
@@ -76,10 +90,16 @@ impl<T> Argument<*const T> for &[T] {
     }
 }
 
-/// A function of the provider, called with checked kinds of argument.
+/// A function of the provider. The library that it is in is never unloaded.
 pub(crate) trait Entry<Arguments> {
     type Output;
-    fn invoke(self, arguments: Arguments) -> Self::Output;
+
+    /// # Safety
+    ///
+    /// [`Argument`] proves only that each argument is a number, a live reference, a live handle or
+    /// null. The caller promises the rest: a count fits its list, a pointer inside a structure is
+    /// live, and the entry's contract is kept, or broken only in a way that it says is refused.
+    unsafe fn invoke(self, arguments: Arguments) -> Self::Output;
 }
 
 macro_rules! entry_of_arity {
@@ -89,12 +109,8 @@ macro_rules! entry_of_arity {
         {
             type Output = R;
 
-            fn invoke(self, ($($name,)+): ($($rust,)+)) -> R {
-                // SAFETY: the library stays loaded, and `Argument` admits only numbers, live
-                // references, live handles and nulls, which every entry must refuse. Types do not
-                // cover counts or pointers inside structures: the cases, this trait's only callers,
-                // take those from owners that outlive the call, and break only such rules as the
-                // contract says are diagnosed.
+            unsafe fn invoke(self, ($($name,)+): ($($rust,)+)) -> R {
+                // SAFETY: the caller promises that the arguments keep the entry's contract.
                 unsafe { self($($name.into_c()),+) }
             }
         }
@@ -107,6 +123,40 @@ entry_of_arity!(A U a, B V b, C W c);
 entry_of_arity!(A U a, B V b, C W c, D X d);
 entry_of_arity!(A U a, B V b, C W c, D X d, E Y e);
 entry_of_arity!(A U a, B V b, C W c, D X d, E Y e, F Z f);
+
+/// A number or a live handle: an argument with no pointer or list that could be wrong.
+pub(crate) trait Simple {}
+
+impl Simple for u32 {}
+impl Simple for u64 {}
+impl<T> Simple for Borrowed<'_, T> {}
+impl<T: Object> Simple for &Handle<'_, T> {}
+
+/// An entry that takes only [`Simple`] arguments and then writes one output, so that the types
+/// prove all that it needs.
+pub(crate) trait Query<Arguments> {
+    fn ask(self, arguments: Arguments) -> u64;
+}
+
+macro_rules! query_of_arity {
+    ($($c:ident $rust:ident $name:ident),*) => {
+        impl<T: Plain, $($c, $rust: Simple + Argument<$c>),*> Query<($($rust,)* &mut Slot<T>,)>
+            for unsafe extern "C" fn($($c,)* *mut T) -> u64
+        {
+            fn ask(self, ($($name,)* out,): ($($rust,)* &mut Slot<T>,)) -> u64 {
+                assert_eq!(out.values().len(), 1, "a query writes one value");
+                // SAFETY: the handles are live, the provider checks the numbers, and `out` has room
+                // for the one `T` that is written.
+                unsafe { self.invoke(($($name,)* out,)) }
+            }
+        }
+    };
+}
+
+query_of_arity!();
+query_of_arity!(A U a);
+query_of_arity!(A U a, B V b);
+query_of_arity!(A U a, B V b, C W c);
 
 pub(crate) const OK: Status = Status::OK;
 pub(crate) const INVALID_ARGUMENT: Status = Status::INVALID_ARGUMENT;

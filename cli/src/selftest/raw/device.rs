@@ -24,14 +24,18 @@ pub(crate) fn summaries(
     instance: Borrowed<'_, amdf_instance_t>,
 ) -> Outcome<Vec<amdf_endpoint_summary_t>> {
     let count = plausible(query(|count| {
-        call!(api.core.endpoint_enumerate(instance, 0, Null, count))
+        // SAFETY: a capacity of zero asks only for the count, so the list may be null.
+        unsafe { call!(api.core.endpoint_enumerate(instance, 0, Null, count)) }
     })?)?;
     let mut list = Slot::zeroed(count as usize);
     let total = query(|total| {
-        call!(
-            api.core
-                .endpoint_enumerate(instance, count, &mut list, total)
-        )
+        // SAFETY: the list has room for as many items as the capacity says.
+        unsafe {
+            call!(
+                api.core
+                    .endpoint_enumerate(instance, count, &mut list, total)
+            )
+        }
     })?;
     ensure_eq!(total, count);
     Ok(list.values().to_vec())
@@ -52,12 +56,13 @@ impl<'a> Endpoint<'a> {
         summary: amdf_endpoint_summary_t,
     ) -> Outcome<Self> {
         let handle = Handle::create(api, |out| {
-            call!(api.core.endpoint_open(instance, &summary.id, out))
+            // SAFETY: the id is a live value that holds only numbers.
+            unsafe { call!(api.core.endpoint_open(instance, &summary.id, out)) }
         })?;
-        let info = query(|out| call!(api.core.endpoint_query_info(&handle, out)))?;
+        let info = query(|out| ask!(api.core.endpoint_query_info(&handle, out)))?;
         let family = |ordinal| {
             query(|out| {
-                call!(
+                ask!(
                     api.core
                         .endpoint_query_queue_family_info(&handle, ordinal, out)
                 )
@@ -85,12 +90,12 @@ impl<'a> Endpoint<'a> {
 
     pub(crate) fn gpu_info(&self) -> Outcome<amdf_gpu_endpoint_info_t> {
         let api = self.api;
-        query_or_skip(|out| call!(api.gpu.endpoint_query_info(&self.handle, out)))
+        query_or_skip(|out| ask!(api.gpu.endpoint_query_info(&self.handle, out)))
     }
 
     pub(crate) fn npu_info(&self) -> Outcome<amdf_xdna_endpoint_info_t> {
         let api = self.api;
-        query_or_skip(|out| call!(api.xdna.endpoint_query_info(&self.handle, out)))
+        query_or_skip(|out| ask!(api.xdna.endpoint_query_info(&self.handle, out)))
     }
 
     /// The families of the first format version that take one of `commands` in `mode`.
@@ -119,17 +124,23 @@ impl<'a> Endpoint<'a> {
         let mut is_withheld = false;
         let handle = Handle::create_or_skip(api, |out| {
             let reply = if self.is_gpu() {
-                call!(api.gpu.device_create(
-                    &self.handle,
-                    &blank::<amdf_gpu_device_create_info_t>(),
-                    out
-                ))
+                // SAFETY: the request holds only numbers, and its header is no larger than it is.
+                unsafe {
+                    call!(api.gpu.device_create(
+                        &self.handle,
+                        &blank::<amdf_gpu_device_create_info_t>(),
+                        out
+                    ))
+                }
             } else {
-                call!(api.xdna.device_create(
-                    &self.handle,
-                    &blank::<amdf_xdna_device_create_info_t>(),
-                    out
-                ))
+                // SAFETY: the request holds only numbers, and its header is no larger than it is.
+                unsafe {
+                    call!(api.xdna.device_create(
+                        &self.handle,
+                        &blank::<amdf_xdna_device_create_info_t>(),
+                        out
+                    ))
+                }
             };
             is_withheld = reply.means(WITHHELD);
             reply
@@ -137,10 +148,10 @@ impl<'a> Endpoint<'a> {
         require!(!is_withheld, "this process may not open the device");
         let handle = handle?;
         let (id, reset_epoch) = if self.is_gpu() {
-            let info = query(|out| call!(api.gpu.device_query_info(&handle, out)))?;
+            let info = query(|out| ask!(api.gpu.device_query_info(&handle, out)))?;
             (info.id.words, info.reset_epoch)
         } else {
-            let info = query(|out| call!(api.xdna.device_query_info(&handle, out)))?;
+            let info = query(|out| ask!(api.xdna.device_query_info(&handle, out)))?;
             (info.id.words, info.reset_epoch)
         };
         Ok(Device {
@@ -180,12 +191,12 @@ impl Device<'_> {
 
     pub(crate) fn gpu_info(&self) -> Outcome<amdf_gpu_device_info_t> {
         let api = self.api;
-        query(|out| call!(api.gpu.device_query_info(&self.handle, out)))
+        query(|out| ask!(api.gpu.device_query_info(&self.handle, out)))
     }
 
     pub(crate) fn npu_info(&self) -> Outcome<amdf_xdna_device_info_t> {
         let api = self.api;
-        query(|out| call!(api.xdna.device_query_info(&self.handle, out)))
+        query(|out| ask!(api.xdna.device_query_info(&self.handle, out)))
     }
 
     /// The request for the smallest time-sliced context.
@@ -210,9 +221,10 @@ impl Device<'_> {
         let api = self.api;
         let request = self.context_request()?;
         let handle = Handle::create(api, |out| {
-            call!(api.xdna.context_create(&self.handle, &request, out))
+            // SAFETY: the request holds only numbers, and its header is no larger than it is.
+            unsafe { call!(api.xdna.context_create(&self.handle, &request, out)) }
         })?;
-        let info = query(|out| call!(api.xdna.context_query_info(&handle, out)))?;
+        let info = query(|out| ask!(api.xdna.context_query_info(&handle, out)))?;
         Ok(Context {
             api,
             device: self,
@@ -233,10 +245,13 @@ impl Context<'_> {
     pub(crate) fn scopes(&self) -> Outcome<Vec<Scope<'_>>> {
         let api = self.api;
         Scope::list(api, |capacity, list, count| {
-            call!(
-                api.xdna
-                    .context_enumerate_memory_scopes(&self.handle, capacity, list, count)
-            )
+            // SAFETY: `Scope::list` passes a list with room for `capacity` scopes.
+            unsafe {
+                call!(
+                    api.xdna
+                        .context_enumerate_memory_scopes(&self.handle, capacity, list, count)
+                )
+            }
         })
     }
 

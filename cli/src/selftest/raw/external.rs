@@ -43,7 +43,9 @@ impl<'a> External<'a> {
             byte_length: length,
             ..blank()
         };
-        let value = query(|out| call!(api.core.memory_export(&memory.handle, &request, out)))?;
+        // SAFETY: the request holds only numbers, and its header is no larger than it is.
+        let value =
+            query(|out| unsafe { call!(api.core.memory_export(&memory.handle, &request, out)) })?;
         Ok(Self { api, value })
     }
 
@@ -75,7 +77,8 @@ impl<'a> External<'a> {
 
     pub(crate) fn release(&mut self) {
         if let Some(release) = self.api.core.external_memory_release {
-            release.invoke((&mut self.value,));
+            // SAFETY: the value is the provider's own export, or empty after an import or a release.
+            unsafe { release.invoke((&mut self.value,)) };
         }
     }
 
@@ -102,7 +105,8 @@ impl<'a> External<'a> {
             required_flags: plan.flags,
             ..blank()
         };
-        abi::memory_import(self.api, plan.scope.handle, &request, &mut self.value, out)
+        // SAFETY: the request points to the plan's accesses, and `self` owns the value.
+        unsafe { abi::memory_import(self.api, plan.scope.handle, &request, &mut self.value, out) }
     }
 }
 

@@ -46,7 +46,8 @@ impl Api {
     }
 
     pub(crate) fn instance(&self) -> Borrowed<'_, amdf_instance_t> {
-        Borrowed::new(self.fabric.native_handle())
+        // SAFETY: the fabric keeps its instance while `self` is borrowed.
+        unsafe { Borrowed::new(self.fabric.native_handle()) }
     }
 
     /// Makes every drop leak until [`Hold::release`]: a device may be using the case's memory.
@@ -84,7 +85,10 @@ impl Hold<'_> {
 pub(crate) struct Borrowed<'a, T>(*mut T, PhantomData<&'a ()>);
 
 impl<T> Borrowed<'_, T> {
-    pub(super) fn new(raw: *mut T) -> Self {
+    /// # Safety
+    ///
+    /// `raw` is null, or stays live for as long as the result is used.
+    pub(super) unsafe fn new(raw: *mut T) -> Self {
         Self(raw, PhantomData)
     }
 
@@ -109,14 +113,18 @@ impl<T> Argument<*mut T> for Borrowed<'_, T> {
 
 /// An object with a destroy entry.
 pub(crate) trait Object: Sized {
-    fn destroy(api: &Api, handle: Borrowed<'_, Self>) -> Reply;
+    /// # Safety
+    ///
+    /// No device is using the object, and `handle` is not used again unless the answer is `BUSY`.
+    unsafe fn destroy(api: &Api, handle: Borrowed<'_, Self>) -> Reply;
 }
 
 macro_rules! objects {
     ($($name:ty => $table:ident . $entry:ident,)+) => {$(
         impl Object for $name {
-            fn destroy(api: &Api, handle: Borrowed<'_, Self>) -> Reply {
-                call!(api.$table.$entry(handle))
+            unsafe fn destroy(api: &Api, handle: Borrowed<'_, Self>) -> Reply {
+                // SAFETY: the caller promises that the object is idle and is not used again.
+                unsafe { call!(api.$table.$entry(handle)) }
             }
         }
     )+};
@@ -135,8 +143,9 @@ objects! {
 }
 
 impl Object for amdf_memory_t {
-    fn destroy(api: &Api, handle: Borrowed<'_, Self>) -> Reply {
-        abi::memory_destroy(api, handle)
+    unsafe fn destroy(api: &Api, handle: Borrowed<'_, Self>) -> Reply {
+        // SAFETY: the caller promises that the memory is idle and is not used again.
+        unsafe { abi::memory_destroy(api, handle) }
     }
 }
 
@@ -172,7 +181,8 @@ impl<'a, T: Object> Handle<'a, T> {
     }
 
     pub(crate) fn get(&self) -> Borrowed<'_, T> {
-        Borrowed::new(self.raw.get())
+        // SAFETY: the object is destroyed only when `self` is dropped.
+        unsafe { Borrowed::new(self.raw.get()) }
     }
 
     pub(crate) fn pointer(&self) -> *mut T {
@@ -182,7 +192,8 @@ impl<'a, T: Object> Handle<'a, T> {
     /// Checks that a live child makes the destroy entry answer `BUSY`.
     #[track_caller]
     pub(crate) fn refuses_destroy(&self) -> Outcome {
-        let outcome = T::destroy(self.api, self.get()).expect(BUSY);
+        // SAFETY: after any answer but `BUSY` the handle is forgotten below.
+        let outcome = unsafe { T::destroy(self.api, self.get()) }.expect(BUSY);
         if outcome.is_err() {
             // The object may be gone, so neither it nor its children can be touched again.
             self.raw.set(ptr::null_mut());
@@ -197,7 +208,10 @@ impl<T: Object> Drop for Handle<'_, T> {
         if self.api.is_leaking() {
             // Its parents must stay too, even if the hold is released later.
             self.api.abandon();
-        } else if let Err(stop) = T::destroy(self.api, self.get()).ok() {
+            return;
+        }
+        // SAFETY: no hold is in force, so no device is using the object, and this is its last use.
+        if let Err(stop) = unsafe { T::destroy(self.api, self.get()) }.ok() {
             self.api.abandon();
             self.api.cleanup_failure.replace(Some(stop));
         }

@@ -24,7 +24,8 @@ impl<'a> KernelQueue<'a> {
             ..blank()
         };
         Self::new(Handle::create(api, |out| {
-            call!(api.gpu.kernel_queue_create(&gpu.handle, &request, out))
+            // SAFETY: the request holds only numbers, and its header is no larger than it is.
+            unsafe { call!(api.gpu.kernel_queue_create(&gpu.handle, &request, out)) }
         })?)
     }
 
@@ -36,13 +37,14 @@ impl<'a> KernelQueue<'a> {
             ..blank()
         };
         Self::new(Handle::create_or_skip(api, |out| {
-            call!(api.xdna.kernel_queue_create(&context.handle, &request, out))
+            // SAFETY: the request holds only numbers, and its header is no larger than it is.
+            unsafe { call!(api.xdna.kernel_queue_create(&context.handle, &request, out)) }
         })?)
     }
 
     fn new(handle: Handle<'a, amdf_kernel_queue_t>) -> Outcome<Self> {
         let api = handle.api;
-        let info = query(|out| call!(api.core.kernel_queue_query_info(&handle, out)))?;
+        let info = query(|out| ask!(api.core.kernel_queue_query_info(&handle, out)))?;
         Ok(Self {
             handle,
             info,
@@ -83,7 +85,9 @@ impl<'a> KernelQueue<'a> {
                 commands: &command,
                 ..blank()
             };
-            call!(api.xdna.kernel_queue_submit(&self.handle, &request, point))
+            // SAFETY: the request points to one live command. `accept` or `refuses` holds its
+            // memory until the device is done.
+            unsafe { call!(api.xdna.kernel_queue_submit(&self.handle, &request, point)) }
         } else {
             let command = amdf_gpu_kernel_command_t {
                 memory,
@@ -97,7 +101,9 @@ impl<'a> KernelQueue<'a> {
                 commands: &command,
                 ..blank()
             };
-            call!(api.gpu.kernel_queue_submit(&self.handle, &request, point))
+            // SAFETY: the request points to one live command. `accept` or `refuses` holds its
+            // memory until the device is done.
+            unsafe { call!(api.gpu.kernel_queue_submit(&self.handle, &request, point)) }
         }
     }
 
@@ -122,10 +128,13 @@ impl<'a> KernelQueue<'a> {
     #[track_caller]
     pub(crate) fn finish(&self) -> Outcome {
         let (api, point) = (self.handle.api, self.last_point.get());
-        call!(
-            api.core
-                .kernel_queue_wait(&self.handle, point, PATIENCE_NANOSECONDS, 0)
-        )
+        // SAFETY: the queue is live, and a wait takes only numbers besides.
+        unsafe {
+            call!(
+                api.core
+                    .kernel_queue_wait(&self.handle, point, PATIENCE_NANOSECONDS, 0)
+            )
+        }
         .ok()?;
         ensure_eq!(self.cached_retirement()?, point);
         Ok(())
@@ -140,14 +149,14 @@ impl<'a> KernelQueue<'a> {
     pub(crate) fn cached_retirement(&self) -> Outcome<u64> {
         let api = self.handle.api;
         self.observe(query(|out| {
-            call!(api.core.kernel_queue_query_status(&self.handle, out))
+            ask!(api.core.kernel_queue_query_status(&self.handle, out))
         })?)
     }
 
     pub(crate) fn refreshed_retirement(&self) -> Outcome<u64> {
         let api = self.handle.api;
         self.observe(query(|out| {
-            call!(api.core.kernel_queue_refresh_status(&self.handle, out))
+            ask!(api.core.kernel_queue_refresh_status(&self.handle, out))
         })?)
     }
 

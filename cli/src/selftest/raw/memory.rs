@@ -29,8 +29,9 @@ impl<'a> Scope<'a> {
         let mut list = Slot::zeroed(count as usize);
         ensure_eq!(query(|total| enumerate(count, &mut list, total))?, count);
         let describe = |&raw| {
-            let handle = Borrowed::new(raw);
-            let info = query(|out| call!(api.core.memory_scope_query_info(handle, out)))?;
+            // SAFETY: a scope lives as long as the instance, device or context that listed it.
+            let handle = unsafe { Borrowed::new(raw) };
+            let info = query(|out| ask!(api.core.memory_scope_query_info(handle, out)))?;
             plausible(info.memory_profile_count)?;
             Ok(Self { api, handle, info })
         };
@@ -39,10 +40,15 @@ impl<'a> Scope<'a> {
 
     pub(crate) fn system(api: &'a Api) -> Outcome<Self> {
         let scopes = Self::list(api, |capacity, list, count| {
-            call!(
-                api.core
-                    .instance_enumerate_memory_scopes(api.instance(), capacity, list, count)
-            )
+            // SAFETY: `Scope::list` passes a list with room for `capacity` scopes.
+            unsafe {
+                call!(api.core.instance_enumerate_memory_scopes(
+                    api.instance(),
+                    capacity,
+                    list,
+                    count
+                ))
+            }
         })?;
         let system = scopes
             .into_iter()
@@ -73,14 +79,18 @@ impl<'a> Scope<'a> {
         capabilities: &mut Slot<amdf_memory_access_capabilities_t>,
     ) -> Reply {
         let (api, count) = (self.api, accesses.len() as u32);
-        call!(api.core.memory_scope_query_device_profile(
-            self.handle,
-            ordinal,
-            count,
-            accesses,
-            profile,
-            capabilities
-        ))
+        // SAFETY: both callers give `capabilities` room for `count` items, and each access names a
+        // device of the running case.
+        unsafe {
+            call!(api.core.memory_scope_query_device_profile(
+                self.handle,
+                ordinal,
+                count,
+                accesses,
+                profile,
+                capabilities
+            ))
+        }
     }
 
     /// The first profile with `role` that gives these consumers these backing flags.
@@ -170,7 +180,8 @@ impl<'a> Plan<'a> {
 
     #[track_caller]
     pub(crate) fn create(&self, length: u64) -> Outcome<Memory<'a>> {
-        self.construct(&self.request(length))
+        // SAFETY: the request points only to the plan's accesses.
+        unsafe { self.construct(&self.request(length)) }
     }
 
     #[track_caller]
@@ -178,21 +189,36 @@ impl<'a> Plan<'a> {
     where
         'a: 'p,
     {
-        self.construct(&self.registration(pages))
+        // SAFETY: the request points to the plan's accesses, and to pages that outlive the memory.
+        unsafe { self.construct(&self.registration(pages)) }
     }
 
+    /// # Safety
+    ///
+    /// As for [`abi::memory_create`].
     #[track_caller]
-    fn construct(&self, request: &amdf_memory_create_info_t) -> Outcome<Memory<'a>> {
+    unsafe fn construct(&self, request: &amdf_memory_create_info_t) -> Outcome<Memory<'a>> {
         let Scope { api, handle, .. } = self.scope;
         Memory::new(Handle::create(api, |out| {
-            abi::memory_create(api, handle, request, out)
+            // SAFETY: the caller promises that the request's pointers are valid.
+            unsafe { abi::memory_create(api, handle, request, out) }
         })?)
     }
 
+    /// # Safety
+    ///
+    /// As for [`abi::memory_create`].
     #[track_caller]
-    pub(crate) fn refuses(&self, request: amdf_memory_create_info_t, status: Status) -> Outcome {
+    pub(crate) unsafe fn refuses(
+        &self,
+        request: amdf_memory_create_info_t,
+        status: Status,
+    ) -> Outcome {
         let Scope { api, handle, .. } = self.scope;
-        let outcome = refused(status, |out| abi::memory_create(api, handle, &request, out));
+        // SAFETY: the caller promises that the request's pointers are valid.
+        let outcome = refused(status, |out| unsafe {
+            abi::memory_create(api, handle, &request, out)
+        });
         if outcome.is_err() {
             // There may now be memory that nothing owns, registered over the caller's pages.
             api.abandon();
@@ -209,14 +235,14 @@ pub(crate) struct Memory<'a> {
 impl<'a> Memory<'a> {
     pub(crate) fn new(handle: Handle<'a, amdf_memory_t>) -> Outcome<Self> {
         let api = handle.api;
-        let info = query(|out| call!(api.core.memory_query_info(&handle, out)))?;
+        let info = query(|out| ask!(api.core.memory_query_info(&handle, out)))?;
         Ok(Self { handle, info })
     }
 
     /// The address through the first access.
     pub(crate) fn address(&self, kind: amdf_memory_address_kind_t) -> Outcome<u64> {
         let api = self.handle.api;
-        query(|out| call!(api.core.memory_query_address(&self.handle, 0, kind, out)))
+        query(|out| ask!(api.core.memory_query_address(&self.handle, 0, kind, out)))
     }
 
     pub(crate) fn gpu_address(&self) -> Outcome<u64> {
@@ -233,7 +259,8 @@ impl<'a> Memory<'a> {
         View::new(
             &request,
             Handle::create(api, |out| {
-                call!(api.core.memory_map(&self.handle, &request, out))
+                // SAFETY: the request holds only numbers, and its header is no larger than it is.
+                unsafe { call!(api.core.memory_map(&self.handle, &request, out)) }
             })?,
         )
     }
@@ -260,12 +287,16 @@ impl<'a> Memory<'a> {
     }
 }
 
-pub(crate) fn pair(
+/// # Safety
+///
+/// The memory or view that each site names is live.
+pub(crate) unsafe fn pair(
     api: &Api,
     producer: &amdf_memory_site_t,
     consumer: &amdf_memory_site_t,
 ) -> Outcome<amdf_memory_pair_info_t> {
-    query(|out| call!(api.core.memory_query_pair_info(producer, consumer, out)))
+    // SAFETY: the caller promises that both sites name live objects.
+    query(|out| unsafe { call!(api.core.memory_query_pair_info(producer, consumer, out)) })
 }
 
 /// Our own pages, for registration. They leak when a provider may still have them pinned.

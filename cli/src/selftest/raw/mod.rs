@@ -1,5 +1,9 @@
 //! Thin owners over the bare tables. They share no logic with the safe layer, whose checks would
-//! hide a provider's answers, and they hold all of the self-test's `unsafe`.
+//! hide a provider's answers.
+//!
+//! `ask!` makes the calls that types alone prove safe. Every other call is a `call!` in an `unsafe`
+//! block. The owners are test tools and not a sound API: they trust a case to give a device only
+//! addresses of its own live memory, and to leave that memory alone while the device uses it.
 
 #[macro_use]
 mod call;

@@ -22,7 +22,7 @@ impl<'a> Reservation<'a> {
 
     pub(crate) fn for_host(api: &'a Api) -> Outcome<Self> {
         let capabilities = query_or_skip(|out| {
-            call!(
+            ask!(
                 api.core
                     .instance_query_host_memory_reservation_capabilities(api.instance(), out)
             )
@@ -47,11 +47,10 @@ impl<'a> Reservation<'a> {
             .device_address
             .address_domain_ordinal;
         let capabilities = query_or_skip(|out| {
-            call!(api.core.device_query_memory_reservation_capabilities(
-                &device.handle,
-                domain,
-                out
-            ))
+            ask!(
+                api.core
+                    .device_query_memory_reservation_capabilities(&device.handle, domain, out)
+            )
         })?;
         ensure_eq!(capabilities.address_domain_ordinal, domain);
         let permissions = READ_WRITE | capabilities.required_access;
@@ -105,13 +104,16 @@ impl<'a> Reservation<'a> {
             ..blank()
         };
         let handle = Handle::create(api, |out| {
-            call!(
-                api.core
-                    .memory_reservation_create(api.instance(), &request, out)
-            )
+            // SAFETY: the request points to one consumer, which is the host or a borrowed device.
+            unsafe {
+                call!(
+                    api.core
+                        .memory_reservation_create(api.instance(), &request, out)
+                )
+            }
         })?;
         let info = query(|out| {
-            call!(
+            ask!(
                 api.core
                     .memory_reservation_query_access_info(&handle, 0, out)
             )
@@ -152,25 +154,36 @@ impl<'a> Reservation<'a> {
 
     pub(crate) fn update(&self, updates: &[amdf_memory_mapping_update_t]) -> Reply {
         let api = self.handle.api;
-        call!(
-            api.core
-                .memory_reservation_update(&self.handle, 0, updates.len() as u32, updates)
-        )
+        // SAFETY: the count is the slice's length. Each update comes from `binding`, so it names a
+        // source that the reservation owns.
+        unsafe {
+            call!(api.core.memory_reservation_update(
+                &self.handle,
+                0,
+                updates.len() as u32,
+                updates
+            ))
+        }
     }
 
     pub(crate) fn detach(&self) -> Reply {
         let api = self.handle.api;
-        call!(api.core.memory_reservation_detach(&self.handle, 0))
+        // SAFETY: the reservation is live, and no case detaches while a view or a device is using
+        // it.
+        unsafe { call!(api.core.memory_reservation_detach(&self.handle, 0)) }
     }
 
     pub(crate) fn map(&self, flags: amdf_memory_map_flags_t) -> Outcome<View<'_>> {
         let api = self.handle.api;
         let request = map_request(0, self.info.byte_length, flags);
         let handle = Handle::create(api, |out| {
-            call!(
-                api.core
-                    .memory_reservation_map(&self.handle, 0, &request, out)
-            )
+            // SAFETY: the request holds only numbers, and its header is no larger than it is.
+            unsafe {
+                call!(
+                    api.core
+                        .memory_reservation_map(&self.handle, 0, &request, out)
+                )
+            }
         })?;
         View::new(&request, handle)
     }

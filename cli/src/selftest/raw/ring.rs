@@ -50,16 +50,17 @@ impl<'a> UserQueue<'a> {
         let api = gpu.api;
         let request = Self::request(family, ring_length)?;
         let handle = Handle::create(api, |out| {
-            call!(api.gpu.user_queue_create(&gpu.handle, &request, out))
+            // SAFETY: the request names no scratch memory, so it holds only numbers.
+            unsafe { call!(api.gpu.user_queue_create(&gpu.handle, &request, out)) }
         })?;
-        let info = query(|out| call!(api.core.user_queue_query_info(&handle, out)))?;
+        let info = query(|out| ask!(api.core.user_queue_query_info(&handle, out)))?;
         Ok(Self { handle, info })
     }
 
     /// The progress of a queue that must be healthy.
     pub(crate) fn status(&self) -> Outcome<amdf_user_queue_status_t> {
         let api = self.handle.api;
-        let status = query(|out| call!(api.core.user_queue_query_status(&self.handle, out)))?;
+        let status = query(|out| ask!(api.core.user_queue_query_status(&self.handle, out)))?;
         ensure_eq!(Status::from_raw(status.terminal_status), OK);
         ensure_eq!(status.state, AMDF_QUEUE_STATE_ACTIVE);
         Ok(status)
@@ -67,18 +68,22 @@ impl<'a> UserQueue<'a> {
 
     pub(crate) fn wait_consumed(&self, index: u64) -> Reply {
         let api = self.handle.api;
-        call!(
-            api.core
-                .user_queue_wait_consumed(&self.handle, index, PATIENCE_NANOSECONDS, 0)
-        )
+        // SAFETY: the queue is live, and a wait takes only numbers besides.
+        unsafe {
+            call!(
+                api.core
+                    .user_queue_wait_consumed(&self.handle, index, PATIENCE_NANOSECONDS, 0)
+            )
+        }
     }
 
     pub(crate) fn map(&self) -> Outcome<Ring<'_>> {
         let api = self.handle.api;
         let mapping = Handle::create(api, |out| {
-            call!(api.core.user_queue_map(&self.handle, Null, out))
+            // SAFETY: a null device asks for a mapping for the host, which the contract allows.
+            unsafe { call!(api.core.user_queue_map(&self.handle, Null, out)) }
         })?;
-        let info = query(|out| call!(api.core.user_queue_mapping_query_info(&mapping, out)))?;
+        let info = query(|out| ask!(api.core.user_queue_mapping_query_info(&mapping, out)))?;
         for address in [
             info.ring_address,
             info.read_index_address,

@@ -20,7 +20,7 @@ pub(crate) unsafe trait Plain: Copy {
 
 // SAFETY: any address is a raw pointer.
 unsafe impl<T> Plain for *mut T {}
-// SAFETY: as above.
+// SAFETY: any address is a raw pointer.
 unsafe impl<T> Plain for *const T {}
 
 macro_rules! plain {

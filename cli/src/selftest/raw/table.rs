@@ -16,12 +16,12 @@ pub(crate) struct Table {
 impl Table {
     pub(crate) fn core(api: &Api) -> Outcome<Self> {
         let abi = AMDF_ABI_VERSION_LATEST;
-        Self::read(query(|out| call!(api.library.amdf_query_api(abi, abi, out)))?.cast())
+        Self::read(query(|out| ask!(api.library.amdf_query_api(abi, abi, out)))?.cast())
     }
 
     /// Skips when the extension is not part of the provider.
     pub(crate) fn extension(api: &Api, id: amdf_extension_id_t, newest: u32) -> Outcome<Self> {
-        Self::read(query_or_skip(|out| call!(api.core.query_extension(id, 1, newest, out)))?.cast())
+        Self::read(query_or_skip(|out| ask!(api.core.query_extension(id, 1, newest, out)))?.cast())
     }
 
     fn read(table: *const usize) -> Outcome<Self> {

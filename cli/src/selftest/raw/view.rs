@@ -32,7 +32,7 @@ impl<'a> View<'a> {
         handle: Handle<'a, amdf_host_mapping_t>,
     ) -> Outcome<Self> {
         let api = handle.api;
-        let info = query(|out| call!(api.core.host_mapping_query_info(&handle, out)))?;
+        let info = query(|out| ask!(api.core.host_mapping_query_info(&handle, out)))?;
         ensure!(!info.pointer.is_null());
         ensure_eq!(info.memory_byte_offset, request.byte_offset);
         ensure_eq!(info.byte_length, request.byte_length);
@@ -79,10 +79,13 @@ impl<'a> View<'a> {
         length: u64,
     ) -> Reply {
         let api = self.handle.api;
-        call!(
-            api.core
-                .host_mapping_cache_control(&self.handle, operation, offset, length)
-        )
+        // SAFETY: the mapping is live, and the provider checks the range against it.
+        unsafe {
+            call!(
+                api.core
+                    .host_mapping_cache_control(&self.handle, operation, offset, length)
+            )
+        }
     }
 
     pub(crate) fn publish(&self, offset: u64, bytes: &[u8]) -> Outcome {
