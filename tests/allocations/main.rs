@@ -3,6 +3,7 @@
 
 #![cfg(target_os = "linux")]
 
+#[path = "../support/counter.rs"]
 mod counter;
 mod gpu;
 mod host;

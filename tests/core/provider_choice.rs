@@ -6,7 +6,7 @@ use std::{env, fs, thread};
 
 use amdf::ErrorKind::{Busy, LibraryNotFound, LibraryUnusable};
 use amdf::info::ProviderKind;
-use amdf::{Buffer, Fabric, Result};
+use amdf::{Buffer, Fabric, Result, native};
 use tempfile::TempDir;
 
 use crate::support::{ABI, fails};
@@ -20,12 +20,15 @@ struct Machine(TempDir);
 impl Machine {
     /// `None` where a real libamdf is linked or installed, which a child would find.
     fn new() -> Option<Self> {
-        let machine = Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
-        fs::create_dir(machine.path("lib")).unwrap();
-        if machine.open(&[]).starts_with("vendor") {
+        // The loader is asked, so that no fault in the choice under test can skip these tests.
+        // SAFETY: a library with this name on the loader's path is libamdf.
+        let loads = |name: &&str| unsafe { native::load(name.as_ref()) }.is_ok();
+        if native::linked().is_some() || native::LIBRARY_NAMES.iter().any(loads) {
             eprintln!("skipped: this machine has a libamdf");
             return None;
         }
+        let machine = Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        fs::create_dir(machine.path("lib")).unwrap();
         amdf::mock::export(machine.path("mock")).unwrap();
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/core/stand_in.c");
         let mock = format!("-DMOCK={:?}", machine.path("mock/lib/libamdf.so"));

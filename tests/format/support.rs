@@ -1,16 +1,12 @@
+#[path = "../support/seeded.rs"]
+mod seeded;
+
 use amdf::format::FormatError;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::RngSeed;
 
-pub(crate) fn seeded() -> ProptestConfig {
-    ProptestConfig {
-        rng_seed: RngSeed::Fixed(0xa3df),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
-}
+pub(crate) use self::seeded::seeded;
 
 /// Asserts a refusal whose message holds `cause`.
 #[track_caller]

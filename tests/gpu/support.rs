@@ -1,19 +1,24 @@
-use std::fmt::Debug;
+#[path = "../support/random.rs"]
+mod random;
+#[path = "../support/rig.rs"]
+mod rig;
+
 use std::thread;
 use std::time::Duration;
 
 use amdf::info::{CommandType, GpuFeatures};
 use amdf::mock::{Machine, Mock};
 use amdf::stream::StreamBuilder;
-use amdf::{Buffer, Device, Error, ErrorKind, Fabric, Result, Stream};
+use amdf::{Buffer, Device, Fabric, Result, Stream};
 use bytemuck::Pod;
+
+pub(crate) use self::random::Random;
+pub(crate) use self::rig::{MOMENT, assert_fails, assert_same};
 
 pub(crate) const SDMA: CommandType = CommandType::SDMA;
 pub(crate) const PM4: CommandType = CommandType::PM4;
 pub(crate) const AQL: CommandType = CommandType::AQL;
 
-/// For waits that are meant to run out.
-pub(crate) const MOMENT: Duration = Duration::from_millis(5);
 pub(crate) const LEAST_STAGING: usize = 16 << 10;
 
 /// A machine, options of the mock, and an engine where the test does not choose its own.
@@ -198,40 +203,4 @@ impl Rig {
             worker.join().unwrap()
         })
     }
-}
-
-/// A seeded sequence with no short period.
-pub(crate) struct Random(pub(crate) u64);
-
-impl Random {
-    pub(crate) fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1);
-        (self.0 >> 33) as usize % limit
-    }
-
-    pub(crate) fn bytes(&mut self, len: usize) -> Vec<u8> {
-        // Repeating a prime length is quick, and still shows a misplaced part.
-        let period: Vec<u8> = (0..len.min(8191)).map(|_| self.below(256) as u8).collect();
-        let mut bytes = period.repeat(len.div_ceil(period.len().max(1)));
-        bytes.truncate(len);
-        bytes
-    }
-}
-
-#[track_caller]
-pub(crate) fn assert_same(actual: &[u8], expected: &[u8]) {
-    assert_eq!(actual.len(), expected.len());
-    if actual != expected {
-        let at = actual.iter().zip(expected).position(|(a, b)| a != b);
-        let at = at.unwrap();
-        panic!("byte {at} is {}, not {}", actual[at], expected[at]);
-    }
-}
-
-/// Checks the kind of an error, and that its text names the cause.
-#[track_caller]
-pub(crate) fn assert_fails<T: Debug>(outcome: Result<T>, kind: ErrorKind, cause: &str) {
-    let error: Error = outcome.unwrap_err();
-    assert_eq!(error.kind(), kind, "{error}");
-    assert!(error.to_string().contains(cause), "{cause:?} in {error}");
 }

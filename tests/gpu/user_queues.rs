@@ -85,7 +85,7 @@ fn a_full_ring_is_busy_and_loses_nothing() {
                     Some((value, error))
                 });
                 let (value, error) = refused.unwrap();
-                assert_fails::<()>(Err(error), ErrorKind::Busy, "the ring is full");
+                assert_fails(Err::<(), _>(error), ErrorKind::Busy, "the ring is full");
                 let Expert::User(ring) = &queue else {
                     unreachable!()
                 };

@@ -22,7 +22,7 @@ fn an_empty_buffer_is_like_any_other() {
             assert!(buffer.to_vec()?.is_empty());
             assert!(buffer.view_mut(..)?.is_empty());
             assert_fails(buffer.view(..1), OutOfRange, "0..1");
-            Claims::new(&npu)?
+            Npu::new(&npu)?
                 .submit(Binding::write(&mut buffer))?
                 .wait()?;
             buffer.close()?;
@@ -134,7 +134,7 @@ fn a_reader_fills_the_buffer_in_place_and_sees_no_old_bytes() {
 fn work_has_the_whole_buffer_so_the_host_never_shares_a_line_with_it() {
     on(Machine::StrixHalo, |mock, fabric| {
         let npu = fabric.open_npu()?;
-        let mut claims = Claims::new(&npu)?;
+        let mut claims = Npu::new(&npu)?;
         let mut buffer = Buffer::<u8>::zeroed(&npu, 200)?;
 
         let gate = mock.hold();
@@ -160,7 +160,7 @@ fn cache_work_is_done_once_and_only_where_it_is_needed() {
         assert_eq!(cache_calls(), 0);
 
         let npu = fabric.open_npu()?;
-        let mut claims = Claims::new(&npu)?;
+        let mut claims = Npu::new(&npu)?;
         let mut buffer = Buffer::<u8>::zeroed(&npu, 64)?;
         let before = cache_calls();
         buffer.view_mut(..8)?.fill(1);

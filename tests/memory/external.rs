@@ -152,7 +152,7 @@ fn a_refused_export_leaves_the_buffer_private() {
                 &memory_type.to_string(),
             );
         }
-        let (mut claims, gate) = (Claims::new(&npu)?, mock.hold());
+        let (mut claims, gate) = (Npu::new(&npu)?, mock.hold());
         claims.submit(Binding::read(&buffer))?;
         assert_fails(buffer.export(.., Type::DMA_BUF_FD), Busy, "unfinished work");
         drop(gate);
@@ -222,6 +222,25 @@ fn a_description_that_is_wrong_is_refused() {
     });
 }
 
+/// Stored descriptions must open in every later version, so these bytes never change.
+#[test]
+fn a_description_with_every_field_keeps_its_released_bytes() {
+    let released = b"amdfext1\
+        \x02\x00\x00\x00\x00\x00\x00\x00\
+        \x11\x12\x13\x14\x15\x16\x17\x18\x21\x22\x23\x24\x25\x26\x27\x28\
+        \x31\x32\x33\x34\x35\x36\x37\x38\x41\x42\x43\x44\x45\x46\x47\x48\
+        \x51\x52\x53\x54\x55\x56\x57\x58\x61\x62\x63\x64\x65\x66\x67\x68";
+    let info = ExternalMemoryInfo::from_bytes(released).unwrap();
+    assert_eq!(info.memory_type().raw(), 2);
+    assert_eq!(info.offset(), 0x1817_1615_1413_1211);
+    assert_eq!(info.bytes(), 0x2827_2625_2423_2221);
+    let provenance = [0x3837_3635_3433_3231, 0x4847_4645_4443_4241];
+    assert_eq!(info.provenance().unwrap().words(), provenance);
+    let physical_id = [0x5857_5655_5453_5251, 0x6867_6665_6463_6261];
+    assert_eq!(info.physical_id().unwrap().words(), physical_id);
+    assert_eq!(&info.to_bytes(), released);
+}
+
 #[test]
 fn the_encoding_of_a_description_is_fixed() {
     let info = ExternalMemoryInfo::new(Type::DMA_BUF_FD, 0x0102, 7);
@@ -255,7 +274,7 @@ fn a_plain_dma_buf_serves_devices_but_not_the_host() {
             "no Invalidate operation",
         );
         let npu = theirs.devices().next().unwrap();
-        Claims::new(&npu)?
+        Npu::new(&npu)?
             .submit(Binding::write(&mut theirs))?
             .wait()?;
         theirs.close()

@@ -44,7 +44,7 @@ fn what_a_gpu_writes_reaches_an_npus_buffer_with_no_copy() {
     ] {
         on(machine, |mock, fabric| {
             let (gpu, npu) = (fabric.open_gpu()?, fabric.open_npu()?);
-            let (mut stream, mut claims) = (Stream::new(&gpu)?, Claims::new(&npu)?);
+            let (mut stream, mut claims) = (Stream::new(&gpu)?, Npu::new(&npu)?);
             let mut joint = Buffer::builder(fabric)
                 .device(&gpu)
                 .device(&npu)
@@ -74,7 +74,7 @@ fn what_a_gpu_writes_reaches_an_npus_buffer_with_no_copy() {
             .device(&npu)
             .import::<u32>(external)?;
         Stream::new(&gpu)?.fill(&mut ours, 7)?.wait()?;
-        Claims::new(&npu)?.submit(Binding::read(&theirs))?.wait()?;
+        Npu::new(&npu)?.submit(Binding::read(&theirs))?.wait()?;
         assert_eq!(theirs.to_vec()?, [7; 64]);
         Ok(())
     });

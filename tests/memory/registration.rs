@@ -143,7 +143,7 @@ fn pages_are_never_reused_after_a_failed_release() {
 fn pages_in_flight_stay_until_the_work_is_over() {
     on(Machine::StrixHalo, |mock, fabric| {
         let npu = fabric.open_npu()?;
-        let (builder, mut claims) = (Buffer::builder(fabric).device(&npu), Claims::new(&npu)?);
+        let (builder, mut claims) = (Buffer::builder(fabric).device(&npu), Npu::new(&npu)?);
         let gate = mock.hold();
         let owned = builder.register(counting(10)?)?;
         claims.submit(Binding::read(&owned))?;
@@ -190,7 +190,7 @@ fn foreign_memory_is_taken_as_it_is_or_not_at_all() {
 fn what_the_pages_held_is_flushed_once_before_a_device_reads_it() {
     on(Machine::StrixHaloWindows, |mock, fabric| {
         let npu = fabric.open_npu()?;
-        let mut claims = Claims::new(&npu)?;
+        let mut claims = Npu::new(&npu)?;
         let buffer = Buffer::builder(fabric)
             .device(&npu)
             .register(counting(100)?)?;

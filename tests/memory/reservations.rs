@@ -172,7 +172,7 @@ fn nothing_reaches_a_hole() {
         assert!(reservation.view(PAGE + 1..PAGE + 1)?.is_empty());
 
         // The cache work for both sides of the hole has to skip it.
-        let mut claims = Claims::new(&npu)?;
+        let mut claims = Npu::new(&npu)?;
         for page in [0, 2] {
             reservation.view_mut(page * PAGE..=page * PAGE)?[0] = 1;
         }
@@ -264,7 +264,7 @@ fn a_refused_buffer_comes_back_and_nothing_changes() {
 fn work_keeps_bindings_in_place_but_lets_the_reservation_grow() {
     on(Machine::StrixHalo, |mock, fabric| {
         let npu = fabric.open_npu()?;
-        let mut claims = Claims::new(&npu)?;
+        let mut claims = Npu::new(&npu)?;
         let mut reservation = eight_pages(fabric, &[&npu])?;
         let backing = reservation.backing().device(&fabric.open_gpu()?);
         reservation.bind(0, backing.zeroed(PAGE)?)?;

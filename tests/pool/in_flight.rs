@@ -2,43 +2,35 @@
 
 use std::time::Duration;
 
-use amdf::format::xdna::Transaction;
 use amdf::memory::{Binding, Pool};
 use amdf::mock::{Machine, Mock};
-use amdf::xdna::{Context, Program, Queue};
 use amdf::{Buffer, Event, Result, Status};
 
+use crate::rig::Npu;
 use crate::{SLAB, for_device, pool_of};
 
 const CACHE_CONTROL: &str = "core.host_mapping_cache_control";
 
-struct Npu {
+struct PooledNpu {
     pool: Pool,
-    queue: Queue,
-    program: Program,
+    npu: Npu,
 }
 
-impl Npu {
+impl PooledNpu {
     fn new(mock: &Mock) -> Result<Self> {
-        let fabric = mock.open()?;
-        let context = Context::new(&fabric.open_npu()?)?;
-        Ok(Self {
-            pool: pool_of(&for_device(&context.device())),
-            queue: context.queue()?,
-            program: context.load(&Transaction::builder(context.geometry()?).noop().build()?)?,
-        })
+        let npu = Npu::open(&mock.open()?)?;
+        let pool = pool_of(&for_device(&npu.device));
+        Ok(Self { pool, npu })
     }
 
     fn write(&mut self, buffer: &mut Buffer) -> Result<Event> {
-        let bindings = [Binding::write(buffer)];
-        // SAFETY: the program is one NOOP.
-        unsafe { self.queue.submit_unchecked(&[&self.program], &bindings) }
+        self.npu.submit(Binding::write(buffer))
     }
 }
 
-fn with_npu(test: impl FnOnce(&Mock, &mut Npu) -> Result<()>) {
+fn with_npu(test: impl FnOnce(&Mock, &mut PooledNpu) -> Result<()>) {
     let mock = Mock::new(Machine::StrixHalo).unwrap();
-    test(&mock, &mut Npu::new(&mock).unwrap()).unwrap();
+    test(&mock, &mut PooledNpu::new(&mock).unwrap()).unwrap();
     mock.assert_clean();
 }
 
@@ -85,12 +77,12 @@ fn a_miss_looks_for_finished_work_before_it_grows_or_fails() {
 #[test]
 fn a_block_of_a_lost_device_is_never_reused() -> Result<()> {
     let mock = Mock::new(Machine::StrixHalo)?;
-    let mut npu = Npu::new(&mock)?;
+    let mut npu = PooledNpu::new(&mock)?;
     let _gate = mock.hold();
     let event = npu.write(&mut npu.pool.allocate(4096)?)?;
     mock.lose_device();
     assert!(event.wait().is_err());
-    drop(npu.queue);
+    drop(npu.npu.queue);
     assert_eq!((npu.pool.empty_cache(), npu.pool.stats().blocks()), (0, 1));
     assert_eq!(mock.violations(), []);
     Ok(())

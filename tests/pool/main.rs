@@ -4,6 +4,8 @@
 mod blocks;
 mod budget;
 mod in_flight;
+#[path = "../support/rig.rs"]
+mod rig;
 mod streams;
 mod workload;
 

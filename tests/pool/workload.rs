@@ -1,25 +1,12 @@
 //! Seeded random workloads, which the benchmark runs too.
 
+#[path = "../support/random.rs"]
+mod random;
+
 use amdf::Buffer;
 use amdf::memory::Pool;
 
-/// SplitMix64.
-pub(crate) struct Random(pub(crate) u64);
-
-impl Random {
-    pub(crate) fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ (mixed >> 31)) % limit as u64) as usize
-    }
-
-    /// Every power of two from `least` up to `most` is as likely as any other.
-    fn log_uniform(&mut self, least: usize, most: usize) -> usize {
-        let low = least << self.below((most / least).ilog2() as usize);
-        low + self.below(low)
-    }
-}
+pub(crate) use self::random::Random;
 
 /// Gives a size from the slab size.
 pub(crate) type Distribution = fn(&mut Random, usize) -> usize;

@@ -1,37 +1,9 @@
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use amdf::Result;
 use amdf::mock::{Machine, Mock};
 use amdf::profile::{Samples, Stages, Timer};
 
+use crate::counter::{allocations, live_bytes};
 use crate::support::{GPU_MACHINES, stream_on};
-
-thread_local! {
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
-    static LIVE_BYTES: Cell<isize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: it passes every call on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        LIVE_BYTES.set(LIVE_BYTES.get() + layout.size() as isize);
-        // SAFETY: the caller's.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        LIVE_BYTES.set(LIVE_BYTES.get() - layout.size() as isize);
-        // SAFETY: the caller's.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn a_measuring_loop_allocates_nothing() -> Result<()> {
@@ -40,10 +12,10 @@ fn a_measuring_loop_allocates_nothing() -> Result<()> {
         let mock = Mock::new(machine)?;
         let (mut stream, mut buffer) = stream_on(&mock)?;
         let fabric = stream.device().fabric();
-        let before_setup = ALLOCATIONS.get();
+        let before_setup = allocations();
         let (mut timer, mut stages) = (Timer::new(&mut stream)?, Stages::new());
         let mut samples = Samples::with_capacity(1000);
-        assert!(ALLOCATIONS.get() > before_setup);
+        assert!(allocations() > before_setup);
 
         let mut settled = (0, 0);
         for round in 0..1000 {
@@ -57,11 +29,11 @@ fn a_measuring_loop_allocates_nothing() -> Result<()> {
             if round == WARM_UP {
                 // Asking the mock allocates.
                 let buffers = mock.calls("core.memory_create");
-                settled = (ALLOCATIONS.get(), buffers);
+                settled = (allocations(), buffers);
             }
         }
         assert!(samples.percentile(50.0).is_some() && samples.deviation().is_some());
-        let end = (ALLOCATIONS.get(), mock.calls("core.memory_create"));
+        let end = (allocations(), mock.calls("core.memory_create"));
         assert_eq!(end, settled, "{machine:?}");
     }
     Ok(())
@@ -72,7 +44,7 @@ fn a_full_capture_stops_growing() -> Result<()> {
     const KEPT: usize = 1025;
     let mock = Mock::new(Machine::StrixHalo)?;
     let (mut stream, mut buffer) = stream_on(&mock)?;
-    let held = || LIVE_BYTES.get() + mock.allocated_bytes() as isize;
+    let held = || live_bytes() + mock.allocated_bytes() as isize;
     let empty = held();
     let capture = stream.device().fabric().start_trace(KEPT)?;
     let mut round = || -> Result<isize> {

@@ -68,7 +68,7 @@ fn stamps_that_cannot_be_placed_give_way_to_the_bracket() -> Result<()> {
 
 #[test]
 fn work_on_both_sides_of_a_counter_restart_is_placed_right() -> Result<()> {
-    let mock = mock_with("clock_start", 1 << 40);
+    let mock = halo_with("clock_start", 1u64 << 40);
     let (mut stream, mut buffer) = stream_on(&mock)?;
     let fabric = stream.device().fabric();
     let capture = fabric.start_trace(100)?;

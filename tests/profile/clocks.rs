@@ -6,7 +6,7 @@ use amdf::profile::{Clock, Correlation};
 use amdf::{ErrorKind, Result};
 use proptest::prelude::*;
 
-use crate::support::{fails, mock_with, seeded, stream_on};
+use crate::support::{fails, halo_with, seeded, stream_on};
 
 #[test]
 fn a_wrap_is_counted_through_and_a_reversal_is_not() -> Result<()> {
@@ -80,7 +80,7 @@ fn the_host_clock_is_one_for_all_fabrics() -> Result<()> {
         std::thread::sleep(Duration::from_millis(2));
         assert!(other.now()?.since(start)?.duration() > Some(Duration::from_millis(1)));
     }
-    let fabric = mock_with("observation_extension", 0).open()?;
+    let fabric = halo_with("observation_extension", 0).open()?;
     fails(fabric.host_clock(), ErrorKind::Unsupported, "observation");
     fails(fabric.start_trace(1), ErrorKind::Unsupported, "observation");
     Ok(())

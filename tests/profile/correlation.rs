@@ -6,7 +6,7 @@ use amdf::profile::{Clock, Correlation};
 use amdf::{ErrorKind, Result};
 use proptest::prelude::*;
 
-use crate::support::{GPU_MACHINES, fails, mock_with, seeded, stream_on};
+use crate::support::{GPU_MACHINES, fails, halo_with, seeded, stream_on};
 
 /// It counts nanoseconds.
 fn host() -> Clock {
@@ -18,9 +18,9 @@ fn host() -> Clock {
 fn brackets_narrow_the_range_until_one_contradicts_it() -> Result<()> {
     let (host, device) = (host(), Clock::new(ClockInfo::new(100_000_000, 0)));
     let mut relation = Correlation::new(0);
-    let range = |relation: &Correlation| {
+    let range = |relation: &Correlation| -> Result<_> {
         let time = relation.host_time(device.ticks(1000))?;
-        Result::Ok((time.earliest().value(), time.latest().value()))
+        Ok((time.earliest().value(), time.latest().value()))
     };
     fails(
         range(&relation),
@@ -75,7 +75,7 @@ fn bad_observations_leave_the_relation_alone() -> Result<()> {
     }
     assert!(!relation.has_ended());
 
-    let (mut stream, _) = stream_on(&mock_with("gpu_clock_hz", 0))?;
+    let (mut stream, _) = stream_on(&halo_with("gpu_clock_hz", 0))?;
     let rateless = Correlation::new(100).observe_stream(&mut stream);
     fails(rateless, ErrorKind::Unsupported, "unknown rate");
     Ok(())
@@ -133,7 +133,7 @@ fn a_stream_is_related_through_its_own_stamps() -> Result<()> {
 
 #[test]
 fn a_silent_restart_of_the_counter_ends_the_relation() -> Result<()> {
-    let mock = mock_with("clock_start", 1 << 40);
+    let mock = halo_with("clock_start", 1u64 << 40);
     let (mut stream, _) = stream_on(&mock)?;
     let mut relation = Correlation::new(200);
     relation.observe_stream(&mut stream)?;

@@ -3,7 +3,7 @@ use amdf::mock::{Machine, Misbehaviour, Mock};
 use amdf::profile::FirmwareTrace;
 use amdf::{Device, ErrorKind, Result, Status};
 
-use crate::support::{fails, mock_with, timed_program};
+use crate::support::{fails, halo_with, timed_program};
 
 const SCHEDULING: TraceCategories = TraceCategories::SCHEDULING;
 const CONFIGURE: &str = "xdna.device_configure_firmware_trace";
@@ -50,7 +50,7 @@ fn commands_are_paired_and_read_once() -> Result<()> {
 
 #[test]
 fn an_overrun_window_is_a_gap_and_its_cut_command_is_not_paired() -> Result<()> {
-    let mock = mock_with("trace_window", 5);
+    let mock = halo_with("trace_window", 5);
     let npu = open(&mock)?;
     let mut run = runner(&npu)?;
     let mut trace = FirmwareTrace::enable(&npu, SCHEDULING)?;
@@ -72,7 +72,7 @@ fn a_pair_spans_reads_but_no_discontinuity() -> Result<()> {
         (Some("trace_discard"), Discontinuities::DISCARDED, Some(96)),
     ];
     for (event, flags, lost) in cases {
-        let mock = mock_with("trace_read_limit", 1);
+        let mock = halo_with("trace_read_limit", 1);
         let npu = open(&mock)?;
         let mut run = runner(&npu)?;
         let mut trace = FirmwareTrace::enable(&npu, SCHEDULING)?;
@@ -93,7 +93,7 @@ fn a_pair_spans_reads_but_no_discontinuity() -> Result<()> {
 
 #[test]
 fn a_loss_that_only_sequence_numbers_show_parts_a_pair_too() -> Result<()> {
-    let mock = mock_with("trace_read_limit", 1);
+    let mock = halo_with("trace_read_limit", 1);
     let npu = open(&mock)?;
     let mut run = runner(&npu)?;
     let mut trace = FirmwareTrace::enable(&npu, SCHEDULING)?;
@@ -152,7 +152,7 @@ fn failures_leave_the_recorder_off_or_say_so() -> Result<()> {
     let errors = npu.fabric().take_teardown_errors();
     assert!(errors[0].to_string().contains("not put back"), "{errors:?}");
 
-    let absent = open(&mock_with("firmware_trace", 0))?;
+    let absent = open(&halo_with("firmware_trace", 0))?;
     fails(
         absent.firmware_trace_info(),
         ErrorKind::Unsupported,

@@ -4,6 +4,8 @@ mod allocations;
 mod capture;
 mod clocks;
 mod correlation;
+#[path = "../support/counter.rs"]
+mod counter;
 mod firmware;
 #[cfg(feature = "kernels")]
 mod kernels;

@@ -1,11 +1,16 @@
-use std::fmt::Debug;
+#[path = "../support/rig.rs"]
+mod rig;
+#[path = "../support/seeded.rs"]
+mod seeded;
 
 use amdf::format::xdna::Transaction;
 use amdf::mock::{Machine, Mock};
 use amdf::profile::{Placement, Span, Trace};
 use amdf::xdna::{Context, Program, Queue};
-use amdf::{Buffer, Device, ErrorKind, Result, Stream};
-use proptest::test_runner::{Config, RngSeed};
+use amdf::{Buffer, Device, Result, Stream};
+
+pub(crate) use self::rig::{fails, halo_with};
+pub(crate) use self::seeded::seeded;
 
 pub(crate) const GPU_MACHINES: [Machine; 6] = [
     Machine::StrixHalo,
@@ -15,18 +20,6 @@ pub(crate) const GPU_MACHINES: [Machine; 6] = [
     Machine::Mi300x8,
     Machine::StrixHaloWindows,
 ];
-
-pub(crate) fn seeded() -> Config {
-    Config {
-        rng_seed: RngSeed::Fixed(18),
-        failure_persistence: None,
-        ..Config::default()
-    }
-}
-
-pub(crate) fn mock_with(key: &str, value: u64) -> Mock {
-    Mock::builder().option(key, value).build().unwrap()
-}
 
 /// A stream that has done its first work, and a buffer for more.
 pub(crate) fn stream_on(mock: &Mock) -> Result<(Stream, Buffer<u32>)> {
@@ -46,13 +39,6 @@ pub(crate) fn timed_program(npu: &Device) -> Result<(Transaction, Program, Queue
     queue.attach_results(300)?;
     let program = context.load(&transaction)?;
     Ok((transaction, program, queue))
-}
-
-#[track_caller]
-pub(crate) fn fails<T: Debug>(result: Result<T>, kind: ErrorKind, cause: &str) {
-    let error = result.unwrap_err();
-    assert_eq!(error.kind(), kind, "{error}");
-    assert!(error.to_string().contains(cause), "{error}");
 }
 
 pub(crate) fn spans(trace: &Trace, placement: Placement) -> Vec<&Span> {

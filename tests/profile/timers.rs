@@ -5,7 +5,7 @@ use amdf::mock::{Machine, Mock, Table};
 use amdf::profile::Timer;
 use amdf::{Error, ErrorKind, Result, Stream};
 
-use crate::support::{GPU_MACHINES, fails, mock_with, stream_on};
+use crate::support::{GPU_MACHINES, fails, halo_with, stream_on};
 
 const PAUSE: Duration = Duration::from_millis(3);
 
@@ -129,7 +129,7 @@ fn slots_are_pooled_and_kept_while_the_gpu_may_write_them() -> Result<()> {
 
 #[test]
 fn a_narrow_counter_wraps_within_a_measurement() -> Result<()> {
-    let mock = mock_with("counter_bits", 36);
+    let mock = halo_with("counter_bits", 36);
     let (mut stream, _) = stream_on(&mock)?;
     mock.set_option("clock_start", 1u64 << 35 | 1 << 34)?;
     let start = stream.timestamp()?;
@@ -146,7 +146,7 @@ fn a_narrow_counter_wraps_within_a_measurement() -> Result<()> {
 #[test]
 fn without_a_rate_there_are_ticks_and_no_duration() -> Result<()> {
     let old = Mock::builder().version(Table::Gpu, 1).build()?;
-    for mock in [mock_with("gpu_clock_hz", 0), old] {
+    for mock in [halo_with("gpu_clock_hz", 0), old] {
         let ((), interval) = stream_on(&mock)?.0.timed(pause)?;
         assert!(interval.ticks() > 0);
         assert_eq!(interval.duration(), None);

@@ -47,7 +47,7 @@ fn cache_work_before_return(
     in_flight: bool,
     end: fn(Buffer) -> Result<()>,
 ) -> Result<u64> {
-    let (mut claims, mut pages) = (Claims::new(npu)?, HostPages::<u8>::zeroed(PAGE)?);
+    let (mut claims, mut pages) = (Npu::new(npu)?, HostPages::<u8>::zeroed(PAGE)?);
     let (memory, (calls, seen)) = (NonNull::from(&mut pages[..]), std::sync::mpsc::channel());
     let owner = Reader {
         _pages: pages,

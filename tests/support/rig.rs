@@ -1,27 +1,22 @@
-//! An NPU that is ready for work, and assertions on errors.
-#![allow(dead_code, reason = "each suite uses a part")]
+//! Mocks to test on and an NPU that is ready for work. It brings the assertions along.
+#![allow(dead_code, unused_imports, reason = "each suite uses a part")]
 
-use std::fmt::Debug;
+#[path = "assertions.rs"]
+mod assertions;
+
 use std::time::Duration;
 
 use amdf::format::xdna::Transaction;
 use amdf::memory::Binding;
 use amdf::mock::{Machine, Mock};
 use amdf::xdna::{Context, Program, Queue};
-use amdf::{Buffer, Device, Error, ErrorKind, Event, Fabric, Result};
+use amdf::{Buffer, Device, Event, Fabric, Result};
+
+pub(crate) use self::assertions::*;
 
 pub(crate) const ABI: u32 = amdf::native::AMDF_ABI_VERSION_LATEST;
 /// How long to wait for work that is known never to finish.
 pub(crate) const MOMENT: Duration = Duration::from_millis(5);
-
-/// Asserts that `outcome` is an error of `kind` whose text holds `cause`.
-#[track_caller]
-pub(crate) fn fails(outcome: Result<impl Debug>, kind: ErrorKind, cause: &str) -> Error {
-    let error = outcome.unwrap_err();
-    assert_eq!(error.kind(), kind, "{error}");
-    assert!(error.to_string().contains(cause), "{cause:?} in: {error}");
-    error
-}
 
 pub(crate) fn halo() -> Mock {
     Mock::new(Machine::StrixHalo).unwrap()
@@ -52,7 +47,11 @@ pub(crate) struct Npu {
 
 impl Npu {
     pub(crate) fn open(fabric: &Fabric) -> Result<Self> {
-        Self::on(Context::new(&fabric.open_npu()?)?)
+        Self::new(&fabric.open_npu()?)
+    }
+
+    pub(crate) fn new(device: &Device) -> Result<Self> {
+        Self::on(Context::new(device)?)
     }
 
     pub(crate) fn on(context: Context) -> Result<Self> {
@@ -80,6 +79,11 @@ impl Npu {
     pub(crate) fn run(&mut self, bindings: &[Binding<'_>]) -> Result<Event> {
         // SAFETY: a NOOP touches nothing.
         unsafe { self.queue.submit_unchecked(&[&self.noop], bindings) }
+    }
+
+    /// [`run`](Self::run) with one binding.
+    pub(crate) fn submit(&mut self, binding: Binding<'_>) -> Result<Event> {
+        self.run(&[binding])
     }
 
     pub(crate) fn ids(&mut self) -> Result<Vec<u32>> {

@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use amdf::native::LIBRARY_NAMES;
+use amdf::native::{self, LIBRARY_NAMES, LoadErrorKind};
 use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -152,9 +152,14 @@ impl Diagnosis {
 }
 
 /// Whether the search for a library comes up empty here, as some tests need.
-fn no_library_is_installed() -> bool {
-    let outcome = run(amdf(&["selftest", "--filter", "query."]).env("AMDF_PROVIDER", "vendor"));
-    outcome.stderr.contains("no libamdf is installed")
+/// Asks the loader and not the command under test, whose faults could otherwise skip a test.
+fn a_library_is_installed() -> bool {
+    let is_present = |name: &&str| {
+        // SAFETY: a library with this name on the loader's path is libamdf.
+        let loaded = unsafe { native::load(name.as_ref()) };
+        !loaded.is_err_and(|error| error.kind() == LoadErrorKind::NotFound)
+    };
+    native::linked().is_some() || LIBRARY_NAMES.iter().any(is_present)
 }
 
 #[test]
@@ -189,7 +194,8 @@ fn a_healthy_machine_has_no_problem() {
 
 #[test]
 fn the_mock_stands_in_only_when_asked() {
-    if !no_library_is_installed() {
+    if a_library_is_installed() {
+        eprintln!("skipped: this machine has a libamdf");
         return;
     }
     let tree = Tree::healthy();

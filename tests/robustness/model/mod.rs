@@ -3,6 +3,7 @@
 //! `AMDF_TEST_SEEDS=FIRST..END` runs other and more seeds than the few that run by default.
 
 mod actor;
+#[path = "../../support/random.rs"]
 mod random;
 mod region;
 
@@ -52,7 +53,7 @@ impl World {
         if let Some(npu) = &npu {
             builder = builder.device(npu);
         }
-        let bytes = Random::new(seed).bytes(region::MAX_BUFFER_BYTES);
+        let bytes = Random(seed).bytes(region::MAX_BUFFER_BYTES);
         Ok(Self {
             pool: Pool::with_slab_bytes(&builder, 64 << 10)?,
             constant: (builder.copied(&bytes)?, bytes),
@@ -72,7 +73,7 @@ fn play(seed: u64, threads: u64, actions: usize) {
     let survivors: Vec<_> = thread::scope(|scope| {
         let world = &world;
         let start = |index| {
-            let random = Random::new(seed * threads + index);
+            let random = Random(seed * threads + index);
             scope.spawn(move || Actor::new(world, random, threads == 1).play(actions))
         };
         let actors: Vec<_> = (0..threads).map(start).collect();

@@ -13,6 +13,7 @@ use amdf::xdna::{Context, Program, Queue};
 use amdf::{ErrorKind, Result, Stream};
 
 use super::{Random, Region, World};
+use crate::assertions::assert_same;
 use crate::forget::forget;
 
 const MAX_REGIONS: usize = 8;
@@ -45,15 +46,6 @@ fn unless_busy<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::Busy => Ok(None),
         other => other.map(Some),
-    }
-}
-
-#[track_caller]
-fn assert_same(seen: &[u8], expected: &[u8]) {
-    assert_eq!(seen.len(), expected.len());
-    if seen != expected {
-        let at = seen.iter().zip(expected).position(|(a, b)| a != b);
-        panic!("byte {at:?} of {} differs from the model", seen.len());
     }
 }
 

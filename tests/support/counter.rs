@@ -1,4 +1,5 @@
 //! A global allocator that counts each thread's requests, so that parallel tests do not meet.
+#![allow(dead_code, reason = "each suite uses a part")]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -10,20 +11,33 @@ static ALLOCATOR: Counting = Counting;
 
 thread_local! {
     static REQUESTS: Cell<u64> = const { Cell::new(0) };
+    static LIVE_BYTES: Cell<isize> = const { Cell::new(0) };
 }
 
 // SAFETY: `System` does the work. Zeroing and growing go through `alloc` by default.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         REQUESTS.set(REQUESTS.get() + 1);
-        // SAFETY: the caller's.
+        LIVE_BYTES.set(LIVE_BYTES.get() + layout.size() as isize);
+        // SAFETY: the caller promises that the layout is not empty.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's.
+        LIVE_BYTES.set(LIVE_BYTES.get() - layout.size() as isize);
+        // SAFETY: the caller promises that `alloc`, and so `System`, gave this block.
         unsafe { System.dealloc(pointer, layout) }
     }
+}
+
+/// The allocations that this thread has made so far.
+pub(crate) fn allocations() -> u64 {
+    REQUESTS.get()
+}
+
+/// The bytes that this thread has allocated, less those that it has freed.
+pub(crate) fn live_bytes() -> isize {
+    LIVE_BYTES.get()
 }
 
 /// The allocations that this thread makes during `work`.
