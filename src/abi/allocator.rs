@@ -56,7 +56,7 @@ pub(crate) fn without_unwinding<T>(call: impl FnOnce() -> T) -> Option<T> {
 ///
 /// `user_data` comes from [`HostAllocator::callbacks`].
 unsafe extern "C" fn allocate(user_data: *mut c_void, bytes: u64, alignment: u64) -> *mut c_void {
-    // SAFETY: the caller's.
+    // SAFETY: the caller promises that `user_data` points to a live `HostAllocator`.
     let allocator = unsafe { &*user_data.cast::<HostAllocator>() };
     let Some(layout) = block_layout(bytes, alignment) else {
         return ptr::null_mut();
@@ -81,7 +81,7 @@ unsafe extern "C" fn free(user_data: *mut c_void, start: *mut c_void) {
     if start.is_null() {
         return;
     }
-    // SAFETY: the caller's; `allocate` wrote the header.
+    // SAFETY: the caller promises that `start` came from `allocate`, which wrote the header.
     without_unwinding(|| unsafe {
         let layout = start.cast::<Layout>().sub(1).read();
         let allocator = &*user_data.cast::<HostAllocator>();

@@ -7,7 +7,7 @@ use amdf_sys as sys;
 use super::call::tagged;
 use super::clock::clock_info;
 use super::owned::{Object, Owned};
-use super::{Api, Endpoint, Instance, OrdinaryMemory};
+use super::{Api, Endpoint, Instance, Plan};
 use crate::error::{Error, Result};
 use crate::info::*;
 
@@ -17,8 +17,8 @@ pub(crate) struct Device {
     pub(super) owned: Handle,
     pub(crate) id: Id,
     pub(crate) facts: DeviceFacts,
-    /// Set by the first such allocation.
-    pub(crate) ordinary_memory: OnceLock<OrdinaryMemory>,
+    /// How to make system memory for this device alone. The first such allocation sets it.
+    pub(crate) system_plan: OnceLock<Arc<Plan>>,
 }
 
 pub(crate) enum DeviceFacts {
@@ -59,7 +59,7 @@ impl Device {
             owned,
             id,
             facts,
-            ordinary_memory: OnceLock::new(),
+            system_plan: OnceLock::new(),
         }))
     }
 

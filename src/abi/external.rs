@@ -1,13 +1,14 @@
 //! Exporting and importing memory.
 //!
-//! Ownership of a descriptor never crosses the ABI. An export is duplicated and then released the
-//! provider's way, and an import only borrows, so each side closes just what it opened.
+//! Ownership of a descriptor never crosses the ABI. We duplicate an exported descriptor and let the
+//! provider release its own, and an import only borrows ours. Each side closes what it opened.
+
 use std::sync::Arc;
 
 use amdf_sys as sys;
 
 use super::call::tagged;
-use super::{Memory, MemoryRequest, Scope, version};
+use super::{Memory, MemoryRequest, version};
 use crate::error::{Error, Result};
 use crate::info::{ExternalMemoryInfo, ExternalMemoryType, Id};
 
@@ -36,7 +37,7 @@ mod os {
     ///
     /// `payload` is that of a live value of one of [`TYPES`].
     pub(super) unsafe fn duplicate(payload: Payload) -> Option<io::Result<OwnedFd>> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises a descriptor type, whose payload is this field.
         let descriptor = RawFd::try_from(unsafe { payload.file_descriptor }).ok()?;
         // SAFETY: the value keeps the descriptor open.
         (descriptor >= 0)
@@ -67,7 +68,7 @@ mod os {
     ///
     /// `payload` is that of a live value of one of [`TYPES`].
     pub(super) unsafe fn duplicate(payload: Payload) -> Option<io::Result<OwnedHandle>> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises a resource type, whose payload is this field.
         let handle = unsafe { payload.native_handle };
         // SAFETY: the value keeps the handle open.
         (handle.addr().cast_signed() > 0)
@@ -75,15 +76,15 @@ mod os {
     }
 }
 
-/// Under any other type the provider would take a descriptor for an address.
+/// Refuses types that are not descriptors, since the provider would read ours as an address.
 fn check_type(memory_type: ExternalMemoryType) -> Result<()> {
-    match os::TYPES.contains(&memory_type) {
-        true => Ok(()),
-        false => Err(Error::unsupported(format!(
-            "external memory of type {memory_type} cannot be owned on this system, only {:?}",
-            os::TYPES
-        ))),
+    if os::TYPES.contains(&memory_type) {
+        return Ok(());
     }
+    Err(Error::unsupported(format!(
+        "external memory of type {memory_type} cannot be owned on this system, only {:?}",
+        os::TYPES
+    )))
 }
 
 impl Memory {
@@ -121,10 +122,11 @@ impl Memory {
             provenance: Id::nonzero(value.provenance.words),
             physical_id: Id::nonzero(value.physical_backing_id.words),
         };
-        let transport = match (exported.memory_type, exported.bytes) == (memory_type, bytes) {
+        let transport = if (exported.memory_type, exported.bytes) == (memory_type, bytes) {
             // SAFETY: the value is live, and of a type that `check_type` passed.
-            true => unsafe { os::duplicate(value.payload) },
-            false => None,
+            unsafe { os::duplicate(value.payload) }
+        } else {
+            None
         };
         // SAFETY: the value is ours and is not used again.
         unsafe { release(&raw mut value) };
@@ -137,18 +139,18 @@ impl Memory {
 
     /// `request` is for the bytes of `external`. The memory does not need `transport` afterwards.
     pub(crate) fn import(
-        scope: &Scope,
         request: MemoryRequest<'_>,
         transport: &OwnedTransport,
         external: &ExternalMemoryInfo,
     ) -> Result<Arc<Self>> {
         check_type(external.memory_type)?;
-        let accesses = scope.accesses(request.accesses)?;
+        let (plan, scope) = (request.plan, &request.plan.scope);
+        let accesses = request.accesses()?;
         let info = sys::amdf_memory_import_info_t {
-            memory_profile_ordinal: request.profile,
+            memory_profile_ordinal: plan.profile.ordinal,
             access_count: accesses.count(),
             accesses: accesses.as_ptr(),
-            required_flags: request.flags.bits(),
+            required_flags: plan.flags.bits(),
             minimum_alignment: request.alignment,
             ..tagged()
         };
@@ -166,7 +168,7 @@ impl Memory {
         unsafe {
             let handle = version::memory_import(scope, &info, &mut value)
                 .map_err(|error| request.explain(error))?;
-            Self::adopt(handle, scope, request, None).map_err(|(error, _)| error)
+            Self::adopt(handle, request, None).map_err(|(error, _)| error)
         }
     }
 }

@@ -22,12 +22,12 @@ pub(crate) struct HostView {
     pub(crate) invalidate: CacheRecipe,
 }
 
-// SAFETY: `pointer` is only an address here; those who follow it rule out conflicting access.
+// SAFETY: this type never follows `pointer`. Code that does must rule out conflicting access.
 unsafe impl Send for HostView {}
 // SAFETY: as above.
 unsafe impl Sync for HostView {}
 
-/// The handle behind a view. The memory that it maps ends it, ahead of its own release.
+/// The handle behind a view. Its [`Memory`] destroys it before releasing itself.
 pub(super) struct Mapping(NonNull<sys::amdf_host_mapping_t>);
 
 // SAFETY: libamdf ties no handle to a thread, and only `cache_control` shares this one.
@@ -53,7 +53,6 @@ pub(crate) enum CacheOperation {
 
 impl Memory {
     /// Maps the whole of an allocation that has no view yet.
-    #[inline(always)]
     pub(super) fn map(&mut self, alignment: u64) -> Result<()> {
         let info = whole(self.info.bytes);
         // SAFETY: `info` lies within the allocation, and the mapping is new.
@@ -71,7 +70,6 @@ impl Memory {
     /// # Safety
     ///
     /// `handle` has no other owner, and is the only mapping of this memory.
-    #[inline(always)]
     pub(super) unsafe fn adopt_mapping(
         &mut self,
         handle: NonNull<sys::amdf_host_mapping_t>,
@@ -80,14 +78,10 @@ impl Memory {
     ) -> Result<()> {
         const OPERATION: &str = operation!(core.host_mapping_query_info);
         self.mapping = Some(Mapping(handle));
-        // It is read in place, being too large to move for nothing.
-        let mut raw = tagged::<sys::amdf_host_mapping_info_t>();
+        let api = &self.instance().api;
         // SAFETY: a thread-safe query of cached facts.
-        unsafe {
-            call!(
-                self.instance().api,
-                core.host_mapping_query_info(handle.as_ptr(), &raw mut raw)
-            )
+        let raw = unsafe {
+            query!(api, core.host_mapping_query_info(handle.as_ptr()) -> amdf_host_mapping_info_t)
         }?;
         let pointer = non_null(OPERATION, raw.pointer)?.cast::<u8>();
         let start = pointer.addr().get() as u64;
@@ -128,8 +122,8 @@ impl Memory {
     ///
     /// # Safety
     ///
-    /// Those lines are backed. No other thread or device writes them meanwhile, unless they are
-    /// only ever copied, and such a write may be lost.
+    /// Those lines have backing, and no other thread or device writes them meanwhile. Shared
+    /// memory is exempt because it is never borrowed, but a write to it may then be lost.
     pub(crate) unsafe fn cache_control(
         &self,
         operation: CacheOperation,
@@ -154,7 +148,8 @@ impl Memory {
             )));
         }
         let (offset, bytes) = (range.start as u64, range.len() as u64);
-        // SAFETY: the caller's; the provider checks the range.
+        // SAFETY: the caller promises that the lines have backing and no writer. The provider
+        // checks the range.
         unsafe {
             call!(
                 self.instance().api,
@@ -163,8 +158,7 @@ impl Memory {
         }
     }
 
-    /// Ends the view, if there is one, and leaves none.
-    #[inline]
+    /// Destroys the view, if there is one. It is gone even after an error.
     pub(super) fn unmap(&mut self) -> Result<()> {
         self.view = None;
         let Some(Mapping(handle)) = self.mapping.take() else {
@@ -172,8 +166,8 @@ impl Memory {
         };
         let instance = self.instance();
         let _serial = instance.serialize();
-        // SAFETY: those who follow the view's pointer borrow the memory, so none is left, and the
-        // call consumes the handle whatever its status.
+        // SAFETY: every user of the view borrows the memory, so none is left. The call
+        // consumes the handle whatever its status.
         unsafe { call!(instance.api, core.host_mapping_destroy(handle.as_ptr())) }
             .map_err(|error| error.context("releasing the host view"))
     }

@@ -5,19 +5,19 @@ use std::ptr::{self, NonNull};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use amdf_sys as sys;
+use smallvec::SmallVec;
 
 use super::call::tagged;
-use super::few::Few;
 use super::mapping::Mapping;
 use super::memory_facts::{address, describe, establish};
 use super::owned::{Object, Owned, leak, lock};
 use super::version::{self, Unmade};
-use super::{AccessRequest, Api, Device, HostView, Instance, Keep, Pages, Scope};
+use super::{Api, Device, HostView, Instance, Keep, MemoryRequest, Pages};
 use crate::error::{Error, ErrorKind, Result, Status};
 use crate::info::*;
 
 /// The scope's owner and the devices, all of which must outlive the memory.
-pub(super) type Parents = (Option<Keep>, Few<Arc<Device>>);
+pub(super) type Parents = (Option<Keep>, SmallVec<[Arc<Device>; 1]>);
 
 /// The owner of bytes that devices reach through some [`Memory`]: registered pages, or the backing
 /// of a reservation.
@@ -29,7 +29,7 @@ pub(crate) struct Memory {
     pub(crate) view: Option<HostView>,
     pub(crate) info: MemoryInfo,
     /// One for each of the handle's devices, in their order.
-    pub(super) accesses: Few<Access>,
+    pub(super) accesses: SmallVec<[Access; 1]>,
     pub(super) mapping: Option<Mapping>,
     pub(super) handle: Handle,
     /// Dropped after a successful release, and leaked after any other.
@@ -41,7 +41,7 @@ pub(super) enum Handle {
     Reservation(Owned<sys::amdf_memory_reservation_t, Parents>),
 }
 
-/// One device's established access.
+/// Where one device finds the memory, and what it may do there.
 #[derive(Clone)]
 pub(crate) struct Access {
     pub(crate) ordinal: u32,
@@ -50,36 +50,11 @@ pub(crate) struct Access {
     pub(crate) info: AccessInfo,
 }
 
-/// What to ask of one profile of a scope.
-#[derive(Clone, Copy)]
-pub(crate) struct MemoryRequest<'a> {
-    pub(crate) profile: u32,
-    pub(crate) accesses: &'a [AccessRequest],
-    pub(crate) flags: MemoryFlags,
-    pub(crate) bytes: u64,
-    /// 0 leaves it to the provider.
-    pub(crate) alignment: u64,
-    pub(crate) numa_node: Option<u32>,
-    /// The alignment that pages need, if the profile registers them.
-    pub(crate) page_alignment: Option<u64>,
-}
-
-impl MemoryRequest<'_> {
-    /// Adds what its devices say about a failure to make it.
-    #[cold]
-    pub(super) fn explain(&self, error: Error) -> Error {
-        match self.accesses.iter().all(|access| access.device.is_gpu()) {
-            true => error,
-            false => error.of_npu_memory(),
-        }
-    }
-}
-
 impl Object for sys::amdf_memory_t {
     const NAME: &'static str = "memory";
 
     unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the memory is live and has no users left.
         unsafe { version::memory_destroy(api, handle) }
     }
 
@@ -89,17 +64,16 @@ impl Object for sys::amdf_memory_t {
 }
 
 impl Memory {
-    /// Allocates memory whose contents are unspecified, from pages of its own if the profile only
-    /// registers.
-    #[inline]
-    pub(crate) fn allocate(scope: &Scope, request: MemoryRequest<'_>) -> Result<Arc<Self>> {
-        let Some(alignment) = request.page_alignment else {
-            // SAFETY: no pages are named.
-            return unsafe { Self::create(scope, request, None) }.map_err(|(error, _)| error);
-        };
-        let pages = Pages::zeroed(request.bytes, alignment)?;
+    /// Allocates memory whose contents are unspecified. If the profile only registers pages, this
+    /// allocates them first.
+    pub(crate) fn allocate(request: MemoryRequest<'_>) -> Result<Arc<Self>> {
+        if !request.plan.registers {
+            // SAFETY: there are no pages to make promises about.
+            return unsafe { Self::create(request, None) }.map_err(|(error, _)| error);
+        }
+        let pages = Pages::zeroed(request.bytes, request.page_alignment())?;
         // SAFETY: the pages are new, cover the request and share no cache line.
-        unsafe { Self::register(scope, request, pages.pointer(), Box::new(pages)) }
+        unsafe { Self::register(request, pages.pointer(), Box::new(pages)) }
             .map_err(|(error, _)| error)
     }
 
@@ -111,13 +85,12 @@ impl Memory {
     /// While `owner` lives, the requested bytes are ordinary writable memory, and nothing else
     /// touches their cache lines.
     pub(crate) unsafe fn register(
-        scope: &Scope,
         request: MemoryRequest<'_>,
         start: NonNull<u8>,
         owner: Held,
     ) -> Result<Arc<Self>, (Error, Option<Held>)> {
-        // SAFETY: the caller's.
-        unsafe { Self::create(scope, request, Some((start, owner))) }
+        // SAFETY: the caller promises that the pages stay valid while `owner` lives.
+        unsafe { Self::create(request, Some((start, owner))) }
     }
 
     /// # Safety
@@ -125,25 +98,25 @@ impl Memory {
     /// As for [`register`](Self::register), if there are `pages`.
     #[inline]
     unsafe fn create(
-        scope: &Scope,
         request: MemoryRequest<'_>,
         pages: Option<(NonNull<u8>, Held)>,
     ) -> Result<Arc<Self>, (Error, Option<Held>)> {
         let (start, owner) = pages.unzip();
-        let accesses = match scope.accesses(request.accesses) {
+        let (plan, scope) = (request.plan, &request.plan.scope);
+        let accesses = match request.accesses() {
             Ok(accesses) => accesses,
             Err(error) => return Err((error, owner)),
         };
         let mut info = sys::amdf_memory_create_info_t {
-            memory_profile_ordinal: request.profile,
+            memory_profile_ordinal: plan.profile.ordinal,
             access_count: accesses.count(),
             accesses: accesses.as_ptr(),
-            required_flags: request.flags.bits(),
+            required_flags: plan.flags.bits(),
             byte_length: request.bytes,
             minimum_alignment: request.alignment,
             ..tagged()
         };
-        if let Some(node) = request.numa_node {
+        if let Some(node) = plan.numa_node {
             let kind = sys::AMDF_MEMORY_PLACEMENT_KIND_HOST_NUMA;
             info.placement = sys::amdf_memory_placement_t { kind, node };
         }
@@ -151,10 +124,11 @@ impl Memory {
             info.registered_host_pointer = start.as_ptr().cast();
             info.registered_host_cacheability = sys::AMDF_HOST_CACHEABILITY_WRITE_BACK;
         }
-        // SAFETY: `info` names live devices of this instance, and pages that the caller vouches for.
+        // SAFETY: `info` names live devices of this instance, and the caller promises that
+        // its pages stay valid.
         match (unsafe { version::memory_create(scope, &info) }, owner) {
             // SAFETY: the handle is new.
-            (Ok(handle), owner) => unsafe { Self::adopt(handle, scope, request, owner) },
+            (Ok(handle), owner) => unsafe { Self::adopt(handle, request, owner) },
             (Err(Unmade { error, undone }), Some(owner)) if !undone => {
                 leak(owner);
                 Err((request.explain(error).context(LEAKED), None))
@@ -168,18 +142,17 @@ impl Memory {
     ///
     /// # Safety
     ///
-    /// `handle` has no other owner and was made in `scope` for the devices of `request`.
+    /// `handle` has no other owner and was made by `request`.
     pub(super) unsafe fn adopt(
         handle: NonNull<sys::amdf_memory_t>,
-        scope: &Scope,
         request: MemoryRequest<'_>,
         held: Option<Held>,
     ) -> Result<Arc<Self>, (Error, Option<Held>)> {
-        let devices = Few::map(request.accesses, |access| Arc::clone(&access.device));
+        let scope = &request.plan.scope;
+        let devices = request.devices.iter().cloned().collect();
         let parents = (scope.owner.clone(), devices);
-        // SAFETY: the caller's; memory borrows its scope and its devices.
+        // SAFETY: the caller promises sole ownership, and `parents` is all that memory borrows.
         let owned = unsafe { Owned::new(handle, &scope.instance, parents) };
-        // It is filled in where it stays, being too large to move for nothing.
         let mut shared = Arc::new(Self::new(Handle::Allocation(owned), held));
         let memory = Arc::get_mut(&mut shared).expect("it is new");
         match memory.inspect(&request) {
@@ -194,12 +167,12 @@ impl Memory {
         }
     }
 
-    /// The owner of `handle`, of which nothing is known yet.
+    /// Wraps `handle`. The caller fills in its facts, accesses and view.
     pub(super) fn new(handle: Handle, held: Option<Held>) -> Self {
         Self {
             view: None,
             info: MemoryInfo::NONE,
-            accesses: Few::default(),
+            accesses: SmallVec::new(),
             mapping: None,
             handle,
             held: Mutex::new(held),
@@ -209,11 +182,11 @@ impl Memory {
     #[inline]
     fn inspect(&mut self, request: &MemoryRequest<'_>) -> Result<()> {
         self.info = describe(self, request)?;
-        for (ordinal, wanted) in (0..).zip(request.accesses) {
+        for (ordinal, wanted) in (0..).zip(&request.plan.accesses) {
             let access = establish(self, ordinal, wanted)?;
             self.accesses.push(access);
         }
-        if request.flags.contains(MemoryFlags::HOST_VISIBLE) {
+        if request.plan.flags.contains(MemoryFlags::HOST_VISIBLE) {
             self.map(request.alignment)?;
         }
         Ok(())
@@ -268,7 +241,7 @@ impl Memory {
         address(self, access.ordinal, kind)
     }
 
-    /// Keeps `owner` until the memory has been released. There is room for one.
+    /// Keeps `owner` until the memory has been released. It must not hold another already.
     pub(crate) fn hold(&self, owner: Held) {
         let earlier = lock(&self.held).replace(owner);
         debug_assert!(earlier.is_none());
@@ -291,11 +264,12 @@ impl Memory {
 
     fn release(&mut self) -> Result<Option<Held>> {
         let unmapped = self.unmap();
-        // With no entry to end the view by, the memory has to stay under it.
+        // An error with no status means that the table has no entry to unmap with. The view is then
+        // still there, so the memory must stay too.
         let mapped = unmapped
             .as_ref()
             .is_err_and(|error| error.status().is_none());
-        // SAFETY: unless it is `mapped` the view is gone, and unretired work would hold this owner.
+        // SAFETY: the view is gone unless `mapped` is set, and unfinished work would hold `self`.
         let (outcome, released) = unsafe {
             match &mut self.handle {
                 Handle::Allocation(owned) => release(owned, mapped),
@@ -315,7 +289,7 @@ impl Memory {
 
 const LEAKED: &str = "the pages were leaked, because a device may still reach them";
 
-/// Also gives whether the driver is known to have let go.
+/// Destroys the object, or leaks it if it is to `stay`. Also says whether the driver let go of it.
 ///
 /// # Safety
 ///
@@ -324,12 +298,12 @@ unsafe fn release<T: Object>(owned: &mut Owned<T, Parents>, stay: bool) -> (Resu
     if stay {
         owned.abandon();
     }
-    // SAFETY: the caller's; an abandoned object is not destroyed.
+    // SAFETY: the caller promises that the object has no users left, or else it was just abandoned.
     (unsafe { owned.close() }, owned.is_released())
 }
 
-/// Whether `error` comes from the checks that a provider makes before it calls its driver, or from
-/// there being no such entry.
+/// Whether the failed call is known to have had no effect: the provider refused it before calling
+/// its driver, or the table has no such entry.
 pub(crate) fn changed_nothing(error: &Error) -> bool {
     match error.status() {
         Some(status) => matches!(
@@ -361,7 +335,6 @@ impl MemoryInfo {
     };
 }
 
-#[cold]
 fn not_for(device: &Device) -> Error {
     let name = &device.endpoint().summary.name;
     Error::invalid(format!("the buffer was not made for the device {name:?}"))

@@ -8,21 +8,20 @@ use super::{AccessRequest, Memory, MemoryRequest};
 use crate::error::{Error, Result};
 use crate::info::*;
 
-#[inline]
 pub(super) fn describe(memory: &Memory, request: &MemoryRequest<'_>) -> Result<MemoryInfo> {
     let (api, handle) = (&memory.instance().api, memory.raw());
     // SAFETY: a thread-safe query of cached facts.
     let raw = unsafe { query!(api, core.memory_query_info(handle) -> amdf_memory_info_t) }?;
     let flags = MemoryFlags::from_bits_retain(raw.flags);
     let (bytes, devices) = (raw.byte_length, raw.access_count as usize);
-    if bytes != request.bytes || devices != request.accesses.len() || !flags.contains(request.flags)
+    if bytes != request.bytes || devices != request.devices.len() || !flags.contains(request.plan.flags)
     {
         let answer = format!(
             "it describes {bytes} bytes for {devices} devices with flags {flags}, but {} bytes for \
              {} with flags {} were made",
             request.bytes,
-            request.accesses.len(),
-            request.flags,
+            request.devices.len(),
+            request.plan.flags,
         );
         return Err(Error::misbehaved(
             operation!(core.memory_query_info),
@@ -44,7 +43,6 @@ pub(super) fn describe(memory: &Memory, request: &MemoryRequest<'_>) -> Result<M
     })
 }
 
-#[inline]
 pub(super) fn establish(memory: &Memory, ordinal: u32, wanted: &AccessRequest) -> Result<Access> {
     let (api, handle) = (&memory.instance().api, memory.raw());
     // SAFETY: a thread-safe query of cached facts.
@@ -85,11 +83,9 @@ pub(super) fn address(memory: &Memory, ordinal: u32, kind: AddressKind) -> Resul
         )
     }?;
     let bytes = memory.info.bytes;
-    match address.checked_add(bytes) {
-        Some(_) => Ok(address),
-        None => Err(Error::misbehaved(
-            operation!(core.memory_query_address),
-            format_args!("{bytes} bytes at {address:#x} wrap around"),
-        )),
+    if address.checked_add(bytes).is_none() {
+        let answer = format!("{bytes} bytes at {address:#x} wrap around");
+        return Err(Error::misbehaved(operation!(core.memory_query_address), answer));
     }
+    Ok(address)
 }

@@ -22,7 +22,7 @@ impl Pages {
     /// The largest unit of registration that any provider has.
     const UNIT: u64 = 64 << 10;
 
-    /// At least `bytes` zeros, and one unit at the least.
+    /// Allocates `bytes` zeros, rounded up to one or more units.
     pub(crate) fn zeroed(bytes: u64, alignment: u64) -> Result<Self> {
         let exhausted = || {
             let message = format!("the host has no room for {bytes} bytes");
@@ -42,8 +42,8 @@ impl Pages {
         })
     }
 
-    /// The block is padded, not aligned: the allocator would clear an aligned one by writing to it,
-    /// where it gives an unaligned one fresh pages.
+    /// Asks for spare bytes and aligns within them. Given a large alignment, the allocator would
+    /// write the zeros itself instead of taking untouched pages from the system.
     fn measure(bytes: u64, alignment: u64) -> Option<(Layout, usize, usize)> {
         let len = usize::try_from(bytes.max(1).checked_next_multiple_of(Self::UNIT)?).ok()?;
         let alignment = alignment.max(Self::UNIT).checked_next_power_of_two()?;

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use amdf_sys as sys;
 
 use super::call::tagged;
-use super::few::Few;
 use super::memory::{Access, Handle};
 use super::owned::{Object, Owned};
 use super::scope::{address_domain, check_devices};
@@ -15,10 +14,10 @@ use super::{Api, Device, Instance, KernelQueue, Memory, Scope, mapping};
 use crate::error::{Error, Result};
 use crate::info::*;
 
-/// The host, or a device, with the permissions that all its bindings have.
+/// The host, or a device, with the permissions that it gets on every binding.
 pub(crate) type Consumer = (Option<Arc<Device>>, Permissions);
 
-/// One consumer's side of a reservation.
+/// Where one consumer finds a reservation. The name is libamdf's.
 pub(crate) struct Projection {
     pub(crate) device: Option<Arc<Device>>,
     pub(crate) info: ReservationAccess,
@@ -46,7 +45,7 @@ impl Object for sys::amdf_memory_reservation_t {
     const NAME: &'static str = "reservation";
 
     unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the reservation is live and has no users left.
         unsafe { call!(api, core.memory_reservation_destroy(handle)) }
     }
 
@@ -103,7 +102,7 @@ impl Reservation {
         devices.map(query).collect()
     }
 
-    /// A consumer, for errors.
+    /// A consumer's name, for error messages.
     pub(crate) fn name(device: Option<&Arc<Device>>) -> String {
         device.map_or("the host".to_owned(), |device| {
             format!("{:?}", device.endpoint().summary.name)
@@ -145,7 +144,7 @@ impl Reservation {
                 instance,
                 core.memory_reservation_create(instance.raw(), &raw const info)
             )?;
-            Owned::new(handle, instance, (None, Few::Other(devices.collect())))
+            Owned::new(handle, instance, (None, devices.collect()))
         };
         let handle = owned.raw();
         let mut memory = Memory::new(Handle::Reservation(owned), None);
@@ -220,7 +219,7 @@ impl Reservation {
     pub(crate) unsafe fn update(&self, group: u32, update: &Update<'_>) -> Result<()> {
         let (raw, instance) = (self.descriptor(group, update)?, self.memory.instance());
         let _serial = instance.serialize();
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the range is unused and that both backings stay alive.
         unsafe {
             call!(
                 instance.api,
@@ -237,7 +236,8 @@ impl Reservation {
     /// reservation lives until the point retires. For backing, as for [`update`](Self::update).
     pub(crate) unsafe fn enqueue(&self, queue: &KernelQueue, update: &Update<'_>) -> Result<u64> {
         let (raw, mut point) = (self.descriptor(0, update)?, 0);
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that only this queue uses the range, and that the
+        // reservation and both backings outlive the update.
         unsafe {
             call!(
                 self.memory.instance().api,
@@ -262,7 +262,7 @@ impl Reservation {
     pub(crate) unsafe fn detach(&self, group: u32) -> Result<()> {
         let instance = self.memory.instance();
         let _serial = instance.serialize();
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that nothing uses or updates the reservation.
         unsafe {
             call!(
                 instance.api,
@@ -300,19 +300,13 @@ fn describe(
         && info.address.checked_add(raw.byte_length).is_some()
         && info.granularity.is_power_of_two()
         && info.permissions.contains(permissions);
-    match as_asked {
-        true => Ok(ReservationAccess {
-            permissions,
-            ..info
-        }),
-        false => Err(Error::misbehaved(
+    if !as_asked {
+        return Err(Error::misbehaved(
             operation!(core.memory_reservation_query_access_info),
-            format_args!(
-                "access {ordinal} has {} bytes and is {info:?}",
-                raw.byte_length
-            ),
-        )),
+            format_args!("access {ordinal} has {} bytes and is {info:?}", raw.byte_length),
+        ));
     }
+    Ok(ReservationAccess { permissions, ..info })
 }
 
 fn device_access(ordinal: u32, side: &ReservationAccess) -> Access {
@@ -340,7 +334,7 @@ unsafe fn map(
     ordinal: u32,
 ) -> Result<()> {
     let (instance, info) = (memory.instance(), mapping::whole(memory.info.bytes));
-    // SAFETY: the caller's; a view may cover holes.
+    // SAFETY: the caller promises that this is the only view of `handle`. A view may cover holes.
     unsafe {
         let view = create!(
             instance,

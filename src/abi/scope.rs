@@ -4,9 +4,9 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use amdf_sys as sys;
+use smallvec::SmallVec;
 
 use super::call::{checked_count, enumerate, non_null, tagged};
-use super::few::Few;
 use super::{Device, Instance, Keep, version};
 use crate::error::{Error, Result, Status};
 use crate::info::*;
@@ -29,9 +29,8 @@ unsafe impl Send for Scope {}
 unsafe impl Sync for Scope {}
 
 /// What one device needs of an allocation.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct AccessRequest {
-    pub(crate) device: Arc<Device>,
     pub(crate) permissions: Permissions,
     pub(crate) flags: MemoryFlags,
     pub(crate) address_kind: AddressKind,
@@ -83,7 +82,7 @@ impl Scope {
     ) -> Result<Vec<Self>> {
         enumerate(operation, ptr::null_mut(), list)?
             .into_iter()
-            // SAFETY: the caller's.
+            // SAFETY: the caller promises that these scopes last as long as `owner`.
             .map(|handle| unsafe {
                 Self::new(non_null(operation, handle)?, instance, owner.clone())
             })
@@ -117,15 +116,14 @@ impl Scope {
         self.handle.as_ptr()
     }
 
-    /// The access list of a native call. It is valid while `requests` is borrowed.
-    #[inline]
-    pub(super) fn accesses(&self, requests: &[AccessRequest]) -> Result<Accesses> {
-        check_devices(
-            &self.instance,
-            requests.iter().map(|request| &request.device),
-        )?;
-        let raw = |request: &AccessRequest| sys::amdf_memory_device_access_t {
-            device: request.device.raw(),
+    /// The access list of a native call. It is valid while the devices are borrowed.
+    pub(super) fn accesses<'a>(
+        &self,
+        requests: impl Iterator<Item = (&'a Arc<Device>, AccessRequest)> + Clone,
+    ) -> Result<Accesses> {
+        check_devices(&self.instance, requests.clone().map(|(device, _)| device))?;
+        let raw = |(device, request): (&Arc<Device>, AccessRequest)| sys::amdf_memory_device_access_t {
+            device: device.raw(),
             requirements: sys::amdf_memory_access_requirements_t {
                 access: request.permissions.bits(),
                 flags: request.flags.bits(),
@@ -133,23 +131,19 @@ impl Scope {
                 ..Default::default()
             },
         };
-        Ok(Accesses(Few::map(requests, raw)))
+        Ok(Accesses(requests.map(raw).collect()))
     }
 
     /// The address space in which `device` finds system memory.
     pub(super) fn ordinary_domain(device: &Arc<Device>) -> Result<u32> {
-        let request = [AccessRequest {
-            device: Arc::clone(device),
+        let request = AccessRequest {
             permissions: Permissions::READ_WRITE,
             flags: MemoryFlags::DEVICE_ADDRESS,
-            address_kind: match device.is_gpu() {
-                true => AddressKind::GPU,
-                false => AddressKind::XDNA_DMA,
-            },
-        }];
+            address_kind: if device.is_gpu() { AddressKind::GPU } else { AddressKind::XDNA_DMA },
+        };
         for scope in Self::of_instance(device.instance())? {
             for ordinal in 0..scope.profile_count {
-                let profile = scope.profile(ordinal, &request)?;
+                let profile = scope.profile(ordinal, &[(device, request)])?;
                 if let Some(domain) = profile.and_then(|found| found.accesses[0].address_domain) {
                     return Ok(domain);
                 }
@@ -162,9 +156,9 @@ impl Scope {
     pub(crate) fn profile(
         &self,
         ordinal: u32,
-        requests: &[AccessRequest],
+        requests: &[(&Arc<Device>, AccessRequest)],
     ) -> Result<Option<MemoryProfile>> {
-        let accesses = self.accesses(requests)?;
+        let accesses = self.accesses(requests.iter().copied())?;
         let mut raw = tagged::<sys::amdf_memory_profile_t>();
         let mut capabilities = vec![tagged(); requests.len()];
         let out_capabilities = match requests {
@@ -203,7 +197,7 @@ pub(super) fn check_devices<'a>(
 ) -> Result<()> {
     for (index, device) in devices.clone().enumerate() {
         let mut earlier = devices.clone().take(index);
-        // Another fabric may be another library, which could not even tell.
+        // Another fabric may use another library, whose handles this one cannot check.
         let fault = if !Arc::ptr_eq(device.instance(), instance) {
             "belongs to another fabric"
         } else if earlier.any(|other| Arc::ptr_eq(other, device)) {
@@ -217,14 +211,14 @@ pub(super) fn check_devices<'a>(
     Ok(())
 }
 
-pub(super) struct Accesses(Few<sys::amdf_memory_device_access_t>);
+pub(super) struct Accesses(SmallVec<[sys::amdf_memory_device_access_t; 1]>);
 
 impl Accesses {
     pub(super) fn count(&self) -> u32 {
         self.0.len() as u32
     }
 
-    /// Null when empty, as the contract has it.
+    /// The contract asks for null when the list is empty.
     pub(super) fn as_ptr(&self) -> *const sys::amdf_memory_device_access_t {
         match &*self.0 {
             [] => ptr::null(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use amdf_sys as sys;
 
 use super::call::tagged;
-use super::{Device, Memory, MemoryRequest, Scope};
+use super::{Device, Memory, MemoryRequest};
 use crate::error::{Error, Result};
 use crate::info::*;
 
@@ -68,7 +68,7 @@ impl Party<'_> {
     fn planned_site(self, request: &MemoryRequest<'_>) -> Result<sys::amdf_memory_profile_site_t> {
         let mut site = sys::amdf_memory_profile_site_t::default();
         match self {
-            Self::Host if !request.flags.contains(MemoryFlags::HOST_VISIBLE) => {
+            Self::Host if !request.plan.flags.contains(MemoryFlags::HOST_VISIBLE) => {
                 return Err(no_view());
             }
             Self::Host => {
@@ -76,8 +76,8 @@ impl Party<'_> {
                 site.value.host_access = Permissions::READ_WRITE.bits();
             }
             Self::Queue { device, family } => {
-                let mut accesses = request.accesses.iter();
-                let Some(ordinal) = accesses.position(|access| ptr::eq(&*access.device, device))
+                let mut devices = request.devices.iter();
+                let Some(ordinal) = devices.position(|other| ptr::eq(&**other, device))
                 else {
                     let name = &device.endpoint().summary.name;
                     return Err(Error::invalid(format!(
@@ -93,26 +93,26 @@ impl Party<'_> {
     }
 }
 
-impl Scope {
-    /// The answer for all memory that `request` can make, whatever its length.
+impl MemoryRequest<'_> {
+    /// The answer for all memory that this request's plan can make, whatever its length.
     pub(crate) fn visibility(
         &self,
-        request: MemoryRequest<'_>,
         imported: Option<&ExternalMemoryInfo>,
         producer: Party<'_>,
         consumer: Party<'_>,
     ) -> Result<Visibility> {
-        let accesses = self.accesses(request.accesses)?;
+        let (plan, scope) = (self.plan, &self.plan.scope);
+        let accesses = self.accesses()?;
         let mut query = sys::amdf_memory_profile_pair_query_t {
-            memory_profile_ordinal: request.profile,
+            memory_profile_ordinal: plan.profile.ordinal,
             access_count: accesses.count(),
             accesses: accesses.as_ptr(),
-            required_flags: request.flags.bits(),
-            producer: producer.planned_site(&request)?,
-            consumer: consumer.planned_site(&request)?,
+            required_flags: plan.flags.bits(),
+            producer: producer.planned_site(self)?,
+            consumer: consumer.planned_site(self)?,
             ..tagged()
         };
-        if request.page_alignment.is_some() {
+        if plan.registers {
             query.registered_host_cacheability = sys::AMDF_HOST_CACHEABILITY_WRITE_BACK;
         }
         if let Some(external) = imported {
@@ -121,7 +121,7 @@ impl Scope {
         }
         // SAFETY: a thread-safe query that names live devices of this instance.
         unsafe {
-            query!(self.instance.api, core.memory_scope_query_pair_info(self.raw(), &raw const query) -> amdf_memory_pair_info_t)
+            query!(scope.instance.api, core.memory_scope_query_pair_info(scope.raw(), &raw const query) -> amdf_memory_pair_info_t)
         }
         .map(visibility)
     }

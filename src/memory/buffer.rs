@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
-use std::{fmt, ptr};
+use std::{fmt, ptr, slice};
 
 use bytemuck::Pod;
 
-use super::slice::{byte_len, byte_offset, byte_range, check_cast};
+use super::builder::allocate;
+use super::slice::{byte_offset, byte_range, check_cast};
 use super::{BufferBuilder, Slice, SliceMut, Storage, Use};
 use crate::abi::CacheOperation;
 use crate::error::{Rejected, Result};
@@ -18,9 +19,9 @@ use crate::queue::Event;
 /// Elements of `T` in memory that the host and a chosen set of devices share.
 ///
 /// A buffer knows which work uses it. While a device may write it, host access fails with
-/// [`Busy`](crate::ErrorKind::Busy); while a device may read it, host writes do. Dropping it then
-/// is fine: the memory is freed once that work is over. Cache work for memory that is not coherent
-/// happens by itself.
+/// [`Busy`](crate::ErrorKind::Busy); while a device may read it, host writes do. You may drop a
+/// busy buffer: its memory is freed once that work is over. Where the CPU's cache has to be flushed
+/// or invalidated, the buffer does it for you.
 ///
 /// Offsets, ranges and lengths count elements. Empty ranges that are in bounds succeed and touch
 /// nothing, and an empty buffer is like any other, with a handle and addresses.
@@ -47,7 +48,7 @@ impl Buffer {
 }
 
 impl<T: Pod> Buffer<T> {
-    /// `storage` has the alignment of `T`, which is not zero-sized, and whole elements of it.
+    /// `storage` must be aligned for `T` and hold a whole number of it. `T` is not zero-sized.
     #[inline]
     pub(crate) fn new(storage: Storage) -> Self {
         Self {
@@ -59,30 +60,24 @@ impl<T: Pod> Buffer<T> {
     /// Allocates `len` zeros in system memory that `device` can read and write.
     #[doc(alias = "memory_create")]
     pub fn zeroed(device: &Device, len: usize) -> Result<Self> {
-        Self::for_device(device, len, Storage::zero)
+        let mut buffer = Self::unset(device, len)?;
+        buffer.storage.zero()?;
+        Ok(buffer)
     }
 
     /// Allocates a copy of `data` in system memory that `device` can read and write.
     #[doc(alias = "copied")]
     pub fn from_slice(device: &Device, data: &[T]) -> Result<Self> {
-        Self::for_device(device, data.len(), |storage| {
-            storage.write(0, bytemuck::cast_slice(data))
-        })
+        let mut buffer = Self::unset(device, data.len())?;
+        buffer.write(0, data)?;
+        Ok(buffer)
     }
 
-    /// `set` sets every byte.
-    #[inline]
-    fn for_device(
-        device: &Device,
-        len: usize,
-        set: impl FnOnce(&mut Storage) -> Result<()>,
-    ) -> Result<Self> {
-        let bytes = byte_len::<T>(len)?;
-        let memory = BufferBuilder::memory_for(device, bytes, align_of::<T>())?;
-        // SAFETY: the allocation is new and whole, creation leaves its lines clean, and `set` follows.
-        let mut storage = unsafe { Storage::new(memory, 0..bytes, None) };
-        set(&mut storage)?;
-        Ok(Self::new(storage))
+    /// Allocates system memory for `device`. The caller sets every byte.
+    fn unset(device: &Device, len: usize) -> Result<Self> {
+        let select = |alignment| Buffer::builder(&device.fabric()).device(device).plan(alignment);
+        let devices = slice::from_ref(&device.0);
+        allocate::<T>(&device.0.system_plan, select, devices, len, true).map(Self::new)
     }
 
     /// The number of elements.
@@ -127,7 +122,7 @@ impl<T: Pod> Buffer<T> {
     }
 
     /// As [`view`](Self::view), but also for exported, imported and write-combined memory. Reading
-    /// the last is very slow.
+    /// write-combined memory is very slow.
     ///
     /// # Safety
     ///
@@ -135,7 +130,7 @@ impl<T: Pod> Buffer<T> {
     pub unsafe fn view_unchecked(&self, range: impl RangeBounds<usize>) -> Result<&[T]> {
         match byte_range::<T>(range, self.storage.len())? {
             range if range.is_empty() => Ok(&[]),
-            // SAFETY: the caller's.
+            // SAFETY: the caller promises that nothing else writes the elements.
             range => unsafe { self.storage.bytes_unchecked(range) }.map(bytemuck::cast_slice),
         }
     }
@@ -153,7 +148,7 @@ impl<T: Pod> Buffer<T> {
         match byte_range::<T>(range, self.storage.len())? {
             range if range.is_empty() => Ok(&mut []),
             range => {
-                // SAFETY: the caller's.
+                // SAFETY: the caller promises that nothing else reads or writes the elements.
                 unsafe { self.storage.bytes_mut_unchecked(range) }.map(bytemuck::cast_slice_mut)
             }
         }
@@ -166,18 +161,6 @@ impl<T: Pod> Buffer<T> {
     /// As for [`view`](Self::view), except that exported and imported memory can be read.
     #[inline]
     pub fn read(&self, offset: usize, into: &mut [T]) -> Result<()> {
-        let start = offset.saturating_mul(size_of::<T>());
-        match self
-            .storage
-            .read_at_once(start, bytemuck::cast_slice_mut(into))
-        {
-            true => Ok(()),
-            false => self.read_with_checks(offset, into),
-        }
-    }
-
-    #[cold]
-    fn read_with_checks(&self, offset: usize, into: &mut [T]) -> Result<()> {
         match byte_offset::<T>(offset, into.len(), self.storage.len())? {
             _ if into.is_empty() => Ok(()),
             offset => self.storage.read(offset, bytemuck::cast_slice_mut(into)),
@@ -220,7 +203,7 @@ impl<T: Pod> Buffer<T> {
         SliceMut::from(self).slice(range)
     }
 
-    /// Sees the same bytes as elements of another type.
+    /// Reinterprets the bytes as elements of another type, with no copy.
     ///
     /// # Errors
     ///
@@ -266,7 +249,7 @@ impl<T: Pod> Buffer<T> {
         Ok(memory.address(memory.access(&device.0)?, kind)? + self.storage.offset() as u64)
     }
 
-    /// The devices that it was made for, in the order of their access ordinals.
+    /// The devices that the buffer was made for, in the order that its builder named them.
     pub fn devices(&self) -> impl ExactSizeIterator<Item = Device> {
         self.storage.memory().devices().iter().cloned().map(Device)
     }
@@ -277,20 +260,20 @@ impl<T: Pod> Buffer<T> {
         &self.storage.memory().info
     }
 
-    /// What `device` may do with it, or an error if it was not made for `device`.
+    /// The permissions that `device` has for this memory, or an error if it was not made for it.
     #[doc(alias = "memory_query_access_info")]
     pub fn access(&self, device: &Device) -> Result<&AccessInfo> {
         Ok(&self.storage.memory().access(&device.0)?.info)
     }
 
-    /// How the CPU caches it; `None` without a host view.
+    /// How the CPU caches this memory; `None` without a host view.
     #[doc(alias = "host_mapping_query_info")]
     pub fn cacheability(&self) -> Option<Cacheability> {
         Some(self.storage.memory().view.as_ref()?.cacheability)
     }
 
-    /// Publishes the host's writes to `range` for work that this crate does not see, such as raw
-    /// submissions.
+    /// Makes the host's writes to `range` visible to devices. Only work that this crate does not
+    /// see needs it, such as a submission through the raw tables.
     ///
     /// # Errors
     ///
@@ -301,7 +284,8 @@ impl<T: Pod> Buffer<T> {
         self.storage.force(CacheOperation::Flush, range)
     }
 
-    /// Brings in what such work wrote to `range`, once it is over.
+    /// Makes a device's writes to `range` visible to the host. Call it after work that this crate
+    /// does not see, such as a submission through the raw tables, has finished.
     ///
     /// # Errors
     ///
@@ -322,17 +306,17 @@ impl<T: Pod> Buffer<T> {
         self.storage.memory().raw()
     }
 
-    /// The raw host view of all of that memory, or null if there is none.
+    /// The raw host view of the whole allocation, or null if there is none.
     pub fn native_mapping(&self) -> *mut amdf_host_mapping_t {
         self.storage.memory().raw_mapping()
     }
 
-    /// Where the buffer starts in that memory, in bytes.
+    /// Where the buffer starts in its [allocation](Self::native_handle), in bytes.
     pub fn native_offset(&self) -> u64 {
         self.storage.offset() as u64
     }
 
-    /// Frees the buffer now and returns the outcome, which dropping cannot.
+    /// Frees the buffer now. Unlike dropping it, this returns any error.
     ///
     /// # Errors
     ///

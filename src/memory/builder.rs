@@ -6,17 +6,16 @@ use std::{fmt, io};
 
 use bytemuck::Pod;
 
-use super::select::Plan;
 use super::slice::byte_len;
 use super::{Buffer, Needs, Route, Scope, Storage};
-use crate::abi::{self, Memory, MemoryRequest, OrdinaryMemory};
+use crate::abi::{self, Memory, Plan};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::{Device, Fabric};
 use crate::info::{MemoryFlags, Permissions, ScopeKind};
 
 /// Describes a [`Buffer`] by what it is for, and picks the memory that meets all of it.
 ///
-/// Nothing is weakened: if no profile fits, the error is
+/// It never settles for less: if no memory meets every requirement, the error is
 /// [`Unsupported`](crate::ErrorKind::Unsupported) and names the requirement that failed. One
 /// builder can make any number of buffers.
 ///
@@ -37,7 +36,7 @@ pub struct BufferBuilder {
     pub(super) fabric: Fabric,
     pub(super) needs: Needs,
     scope: Option<Scope>,
-    /// Set by the first allocation, for elements with no alignment, and dropped by any change.
+    /// The plan that the first allocation found. Any change to the builder drops it.
     chosen: OnceLock<Arc<Plan>>,
 }
 
@@ -59,15 +58,13 @@ impl BufferBuilder {
     /// Lets `device` read and write the buffer. Naming a device twice, or one of another fabric, is
     /// an error when the buffer is made.
     pub fn device(mut self, device: &Device) -> Self {
-        self.needs_mut().devices.push((Arc::clone(&device.0), None));
+        self.needs_mut().add_device(&device.0, None);
         self
     }
 
     /// Gives `device` exactly `permissions`.
     pub fn device_with(mut self, device: &Device, permissions: Permissions) -> Self {
-        self.needs_mut()
-            .devices
-            .push((Arc::clone(&device.0), Some(permissions)));
+        self.needs_mut().add_device(&device.0, Some(permissions));
         self
     }
 
@@ -83,7 +80,7 @@ impl BufferBuilder {
         self.with_flags(MemoryFlags::HOST_VISIBLE)
     }
 
-    /// Requires that no device needs host cache work. NPUs always do.
+    /// Requires memory that the host never has to flush or invalidate. No NPU has such memory.
     pub fn coherent(self) -> Self {
         self.with_access_flags(MemoryFlags::HOST_COHERENT)
     }
@@ -174,7 +171,7 @@ impl BufferBuilder {
         Ok(Buffer::new(storage))
     }
 
-    /// The scope to use, and the needs with all that it and `T` imply.
+    /// The scope to use, and the needs with those added that follow from the scope and the elements.
     pub(super) fn resolve(&self, element_alignment: usize) -> Result<(abi::Scope, Needs)> {
         let mut needs = self.needs.clone();
         let scope = match &self.scope {
@@ -197,7 +194,7 @@ impl BufferBuilder {
     }
 
     fn local_scope(&self) -> Result<abi::Scope> {
-        let Some((device, _)) = self.needs.devices.first() else {
+        let Some(device) = self.needs.devices.first() else {
             return Err(Error::invalid("a device-local buffer needs a device"));
         };
         if !Arc::ptr_eq(device.instance(), &self.fabric.0) {
@@ -221,79 +218,50 @@ impl BufferBuilder {
         needs.select(&scope, route, |_| Ok(()))
     }
 
-    /// The caller sets every byte that has a host view.
+    /// Allocates at least `bytes` with unspecified contents, to be used outside any buffer.
+    pub(crate) fn raw_memory(&self, bytes: usize, alignment: usize) -> Result<Arc<Memory>> {
+        Memory::allocate(self.plan(alignment)?.request(&self.needs.devices, bytes)?)
+    }
+
     fn allocate<T>(&self, len: usize, needs_view: bool) -> Result<Storage> {
-        let bytes = byte_len::<T>(len)?;
-        let memory = self.memory(bytes, align_of::<T>(), needs_view)?;
-        // SAFETY: the allocation is new and whole, and creation leaves its lines clean.
-        Ok(unsafe { Storage::new(memory, 0..bytes, None) })
-    }
-
-    fn memory(&self, bytes: usize, alignment: usize, needs_view: bool) -> Result<Arc<Memory>> {
-        let plan = remembered(&self.chosen, || self.plan(1).map(Arc::new))?;
-        if let Some(recipe) = plan.recipe.aligned(alignment) {
-            return create(
-                &plan.scope,
-                recipe.request(&plan.accesses, bytes)?,
-                bytes,
-                needs_view,
-            );
-        }
-        let plan = self.plan(alignment)?;
-        create(&plan.scope, plan.request(bytes)?, bytes, needs_view)
-    }
-
-    /// What a builder that names only `device` would allocate. It has a host view.
-    pub(super) fn memory_for(
-        device: &Device,
-        bytes: usize,
-        alignment: usize,
-    ) -> Result<Arc<Memory>> {
-        let builder = || Self::new(&device.fabric()).device(device);
-        let ordinary = remembered(&device.0.ordinary_memory, || {
-            let plan = builder().plan(1)?;
-            Ok(OrdinaryMemory::new(
-                plan.scope,
-                plan.recipe,
-                &plan.accesses[0],
-            ))
-        })?;
-        let Some(recipe) = ordinary.recipe.aligned(alignment) else {
-            return builder().memory(bytes, alignment, true);
-        };
-        let accesses = [ordinary.access(&device.0)];
-        create(
-            &ordinary.scope,
-            recipe.request(&accesses, bytes)?,
-            bytes,
-            true,
-        )
+        let select = |alignment| self.plan(alignment);
+        allocate::<T>(&self.chosen, select, &self.needs.devices, len, needs_view)
     }
 }
 
-/// The value of `cell`, made now if it has none. An error is not remembered.
-fn remembered<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(value) => Ok(value),
-        None => make().map(|value| cell.get_or_init(|| value)),
-    }
-}
-
-#[inline]
-fn create(
-    scope: &abi::Scope,
-    request: MemoryRequest<'_>,
-    bytes: usize,
+/// Allocates `len` elements for `devices`. The caller sets every byte that has a host view.
+///
+/// `select` finds the plan for an alignment. That takes several provider calls, so its answer is
+/// kept in `chosen`, and it is asked again only for elements that this plan cannot align.
+pub(super) fn allocate<T>(
+    chosen: &OnceLock<Arc<Plan>>,
+    select: impl Fn(usize) -> Result<Plan>,
+    devices: &[Arc<abi::Device>],
+    len: usize,
     needs_view: bool,
-) -> Result<Arc<Memory>> {
-    if needs_view && !request.flags.contains(MemoryFlags::HOST_VISIBLE) {
+) -> Result<Storage> {
+    let (bytes, alignment) = (byte_len::<T>(len)?, align_of::<T>() as u64);
+    let mut plan: &Plan = match chosen.get() {
+        Some(plan) => plan,
+        None => select(1).map(|plan| chosen.get_or_init(|| Arc::new(plan)))?,
+    };
+    let aligned_plan;
+    if alignment > plan.limits.max_alignment {
+        aligned_plan = select(align_of::<T>())?;
+        plan = &aligned_plan;
+    }
+    let mut request = plan.request(devices, bytes)?;
+    request.alignment = request.alignment.max(alignment);
+    if needs_view && !plan.flags.contains(MemoryFlags::HOST_VISIBLE) {
         return Err(
             Error::unsupported("the host cannot fill a buffer that has no host view")
                 .with_hint("make it zeroed() and upload with a Stream, or add host_visible()"),
         );
     }
-    Memory::allocate(scope, request)
-        .map_err(|error| error.context(format_args!("allocating {bytes} bytes")))
+    let memory = Memory::allocate(request)
+        .map_err(|error| error.context(format_args!("allocating {bytes} bytes")))?;
+    // SAFETY: the allocation is new, so nothing else uses it and it has no unflushed writes.
+    Ok(unsafe { Storage::new(memory, 0..bytes, None) })
 }
 
 fn first_of_kind(scopes: Vec<abi::Scope>, kind: ScopeKind) -> Option<abi::Scope> {

@@ -4,10 +4,9 @@ use std::ops::RangeBounds;
 
 use bytemuck::Pod;
 
-use super::select::Plan;
 use super::slice::{byte_len, byte_range};
 use super::{Buffer, BufferBuilder, Route, Storage};
-use crate::abi::{Memory, OwnedTransport};
+use crate::abi::{Memory, OwnedTransport, Plan};
 use crate::error::{Error, Rejected, Result};
 use crate::info::{
     ExternalMemoryFlags, ExternalMemoryInfo, ExternalMemoryType, MemoryFlags, MemoryProfile,
@@ -64,8 +63,8 @@ impl<T: Pod> Buffer<T> {
     ///
     /// The range only tells the importer where to look: the descriptor opens the whole buffer. So
     /// from now on the buffer is copied with [`read`](Self::read) and [`write`](Self::write) and is
-    /// not lent as a slice. Nothing orders its users against the importer's; they must agree on
-    /// that.
+    /// not lent as a slice. This crate does not see the importer's work, so the two sides must
+    /// agree on whose turn it is.
     ///
     /// `OPAQUE_FD` is for another libamdf, and tells it how the host caches the memory.
     /// `DMA_BUF_FD` and `D3D12_RESOURCE` are for other APIs.
@@ -112,8 +111,8 @@ impl BufferBuilder {
     /// Makes a buffer of memory that another process or API exported, and closes the descriptor.
     ///
     /// The buffer outlives its exporter. Like an [exported](Buffer::export) one it is not lent as a
-    /// slice. Of a plain DMA-BUF the provider may not know how the host caches it; devices can then
-    /// use the buffer, but reading and writing it are unsupported.
+    /// slice. The provider may not know how the host caches a plain DMA-BUF. Devices can then use
+    /// the buffer, but the host cannot read or write it.
     ///
     /// # Errors
     ///
@@ -132,10 +131,10 @@ impl BufferBuilder {
         let info = &external.info;
         let bytes = imported_bytes::<T>(info)?;
         let plan = self.plan_import(info, align_of::<T>())?;
-        let request = plan.exact_request(bytes)?;
-        let memory = Memory::import(&plan.scope, request, &external.descriptor, info)
+        let request = plan.request(&self.needs.devices, bytes)?.exactly(bytes)?;
+        let memory = Memory::import(request, &external.descriptor, info)
             .map_err(|error| error.context(format_args!("importing {bytes} bytes")))?;
-        // SAFETY: the exporter has set the bytes, and `share` allows for its using them.
+        // SAFETY: the exporter has set the bytes, and `share` notes that it may still use them.
         let mut storage = unsafe { Storage::new(memory, 0..bytes, None) };
         storage.share();
         Ok(Buffer::new(storage))
@@ -148,13 +147,13 @@ impl BufferBuilder {
     ) -> Result<Plan> {
         let (scope, needs) = self.resolve(element_alignment)?;
         let plan = needs.select(&scope, Route::Import, |profile| accepts(profile, info))?;
-        match info.offset.is_multiple_of(needs.alignment) {
-            true => Ok(plan),
-            false => Err(Error::invalid(format!(
+        if !info.offset.is_multiple_of(needs.alignment) {
+            return Err(Error::invalid(format!(
                 "external memory at offset {} lacks the alignment {}",
                 info.offset, needs.alignment
-            ))),
+            )));
         }
+        Ok(plan)
     }
 }
 
@@ -183,8 +182,8 @@ fn accepts(profile: &MemoryProfile, info: &ExternalMemoryInfo) -> Result<(), Str
     if offers.clone().next().is_none() {
         return Err(format!("of type {memory_type} for these devices"));
     }
-    match offers.any(|support| support.provenance == info.provenance) {
-        true => Ok(()),
-        false => Err(format!("of type {memory_type} with this provenance")),
+    if !offers.any(|support| support.provenance == info.provenance) {
+        return Err(format!("of type {memory_type} with this provenance"));
     }
+    Ok(())
 }

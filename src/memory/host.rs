@@ -1,4 +1,4 @@
-//! Following a buffer's host pointer, for all but a GPU queue's arenas and fence.
+//! Reading and writing through a buffer's host pointer.
 
 use std::ops::Range;
 use std::ptr::{self, NonNull};
@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use crate::abi::HostView;
 
-/// Mapped bytes. Every access checks its bounds; who may make it is for the caller to know.
+/// Mapped bytes. Every access checks its bounds. The caller must rule out conflicting access.
 pub(super) struct HostBytes {
     pointer: NonNull<u8>,
     len: usize,
@@ -37,13 +37,8 @@ impl HostBytes {
     }
 
     #[inline]
-    pub(super) fn covers(&self, offset: usize, len: usize) -> bool {
-        offset <= self.len && len <= self.len - offset
-    }
-
-    #[inline]
     fn at(&self, offset: usize, len: usize) -> *mut u8 {
-        assert!(self.covers(offset, len));
+        assert!(offset <= self.len && len <= self.len - offset);
         self.pointer.as_ptr().wrapping_add(offset)
     }
 
@@ -52,7 +47,7 @@ impl HostBytes {
     /// The bytes have been set, and nothing writes them while they are borrowed.
     #[inline]
     pub(super) unsafe fn slice(&self, range: Range<usize>) -> &[u8] {
-        // SAFETY: the caller's, and `at` checks the bounds.
+        // SAFETY: the caller promises set bytes with no writer, and `at` checks the bounds.
         unsafe { slice::from_raw_parts(self.at(range.start, range.len()), range.len()) }
     }
 
@@ -62,18 +57,8 @@ impl HostBytes {
     #[inline]
     #[expect(clippy::mut_from_ref, reason = "the bytes are not part of `self`")]
     pub(super) unsafe fn slice_mut(&self, range: Range<usize>) -> &mut [u8] {
-        // SAFETY: the caller's, and `at` checks the bounds.
+        // SAFETY: the caller promises set bytes with no other user, and `at` checks the bounds.
         unsafe { slice::from_raw_parts_mut(self.at(range.start, range.len()), range.len()) }
-    }
-
-    /// # Safety
-    ///
-    /// The bytes have been set, and nothing writes them meanwhile.
-    #[inline]
-    pub(super) unsafe fn read(&self, offset: usize, into: &mut [u8]) {
-        let len = into.len();
-        // SAFETY: the caller's, which also keeps `into` apart, and `at` checks the bounds.
-        unsafe { ptr::copy_nonoverlapping(self.at(offset, len), into.as_mut_ptr(), len) }
     }
 
     /// # Safety
@@ -81,7 +66,8 @@ impl HostBytes {
     /// Nothing else touches the bytes meanwhile.
     #[inline]
     pub(super) unsafe fn write(&self, offset: usize, data: &[u8]) {
-        // SAFETY: the caller's, which also keeps `data` apart, and `at` checks the bounds.
+        // SAFETY: the caller promises that nothing else uses the bytes, so `data` lies elsewhere.
+        // `at` checks the bounds.
         unsafe { ptr::copy_nonoverlapping(data.as_ptr(), self.at(offset, data.len()), data.len()) }
     }
 
@@ -89,7 +75,7 @@ impl HostBytes {
     ///
     /// Nothing else touches the bytes meanwhile.
     pub(super) unsafe fn zero(&self) {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that nothing else uses the bytes.
         unsafe { self.pointer.write_bytes(0, self.len) }
     }
 

@@ -7,10 +7,9 @@ use std::{fmt, slice};
 
 use bytemuck::Pod;
 
-use super::select::Plan;
 use super::slice::byte_len;
 use super::{Buffer, BufferBuilder, Route, Storage};
-use crate::abi::{Held, Memory, MemoryRequest, Pages};
+use crate::abi::{Held, Memory, MemoryRequest, Pages, Plan};
 use crate::error::{Error, Rejected, Result};
 
 /// A slice of `T` in whole pages of its own, which can become a [`Buffer`] and come back with no
@@ -37,8 +36,8 @@ pub struct HostPages<T: Pod = u8> {
     _elements: PhantomData<T>,
 }
 
-/// Tells the program's pages from those that an allocation registered for itself.
-struct Lent(Pages);
+/// Pages that came from [`HostPages`], unlike those that the builder registers by itself.
+struct ProgramPages(Pages);
 
 impl<T: Pod> HostPages<T> {
     /// Allocates `len` zeros.
@@ -62,8 +61,8 @@ impl<T: Pod> HostPages<T> {
     }
 
     fn returned(held: Option<Held>, len: usize) -> Option<Self> {
-        let lent = held?.downcast::<Lent>().ok()?;
-        Some(Self::new(lent.0, len))
+        let pages = held?.downcast::<ProgramPages>().ok()?;
+        Some(Self::new(pages.0, len))
     }
 }
 
@@ -111,12 +110,12 @@ impl BufferBuilder {
             Ok(plan) => plan,
             Err(error) => return Err(Rejected::new(error, Some(pages))),
         };
-        let request = match padded_request(&plan, &pages.pages, bytes) {
+        let request = match self.padded_request(&plan, &pages.pages, bytes) {
             Ok(request) => request,
             Err(error) => return Err(Rejected::new(error, Some(pages))),
         };
         // SAFETY: the pages cover the request, have been set, and now belong to the memory alone.
-        unsafe { register(&plan, request, start, bytes, Box::new(Lent(pages.pages))) }
+        unsafe { register(request, start, bytes, Box::new(ProgramPages(pages.pages))) }
             .map_err(|(error, held)| Rejected::new(error, HostPages::returned(held, len)))
     }
 
@@ -143,62 +142,56 @@ impl BufferBuilder {
     ) -> Result<Buffer<T>> {
         let (start, bytes) = (memory.cast(), byte_len::<T>(memory.len())?);
         let plan = self.plan_by(Route::Register, align_of::<T>())?;
-        let request = plan.exact_request(bytes)?;
+        let request = plan.request(&self.needs.devices, bytes)?.exactly(bytes)?;
         check_start(start, &request)?;
-        // SAFETY: the caller's.
-        let mut buffer = unsafe { register(&plan, request, start, bytes, Box::new(owner)) }
+        // SAFETY: the caller promises set, writable pages that stay while `owner` lives.
+        let mut buffer = unsafe { register(request, start, bytes, Box::new(owner)) }
             .map_err(|(error, _)| error)?;
         buffer.storage.mark_foreign();
         Ok(buffer)
     }
-}
 
-/// The request for `bytes` and as much of the rest of `pages` as the profile needs.
-fn padded_request<'a>(plan: &'a Plan, pages: &Pages, bytes: usize) -> Result<MemoryRequest<'a>> {
-    let request = plan.request(bytes)?;
-    check_start(pages.pointer(), &request)?;
-    match request.bytes <= pages.len() as u64 {
-        true => Ok(request),
-        false => Err(Error::unsupported(format!(
-            "these devices would register {} bytes, but the pages have {}",
-            request.bytes,
-            pages.len()
-        ))),
+    /// The request for `bytes`, rounded up into the rest of `pages` as far as the profile needs.
+    fn padded_request<'a>(&'a self, plan: &'a Plan, pages: &Pages, bytes: usize) -> Result<MemoryRequest<'a>> {
+        let request = plan.request(&self.needs.devices, bytes)?;
+        check_start(pages.pointer(), &request)?;
+        if request.bytes > pages.len() as u64 {
+            return Err(Error::unsupported(format!(
+                "these devices would register {} bytes, but the pages have {}",
+                request.bytes,
+                pages.len()
+            )));
+        }
+        Ok(request)
     }
 }
 
 fn check_start(start: NonNull<u8>, request: &MemoryRequest<'_>) -> Result<()> {
-    let alignment = request.page_alignment.unwrap_or(1);
-    match (start.addr().get() as u64).is_multiple_of(alignment) {
-        true => Ok(()),
-        false => Err(Error::invalid(format!(
-            "cannot register memory at {start:p}: it needs an alignment of {alignment}"
-        ))),
+    let alignment = request.page_alignment();
+    if (start.addr().get() as u64).is_multiple_of(alignment) {
+        return Ok(());
     }
+    Err(Error::invalid(format!(
+        "cannot register memory at {start:p}: it needs an alignment of {alignment}"
+    )))
 }
 
 /// # Safety
 ///
 /// As for [`Memory::register`], and the first `bytes` have been set.
 unsafe fn register<T: Pod>(
-    plan: &Plan,
     request: MemoryRequest<'_>,
     start: NonNull<u8>,
     bytes: usize,
     owner: Held,
 ) -> Result<Buffer<T>, (Error, Option<Held>)> {
-    // SAFETY: the caller's.
-    let memory = unsafe { Memory::register(&plan.scope, request, start, owner) }.map_err(
-        |(error, held)| {
-            (
-                error.context(format_args!("registering {bytes} bytes")),
-                held,
-            )
-        },
-    )?;
-    // SAFETY: the caller's, and what may be unflushed is noted next.
+    let doing = format!("registering {bytes} bytes");
+    // SAFETY: the caller promises that the pages stay valid and unshared while `owner` lives.
+    let memory = unsafe { Memory::register(request, start, owner) }
+        .map_err(|(error, held)| (error.context(doing), held))?;
+    // SAFETY: the caller promises that the bytes are set. Unflushed writes are noted next.
     let mut storage = unsafe { Storage::new(memory, 0..bytes, None) };
-    // The contract readies the lines only for a device that writes, and Windows flushes nothing.
+    // A provider flushes the pages only for a device that may write them, and never on Windows.
     storage.assume_dirty();
     Ok(Buffer::new(storage))
 }
@@ -212,9 +205,10 @@ impl<T: Pod> Buffer<T> {
     /// The error holds the buffer while work uses it, or if it was not made from [`HostPages`]. If
     /// the driver fails to let go it holds nothing, and the pages are leaked.
     pub fn into_pages(mut self) -> Result<HostPages<T>, Rejected<Option<Self>>> {
-        let ready = match self.storage.memory().holds::<Lent>() {
-            true => self.storage.quiesce(),
-            false => Err(Error::invalid("the buffer was not made from HostPages")),
+        let ready = if self.storage.memory().holds::<ProgramPages>() {
+            self.storage.quiesce()
+        } else {
+            Err(Error::invalid("the buffer was not made from HostPages"))
         };
         if let Err(error) = ready {
             return Err(Rejected::new(error, Some(self)));

@@ -29,7 +29,7 @@ use crate::native::amdf_memory_scope_t;
 pub struct Scope(pub(crate) abi::Scope);
 
 impl Scope {
-    /// Where its memory lies.
+    /// Whether this is system memory, a GPU's own, or an NPU context's.
     #[doc(alias = "memory_scope_query_info")]
     pub fn kind(&self) -> ScopeKind {
         self.0.kind
@@ -45,16 +45,16 @@ impl Scope {
     #[doc(alias = "memory_scope_query_device_profile")]
     pub fn profiles(&self, devices: &[&Device]) -> Result<Vec<MemoryProfile>> {
         let mut needs = Needs::default();
-        needs
-            .devices
-            .extend(devices.iter().map(|device| (device.0.clone(), None)));
+        for device in devices {
+            needs.add_device(&device.0, None);
+        }
         (0..self.0.profile_count)
             .filter_map(|ordinal| needs.query(&self.0, ordinal).transpose())
             .map(|found| found.map(|(profile, _)| profile))
             .collect()
     }
 
-    /// The raw scope, which is valid while this is.
+    /// The raw scope. It stays valid while this `Scope` lives.
     pub fn native_handle(&self) -> *mut amdf_memory_scope_t {
         self.0.raw()
     }

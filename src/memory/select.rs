@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use crate::abi::{AccessRequest, Device, MemoryRequest, Recipe, Scope};
+pub(crate) use crate::abi::Plan;
+use crate::abi::{AccessRequest, Device, Scope};
 use crate::error::{Error, Result};
 use crate::info::*;
 
-/// All that a caller requires of some memory, but for its length.
+/// What a caller requires of some memory, apart from its length.
 #[derive(Clone, Default)]
 pub(crate) struct Needs {
-    /// With no permissions stated, a device gets read and write, and whatever cannot be had apart
-    /// from those.
-    pub(crate) devices: Vec<(Arc<Device>, Option<Permissions>)>,
+    pub(super) devices: Vec<Arc<Device>>,
+    /// One for each device. `None` asks for read and write, and accepts execute if the provider
+    /// always grants that too.
+    permissions: Vec<Option<Permissions>>,
     /// Properties of the allocation.
     pub(crate) flags: MemoryFlags,
     /// Properties of every device's access.
@@ -20,7 +22,7 @@ pub(crate) struct Needs {
     pub(crate) numa_node: Option<u32>,
 }
 
-/// The way in which memory comes to be.
+/// The way in which memory is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Route {
     Allocate,
@@ -56,47 +58,21 @@ impl Route {
     }
 }
 
-/// A profile that meets some [`Needs`].
-pub(crate) struct Plan {
-    pub(crate) scope: Scope,
-    pub(crate) profile: MemoryProfile,
-    pub(crate) limits: MemoryLimits,
-    pub(super) recipe: Recipe,
-    pub(super) accesses: Vec<AccessRequest>,
-    route: Route,
-}
-
-impl Plan {
-    /// The request for at least `bytes`, and for one unit at the least.
-    pub(crate) fn request(&self, bytes: usize) -> Result<MemoryRequest<'_>> {
-        self.recipe.request(&self.accesses, bytes)
-    }
-
-    /// The request for memory that exists already, and so cannot be rounded up.
-    pub(super) fn exact_request(&self, bytes: usize) -> Result<MemoryRequest<'_>> {
-        let request = self.request(bytes)?;
-        match request.bytes == bytes as u64 {
-            true => Ok(request),
-            false => Err(Error::invalid(format!(
-                "cannot {} {bytes} bytes: the next length that these devices take is {}",
-                self.route.verb(),
-                request.bytes
-            ))),
-        }
-    }
-}
-
 impl Needs {
+    pub(crate) fn add_device(&mut self, device: &Arc<Device>, permissions: Option<Permissions>) {
+        self.devices.push(Arc::clone(device));
+        self.permissions.push(permissions);
+    }
+
     fn accesses(&self, scope: &Scope, with_execute: bool) -> Vec<AccessRequest> {
         let private = scope.kind == ScopeKind::PRIVATE;
-        let access = |(device, stated): &(Arc<Device>, Option<Permissions>)| {
+        let access = |(device, stated): (&Arc<Device>, &Option<Permissions>)| {
             let mut default = Permissions::READ_WRITE;
             default.set(
                 Permissions::EXECUTE,
                 with_execute && (private || device.is_gpu()),
             );
             AccessRequest {
-                device: Arc::clone(device),
                 permissions: stated.unwrap_or(default),
                 flags: self.access_flags | MemoryFlags::DEVICE_ADDRESS,
                 address_kind: match (device.is_gpu(), private) {
@@ -106,7 +82,7 @@ impl Needs {
                 },
             }
         };
-        self.devices.iter().map(access).collect()
+        self.devices.iter().zip(&self.permissions).map(access).collect()
     }
 
     /// The profile `ordinal` if it serves these devices, and the accesses that it agreed to.
@@ -115,22 +91,24 @@ impl Needs {
         scope: &Scope,
         ordinal: u32,
     ) -> Result<Option<(MemoryProfile, Vec<AccessRequest>)>> {
-        // Permissions match exactly, and private memory and some Windows GPUs always execute.
-        let any_unstated = self.devices.iter().any(|(_, stated)| stated.is_none());
+        // A provider grants exactly the permissions asked for, or refuses. Private memory and some
+        // Windows GPUs always grant execute, so the second attempt asks for it.
+        let any_unstated = self.permissions.contains(&None);
         for with_execute in [false, true]
             .into_iter()
             .take(1 + usize::from(any_unstated))
         {
             let accesses = self.accesses(scope, with_execute);
-            if let Some(profile) = scope.profile(ordinal, &accesses)? {
+            let requests = Vec::from_iter(self.devices.iter().zip(accesses.iter().copied()));
+            if let Some(profile) = scope.profile(ordinal, &requests)? {
                 return Ok(Some((profile, accesses)));
             }
         }
         Ok(None)
     }
 
-    /// The first profile of `scope` that meets these needs by `route` and passes `suits`, which
-    /// otherwise names what it lacks.
+    /// The first profile of `scope` that meets these needs by `route` and passes `suits`. The error
+    /// of `suits` says what a profile lacks.
     pub(crate) fn select(
         &self,
         scope: &Scope,
@@ -158,38 +136,32 @@ impl Needs {
             }
             return Ok(Plan {
                 scope: scope.clone(),
-                recipe: Recipe {
-                    kind: scope.kind,
-                    profile: ordinal,
-                    limits: self.within_view(&profile, limits),
-                    registers: route == Route::Register,
-                    flags: self.flags,
-                    alignment: self.alignment,
-                    numa_node: self.numa_node,
-                },
+                limits: self.within_view(&profile, limits),
                 profile,
-                limits,
-                route,
+                registers: route == Route::Register,
+                flags: self.flags,
+                alignment: self.alignment,
+                numa_node: self.numa_node,
                 accesses,
             });
         }
         let lack = first_lack.map_or_else(|| self.diagnose(scope, route), Ok)?;
         let (verb, kind) = (route.verb(), scope.kind);
         let error = Error::unsupported(format!("cannot {verb} {kind} memory {lack}"));
-        Err(match self.is_backing_for_npus_alone() {
-            true => error
-                .with_hint("on Linux an NPU binds only memory that a GPU shares; add a GPU device"),
-            false => error,
-        })
+        if self.is_backing_for_npus_alone() {
+            let hint = "on Linux an NPU binds only memory that a GPU shares; add a GPU device";
+            return Err(error.with_hint(hint));
+        }
+        Err(error)
     }
 
     fn is_backing_for_npus_alone(&self) -> bool {
         self.access_flags.contains(MemoryFlags::MAPPING_SOURCE)
             && !self.devices.is_empty()
-            && self.devices.iter().all(|(device, _)| !device.is_gpu())
+            && self.devices.iter().all(|device| !device.is_gpu())
     }
 
-    /// Narrows `limits` to the lengths that can be mapped too, if the memory is to be.
+    /// Narrows `limits` to the lengths that the host can map, if the memory is to have a view.
     fn within_view(&self, profile: &MemoryProfile, mut limits: MemoryLimits) -> MemoryLimits {
         if let Some(view) = profile.host_view
             && self.flags.contains(MemoryFlags::HOST_VISIBLE)
@@ -251,10 +223,10 @@ impl Needs {
         let names: Vec<_> = self
             .devices
             .iter()
-            .map(|(device, _)| &device.endpoint().summary.name)
+            .map(|device| &device.endpoint().summary.name)
             .collect();
         for (index, name) in names.iter().enumerate() {
-            if let Some(permissions) = relaxed.devices[index].1.take()
+            if let Some(permissions) = relaxed.permissions[index].take()
                 && served(&relaxed)?
             {
                 return Ok(format!("with the permissions {permissions} for {name:?}"));

@@ -55,7 +55,7 @@ macro_rules! slice_methods {
                 ))
             }
 
-            /// Sees the same bytes as elements of another type, or fails if their length or
+            /// Reinterprets the bytes as elements of another type, or fails if their length or
             /// alignment does not suit it.
             pub fn cast<U: Pod>(self) -> Result<$name<'a, U>> {
                 check_cast::<U>(self.inner).map(|()| $name::new(self.inner))
@@ -95,7 +95,7 @@ impl<'a, T: Pod> From<&'a mut Buffer<T>> for SliceMut<'a, T> {
     }
 }
 
-/// The bytes of the elements in `range`, among `bytes` of them.
+/// Turns a `range` of elements into bytes, checking it against a length of `bytes`.
 #[inline]
 pub(crate) fn byte_range<T>(range: impl RangeBounds<usize>, bytes: usize) -> Result<Range<usize>> {
     let len = bytes / size_of::<T>();
@@ -109,27 +109,23 @@ pub(crate) fn byte_range<T>(range: impl RangeBounds<usize>, bytes: usize) -> Res
         Bound::Excluded(&end) => end as u128,
         Bound::Unbounded => len as u128,
     };
-    match start <= end && end <= len as u128 {
-        true => Ok(start as usize * size_of::<T>()..end as usize * size_of::<T>()),
-        false => Err(out_of_bounds(start, end, len)),
+    if start > end || end > len as u128 {
+        return Err(out_of_bounds(start, end, len));
     }
+    Ok(start as usize * size_of::<T>()..end as usize * size_of::<T>())
 }
 
-/// The byte offset of `count` elements at `index`, among `bytes` of them.
+/// Turns `index` into a byte offset, checking that `count` elements from there fit in `bytes`.
 #[inline]
 pub(crate) fn byte_offset<T>(index: usize, count: usize, bytes: usize) -> Result<usize> {
     let len = bytes / size_of::<T>();
-    match index <= len && count <= len - index {
-        true => Ok(index * size_of::<T>()),
-        false => Err(out_of_bounds(
-            index as u128,
-            index as u128 + count as u128,
-            len,
-        )),
+    if index > len || count > len - index {
+        let start = index as u128;
+        return Err(out_of_bounds(start, start + count as u128, len));
     }
+    Ok(index * size_of::<T>())
 }
 
-#[cold]
 fn out_of_bounds(start: u128, end: u128, len: usize) -> Error {
     Error::out_of_range(format!(
         "elements {start}..{end} are not within the {len} that there are"
@@ -165,11 +161,11 @@ pub(super) fn check_cast<U>(bytes: Use<'_>) -> Result<()> {
     let accesses = storage.memory().accesses().iter();
     let on_devices = accesses.map(|access| access.address + storage.offset() as u64);
     let mut starts = on_host.into_iter().chain(on_devices);
-    match starts.all(|base| (base + bytes.start as u64).is_multiple_of(align as u64)) {
-        true => Ok(()),
-        false => Err(Error::invalid(format!(
-            "byte {} of the buffer lacks the alignment of {name} ({align})",
-            bytes.start
-        ))),
+    if starts.all(|base| (base + bytes.start as u64).is_multiple_of(align as u64)) {
+        return Ok(());
     }
+    Err(Error::invalid(format!(
+        "byte {} of the buffer lacks the alignment of {name} ({align})",
+        bytes.start
+    )))
 }

@@ -4,9 +4,8 @@ use std::fmt;
 
 use bytemuck::Pod;
 
-use super::select::Plan;
 use super::{Buffer, BufferBuilder, Route};
-use crate::abi::{Memory, Party, PlacedParty};
+use crate::abi::{Memory, Party, PlacedParty, Plan};
 use crate::error::Result;
 use crate::fabric::Device;
 use crate::info::{ExternalMemoryInfo, QueueFamily, Visibility};
@@ -36,7 +35,7 @@ impl<'a> Site<'a> {
     /// The CPU, through the memory's host view.
     pub const HOST: Self = Self(Party::Host);
 
-    /// The queues of `family`, which is one of `device`'s endpoint.
+    /// The queues of `family` on `device`. The family must be one that its endpoint lists.
     pub fn queue(device: &'a Device, family: &QueueFamily) -> Self {
         Self(Party::Queue {
             device: &device.0,
@@ -98,19 +97,20 @@ impl BufferBuilder {
     /// What makes `producer`'s writes visible to `consumer` in any buffer that this allocates.
     #[doc(alias = "memory_scope_query_pair_info")]
     pub fn visibility(&self, producer: Site<'_>, consumer: Site<'_>) -> Result<Visibility> {
-        ask(&self.plan(1)?, None, producer, consumer)
+        self.ask(&self.plan(1)?, None, producer, consumer)
     }
 
-    /// The same for buffers that this [registers](Self::register).
+    /// As [`visibility`](Self::visibility), for buffers that this [registers](Self::register).
     pub fn registered_visibility(
         &self,
         producer: Site<'_>,
         consumer: Site<'_>,
     ) -> Result<Visibility> {
-        ask(&self.plan_by(Route::Register, 1)?, None, producer, consumer)
+        self.ask(&self.plan_by(Route::Register, 1)?, None, producer, consumer)
     }
 
-    /// The same for buffers that this [imports](Self::import) from memory like `external`.
+    /// As [`visibility`](Self::visibility), for buffers that this [imports](Self::import) from
+    /// memory like `external`.
     pub fn imported_visibility(
         &self,
         external: &ExternalMemoryInfo,
@@ -118,16 +118,17 @@ impl BufferBuilder {
         consumer: Site<'_>,
     ) -> Result<Visibility> {
         let plan = self.plan_import(external, 1)?;
-        ask(&plan, Some(external), producer, consumer)
+        self.ask(&plan, Some(external), producer, consumer)
     }
-}
 
-fn ask(
-    plan: &Plan,
-    imported: Option<&ExternalMemoryInfo>,
-    producer: Site<'_>,
-    consumer: Site<'_>,
-) -> Result<Visibility> {
-    plan.scope
-        .visibility(plan.request(0)?, imported, producer.0, consumer.0)
+    fn ask(
+        &self,
+        plan: &Plan,
+        imported: Option<&ExternalMemoryInfo>,
+        producer: Site<'_>,
+        consumer: Site<'_>,
+    ) -> Result<Visibility> {
+        let request = plan.request(&self.needs.devices, 0)?;
+        request.visibility(imported, producer.0, consumer.0)
+    }
 }

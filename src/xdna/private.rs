@@ -3,7 +3,8 @@
 //! On Linux each gets an allocation. On Windows a context is granted one allocation in its life,
 //! of the whole aperture, so they are cut from that.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::slice;
+use std::sync::{Mutex, OnceLock};
 
 use super::Context;
 use crate::abi::{Memory, Scope, lock};
@@ -13,7 +14,7 @@ use crate::memory::{Heap, Needs, Plan, Route, Storage};
 
 const PAGE: u64 = 4096;
 
-/// It is apart from the native context, because memory keeps its context alive.
+/// The native context cannot hold this, because the memory in it holds that context.
 #[derive(Default)]
 pub(super) struct PrivateMemory {
     aperture: OnceLock<Heap>,
@@ -30,11 +31,9 @@ impl PrivateMemory {
 impl Context {
     /// How to allocate in `scope`, from the profile `ordinal` if one is demanded.
     pub(super) fn private_plan(&self, scope: &Scope, ordinal: Option<u32>) -> Result<Plan> {
-        let needs = Needs {
-            devices: vec![(Arc::clone(self.native.device()), None)],
-            flags: MemoryFlags::HOST_VISIBLE,
-            ..Needs::default()
-        };
+        let mut needs = Needs::default();
+        needs.add_device(self.native.device(), None);
+        needs.flags = MemoryFlags::HOST_VISIBLE;
         needs.select(scope, Route::Allocate, |profile| match ordinal {
             Some(ordinal) if ordinal != profile.ordinal => {
                 Err(format!("from profile {ordinal}, which results need"))
@@ -49,13 +48,13 @@ impl Context {
     ///
     /// The caller sets every byte before it is read.
     pub(super) unsafe fn allocate_private(&self, plan: &Plan, bytes: usize) -> Result<Storage> {
-        let request = plan.request(bytes)?;
+        let request = plan.request(slice::from_ref(self.native.device()), bytes)?;
         let allocate = || {
-            Memory::allocate(&plan.scope, request)
+            Memory::allocate(request)
                 .map_err(|error| error.context(format_args!("allocating {bytes} private bytes")))
         };
         if plan.limits.granularity < plan.limits.max_bytes {
-            // SAFETY: the caller's, and the allocation is new and whole.
+            // SAFETY: the allocation is new, and the caller promises to set its bytes.
             return Ok(unsafe { Storage::new(allocate()?, 0..request.bytes as usize, None) });
         }
         let claiming = lock(&self.private.claiming);
@@ -71,7 +70,7 @@ impl Context {
         };
         // Taking a block may free finished work, and so run the program's own destructors.
         drop(claiming);
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises to set the bytes before they are read.
         unsafe { heap.take(bytes) }.map_err(|error| {
             error.with_hint(
                 "programs and results share a context's memory; drop a program, or detach_results",

@@ -6,10 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use bytemuck::Pod;
 
 use super::slabs::{Block, Claim, Sizes, Slabs};
-use crate::abi::{Device, Memory, lock};
+use crate::abi::{Device, Memory, Plan, lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{Cacheability, MemoryFlags, ScopeKind};
-use crate::memory::select::Plan;
 use crate::memory::{Buffer, BufferBuilder, Storage};
 use crate::queue::{Event, live_queues};
 
@@ -94,7 +93,7 @@ impl Loan {
 impl Supply {
     pub(super) fn new(buffers: &BufferBuilder, slab_bytes: usize) -> Result<Self> {
         let plan = buffers.plan(MIN_GRANULE)?;
-        let request = plan.request(slab_bytes)?;
+        let request = plan.request(&buffers.needs.devices, slab_bytes)?;
         let granule = request.alignment;
         let (slab, most) = (slab_bytes as u64, granule.saturating_mul(u32::MAX.into()));
         if !(granule..=most).contains(&slab) {
@@ -114,7 +113,7 @@ impl Supply {
             slabs: Arc::new(Mutex::new(Slabs::new(sizes))),
             growing: Mutex::new(()),
             buffers: buffers.clone(),
-            has_view: request.flags.contains(MemoryFlags::HOST_VISIBLE),
+            has_view: plan.flags.contains(MemoryFlags::HOST_VISIBLE),
             plan,
             sizes,
         })
@@ -148,7 +147,7 @@ impl Supply {
     }
 
     pub(super) fn reclaim(&self) {
-        reclaim_from(self.buffers.needs.devices.iter().map(|(device, _)| device));
+        reclaim_from(self.buffers.needs.devices.iter());
     }
 
     /// Frees empty slabs until at most `limit` bytes are held, and gives their size.
@@ -232,12 +231,12 @@ impl Supply {
     fn driver_size(&self, bytes: u64) -> Result<u64> {
         let rounded = bytes.checked_next_multiple_of(self.sizes.driver_unit);
         let rounded = rounded.and_then(|rounded| usize::try_from(rounded).ok());
-        Ok(self.plan.request(rounded.unwrap_or(usize::MAX))?.bytes)
+        Ok(self.plan.request(&self.buffers.needs.devices, rounded.unwrap_or(usize::MAX))?.bytes)
     }
 
     fn new_slab(&self, bytes: u64) -> Result<Arc<Memory>> {
-        let request = self.plan.request(bytes as usize)?;
-        let memory = Memory::allocate(&self.plan.scope, request)?;
+        let request = self.plan.request(&self.buffers.needs.devices, bytes as usize)?;
+        let memory = Memory::allocate(request)?;
         let Some(view) = &memory.view else {
             return Ok(memory);
         };

@@ -123,7 +123,7 @@ impl<T: Pod> Reservation<T> {
         }
     }
 
-    /// The bytes of the hole that `buffer` would fill at `offset`. It readies the buffer.
+    /// The bytes of the hole that `buffer` would fill at `offset`. Also checks and flushes it.
     pub(super) fn hole_for(&self, offset: usize, buffer: &mut Buffer<T>) -> Result<Range<usize>> {
         self.ledger.check_usable()?;
         let start = byte_offset::<T>(offset, buffer.len(), self.whole.storage.len())?;
@@ -144,7 +144,7 @@ impl<T: Pod> Reservation<T> {
             .map(|()| start..start + bytes)
     }
 
-    /// The bytes of the binding that `buffer` would replace at `offset`. It readies the buffer.
+    /// The bytes of the binding that `buffer` would replace at `offset`. Also checks and flushes it.
     pub(super) fn binding_for(
         &self,
         offset: usize,
@@ -207,8 +207,8 @@ impl<T: Pod> Reservation<T> {
         let native = &self.ledger.native;
         let old = update_to(range.clone(), self.ledger.bound.get(&range.start));
         let new = update_to(range, backing);
-        // SAFETY: the callers have settled queued updates and readied the new backing, and the
-        // ledger keeps both backings unless every group has the same one in the end.
+        // SAFETY: the callers have checked that no queued update is pending and that the new backing
+        // suits. If the groups end up with different backing, the ledger keeps both.
         let apply = |group, update| unsafe { native.update(group, update) };
         let mut groups = native.groups().enumerate();
         let failure = groups.find_map(|(done, group)| Some((done, apply(group, &new).err()?)));
@@ -234,7 +234,7 @@ impl<T: Pod> Reservation<T> {
             self.whole.storage.open_hole(range.clone());
         }
         if let Some(mut backing) = backing {
-            // It may be dropped without ever being returned.
+            // Devices write it through the reservation, and it may be dropped while still bound.
             backing.assume_stale(0);
             self.whole.storage.fill_hole(range.clone(), &backing);
             self.ledger.bound.insert(range.start, backing);
@@ -244,7 +244,7 @@ impl<T: Pod> Reservation<T> {
 
     pub(super) fn poison(&mut self, cause: &Error) {
         self.ledger.poison.get_or_insert_with(|| cause.clone());
-        // Not even cache work may touch what might be a hole.
+        // Any range might be a hole now, and even cache work on a hole would crash.
         self.whole.storage.open_all_holes();
     }
 
@@ -254,10 +254,10 @@ impl<T: Pod> Reservation<T> {
             self.ledger.in_doubt.push(buffer.storage);
             return Rejected::new(error.context("the reservation keeps the buffer"), None);
         }
-        match error.is(Status::UNSUPPORTED) {
-            true => Rejected::new(error.with_hint(USE_BACKING), Some(buffer)),
-            false => Rejected::new(error, Some(buffer)),
+        if error.is(Status::UNSUPPORTED) {
+            return Rejected::new(error.with_hint(USE_BACKING), Some(buffer));
         }
+        Rejected::new(error, Some(buffer))
     }
 }
 
@@ -268,7 +268,7 @@ pub(super) fn update_to(range: Range<usize>, backing: Option<&Storage>) -> Updat
     Update { range, source }
 }
 
-/// A buffer again, once its removal is proven.
+/// Turns backing into a buffer again, once it is known to have left the page tables.
 pub(super) fn returned<T: Pod>(mut backing: Storage) -> Buffer<T> {
     backing.assume_stale(0);
     Buffer::new(backing)

@@ -40,7 +40,7 @@ impl ReservationBuilder {
         self
     }
 
-    /// Lets `device` read and write bound ranges, and execute them if it cannot be denied that.
+    /// Lets `device` read and write bound ranges, and execute them if the provider requires that.
     pub fn device(mut self, device: &Device) -> Self {
         self.devices.push((Arc::clone(&device.0), None));
         self
@@ -74,8 +74,9 @@ impl ReservationBuilder {
     ///
     /// # Errors
     ///
-    /// [`Unsupported`](crate::ErrorKind::Unsupported) names a consumer that cannot have such a
-    /// reservation, and [`OutOfRange`](crate::ErrorKind::OutOfRange) the longest that it can have.
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) if the host or a device cannot have such a
+    /// reservation, and [`OutOfRange`](crate::ErrorKind::OutOfRange) if it is too long. The message
+    /// says which, and the limit.
     #[doc(alias = "memory_reservation_create", alias = "memory_reservation_map")]
     pub fn reserve<T: Pod>(&self, len: usize) -> Result<Reservation<T>> {
         let wanted = byte_len::<T>(len)? as u64;

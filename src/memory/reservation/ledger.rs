@@ -9,8 +9,8 @@ use crate::error::{Error, Result};
 use crate::memory::Storage;
 use crate::queue::Event;
 
-/// Backing leaves only once its removal is proven: by an update that succeeded, by detaching, or by
-/// destroying the reservation.
+/// Owns all backing until it is known to have left the page tables: after an update that succeeded,
+/// a detach, or the destruction of the reservation.
 pub(super) struct Ledger {
     pub(super) native: abi::Reservation,
     /// By offset in bytes.
@@ -72,7 +72,7 @@ impl Ledger {
 
 impl Drop for Ledger {
     fn drop(&mut self) {
-        // What a queue has removed for sure does not depend on how the destroy goes.
+        // Backing that a queue has removed can be freed even if destroying the reservation fails.
         self.leaving.retain(|(removal, _)| !succeeded(*removal));
         let backing = self.take_backing();
         if !backing.is_empty() {

@@ -25,7 +25,7 @@ use crate::native::amdf_memory_reservation_t;
 /// A range of addresses that never moves, with [`Buffer`]s bound behind parts of it.
 ///
 /// It suits an array that grows in place, such as a key-value cache. Binding takes the buffer and
-/// unbinding gives it back, so no byte has two names. Bound ranges are read, written and given to
+/// unbinding gives it back, so no byte can be reached in two ways. Bound ranges are read, written and given to
 /// devices like one buffer, across the seams between bindings. A range with a hole in it is
 /// [`OutOfRange`](crate::ErrorKind::OutOfRange).
 ///
@@ -49,7 +49,7 @@ use crate::native::amdf_memory_reservation_t;
 /// ```
 #[doc(alias = "amdf_memory_reservation_t")]
 pub struct Reservation<T: Pod = u8> {
-    /// Never lent out whole, and never given a range that `backed` has not passed.
+    /// Tracks work on all the addresses. It is given only ranges that `backed` has checked.
     whole: Buffer<T>,
     ledger: Ledger,
 }
@@ -70,8 +70,8 @@ impl<T: Pod> Reservation<T> {
         }
     }
 
-    /// The number of elements that there are addresses for.
-    #[expect(clippy::len_without_is_empty, reason = "it has a unit at the least")]
+    /// The number of elements that the addresses span, bound or not.
+    #[expect(clippy::len_without_is_empty, reason = "it is never empty")]
     pub fn len(&self) -> usize {
         self.whole.len()
     }
@@ -93,10 +93,7 @@ impl<T: Pod> Reservation<T> {
             .with_access_flags(MemoryFlags::MAPPING_SOURCE);
         for (device, access) in native.memory.accesses_by_device() {
             let device = Device(Arc::clone(device));
-            builder = match Permissions::READ_WRITE.contains(access.info.permissions) {
-                true => builder.device(&device),
-                false => builder.device_with(&device, access.info.permissions),
-            };
+            builder = if Permissions::READ_WRITE.contains(access.info.permissions) { builder.device(&device) } else { builder.device_with(&device, access.info.permissions) };
         }
         builder
     }
@@ -173,7 +170,7 @@ impl<T: Pod> Reservation<T> {
         Ok(self.access(device)?.address())
     }
 
-    /// The side of `device`, with its address, or an error if it has none.
+    /// The address and permissions that `device` has, or an error if the builder did not name it.
     #[doc(alias = "memory_reservation_query_access_info")]
     pub fn access(&self, device: &Device) -> Result<&ReservationAccess> {
         let native = &self.ledger.native;
@@ -181,13 +178,13 @@ impl<T: Pod> Reservation<T> {
         Ok(&native.projections[ordinal as usize].info)
     }
 
-    /// The side of the host, if it has one.
+    /// The address and permissions that the host has, if the builder asked for host access.
     pub fn host_access(&self) -> Option<&ReservationAccess> {
         let mut sides = self.ledger.native.projections.iter();
         Some(&sides.find(|side| side.device.is_none())?.info)
     }
 
-    /// The first element's host address, if the host has a side. Access through it gets no checks
+    /// The first element's host address, if the host has access. Using it gets no checks
     /// or cache work, and touching a hole ends the process.
     pub fn host_pointer(&self) -> Option<NonNull<T>> {
         self.whole.host_pointer()
@@ -215,7 +212,7 @@ impl<T: Pod> Reservation<T> {
         self.ledger.native.raw()
     }
 
-    /// Frees the addresses and the bound buffers now and returns the outcome, which dropping cannot.
+    /// Frees the addresses and the bound buffers now. Unlike dropping, this returns any error.
     ///
     /// # Errors
     ///

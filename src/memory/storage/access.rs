@@ -74,20 +74,8 @@ impl Storage {
         Ok(unsafe { self.host()?.slice_mut(range) })
     }
 
-    /// Does what [`read`](Self::read) does, if the bytes are in bounds and need no more than a copy.
-    #[inline]
-    pub(in crate::memory) fn read_at_once(&self, offset: usize, into: &mut [u8]) -> bool {
-        let len = into.len();
-        let host = self.host.as_ref().filter(|host| host.covers(offset, len));
-        let Some(host) = host.filter(|_| self.lendable && self.stale.is_empty()) else {
-            return false;
-        };
-        // SAFETY: as in `bytes`.
-        unsafe { host.read(offset, into) };
-        true
-    }
-
     /// Copies out the bytes at `offset`, which are in bounds.
+    #[inline]
     pub(crate) fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
         if self.shared {
             return self.read_shared(offset, into);
