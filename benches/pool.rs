@@ -1,4 +1,5 @@
-//! The pool's cost and footprint on the mock, as ratios in one run. Fails if a target is missed.
+//! How the pool scales and how much it holds, as ratios in one run on the mock. Fails if a target is
+//! missed. The cost of one hit is the `pool` row of `hot_paths`.
 
 #[path = "../tests/pool/workload.rs"]
 mod workload;
@@ -34,31 +35,6 @@ fn medians<const N: usize>(repeats: u32, mut works: [Work<'_>; N]) -> Result<[f6
         samples.sort_by(f64::total_cmp);
         samples[ROUNDS / 2]
     }))
-}
-
-fn discard(buffer: Result<Buffer>) -> Result<()> {
-    black_box(&buffer).as_ref().map(drop).map_err(Clone::clone)
-}
-
-fn hits(buffers: &BufferBuilder) -> Result<bool> {
-    let pool = Pool::new(buffers)?;
-    let [direct, allocate, zeroed] = medians(
-        1000,
-        [
-            &mut || discard(buffers.zeroed(4096)),
-            &mut || discard(pool.allocate(black_box(4096))),
-            &mut || discard(pool.zeroed(black_box(4096))),
-        ],
-    )?;
-    println!("4 KiB there and back               ns   / no pool");
-    for (name, time) in [
-        ("no pool", direct),
-        ("Pool::allocate", allocate),
-        ("Pool::zeroed", zeroed),
-    ] {
-        println!("  {name:<26}{time:>9.1}{:>12.3}", time / direct);
-    }
-    Ok(allocate / direct <= 0.1 && pool.stats().misses() == 1)
 }
 
 /// Fills a pool with `live` blocks between as many holes. The work replaces one of 1,000 blocks
@@ -120,10 +96,9 @@ fn footprint(buffers: &BufferBuilder) -> Result<bool> {
 fn main() -> Result<ExitCode> {
     let mock = Mock::builder().machine(Machine::Rx7900Xtx);
     let fabric = mock.option("fast", 1).build()?.open()?;
-    let system = Buffer::builder(&fabric).device(&fabric.open_gpu()?);
     // Nothing touches these slabs, so the long workloads need no real memory.
-    let local = system.clone().device_local();
-    if hits(&system)? & flatness(&local)? & footprint(&local)? {
+    let local = Buffer::builder(&fabric).device(&fabric.open_gpu()?).device_local();
+    if flatness(&local)? & footprint(&local)? {
         return Ok(ExitCode::SUCCESS);
     }
     eprintln!("a target was missed");
