@@ -97,7 +97,9 @@ fn main() -> Result<ExitCode> {
     let mock = Mock::builder().machine(Machine::Rx7900Xtx);
     let fabric = mock.option("fast", 1).build()?.open()?;
     // Nothing touches these slabs, so the long workloads need no real memory.
-    let local = Buffer::builder(&fabric).device(&fabric.open_gpu()?).device_local();
+    let local = Buffer::builder(&fabric)
+        .device(&fabric.open_gpu()?)
+        .device_local();
     if flatness(&local)? & footprint(&local)? {
         return Ok(ExitCode::SUCCESS);
     }

@@ -14,7 +14,9 @@ pub(super) fn describe(memory: &Memory, request: &MemoryRequest<'_>) -> Result<M
     let raw = unsafe { query!(api, core.memory_query_info(handle) -> amdf_memory_info_t) }?;
     let flags = MemoryFlags::from_bits_retain(raw.flags);
     let (bytes, devices) = (raw.byte_length, raw.access_count as usize);
-    if bytes != request.bytes || devices != request.devices.len() || !flags.contains(request.plan.flags)
+    if bytes != request.bytes
+        || devices != request.devices.len()
+        || !flags.contains(request.plan.flags)
     {
         let answer = format!(
             "it describes {bytes} bytes for {devices} devices with flags {flags}, but {} bytes for \
@@ -85,7 +87,10 @@ pub(super) fn address(memory: &Memory, ordinal: u32, kind: AddressKind) -> Resul
     let bytes = memory.info.bytes;
     if address.checked_add(bytes).is_none() {
         let answer = format!("{bytes} bytes at {address:#x} wrap around");
-        return Err(Error::misbehaved(operation!(core.memory_query_address), answer));
+        return Err(Error::misbehaved(
+            operation!(core.memory_query_address),
+            answer,
+        ));
     }
     Ok(address)
 }

@@ -303,10 +303,16 @@ fn describe(
     if !as_asked {
         return Err(Error::misbehaved(
             operation!(core.memory_reservation_query_access_info),
-            format_args!("access {ordinal} has {} bytes and is {info:?}", raw.byte_length),
+            format_args!(
+                "access {ordinal} has {} bytes and is {info:?}",
+                raw.byte_length
+            ),
         ));
     }
-    Ok(ReservationAccess { permissions, ..info })
+    Ok(ReservationAccess {
+        permissions,
+        ..info
+    })
 }
 
 fn device_access(ordinal: u32, side: &ReservationAccess) -> Access {

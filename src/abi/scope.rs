@@ -122,15 +122,16 @@ impl Scope {
         requests: impl Iterator<Item = (&'a Arc<Device>, AccessRequest)> + Clone,
     ) -> Result<Accesses> {
         check_devices(&self.instance, requests.clone().map(|(device, _)| device))?;
-        let raw = |(device, request): (&Arc<Device>, AccessRequest)| sys::amdf_memory_device_access_t {
-            device: device.raw(),
-            requirements: sys::amdf_memory_access_requirements_t {
-                access: request.permissions.bits(),
-                flags: request.flags.bits(),
-                address_kinds: AddressKinds::only(request.address_kind).0,
-                ..Default::default()
-            },
-        };
+        let raw =
+            |(device, request): (&Arc<Device>, AccessRequest)| sys::amdf_memory_device_access_t {
+                device: device.raw(),
+                requirements: sys::amdf_memory_access_requirements_t {
+                    access: request.permissions.bits(),
+                    flags: request.flags.bits(),
+                    address_kinds: AddressKinds::only(request.address_kind).0,
+                    ..Default::default()
+                },
+            };
         Ok(Accesses(requests.map(raw).collect()))
     }
 
@@ -139,7 +140,11 @@ impl Scope {
         let request = AccessRequest {
             permissions: Permissions::READ_WRITE,
             flags: MemoryFlags::DEVICE_ADDRESS,
-            address_kind: if device.is_gpu() { AddressKind::GPU } else { AddressKind::XDNA_DMA },
+            address_kind: if device.is_gpu() {
+                AddressKind::GPU
+            } else {
+                AddressKind::XDNA_DMA
+            },
         };
         for scope in Self::of_instance(device.instance())? {
             for ordinal in 0..scope.profile_count {

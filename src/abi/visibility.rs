@@ -77,8 +77,7 @@ impl Party<'_> {
             }
             Self::Queue { device, family } => {
                 let mut devices = request.devices.iter();
-                let Some(ordinal) = devices.position(|other| ptr::eq(&**other, device))
-                else {
+                let Some(ordinal) = devices.position(|other| ptr::eq(&**other, device)) else {
                     let name = &device.endpoint().summary.name;
                     return Err(Error::invalid(format!(
                         "the builder does not name the device {name:?}"

@@ -6,14 +6,13 @@ use std::slice;
 
 use crate::abi::CacheOperation;
 use crate::error::{Error, Result};
-use crate::memory::{Buffer, BufferBuilder, Use};
+use crate::memory::{Buffer, BufferBuilder, CACHE_LINE_BYTES, Use};
 use crate::queue::Event;
 
-/// No two pieces share a cache line, even a GPU's long one.
-const PIECE_ALIGNMENT: usize = 128;
 const BASE_ALIGNMENT: usize = 4096;
 
-/// A ring of pieces in one buffer. The host writes new ones while work reads older ones.
+/// A ring of pieces in one buffer. The host writes new ones while work reads older ones, so no two
+/// pieces share a cache line.
 ///
 /// Work marks the whole buffer as read, which keeps it alive; which piece is free is known here.
 pub(crate) struct Arena {
@@ -86,7 +85,7 @@ impl Arena {
         let mut start = self
             .newest
             .end
-            .next_multiple_of(alignment.max(PIECE_ALIGNMENT));
+            .next_multiple_of(alignment.max(CACHE_LINE_BYTES));
         if start % capacity + bytes > capacity {
             start = start.next_multiple_of(capacity);
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::UserQueue;
-use crate::abi::{self, Memory, Scratch, UserQueueOptions};
+use crate::abi::{self, Scratch, UserQueueOptions};
 use crate::error::{Error, Result};
 use crate::fabric::Device;
 use crate::info::*;
@@ -176,8 +176,8 @@ impl UserQueueBuilder {
         {
             builder = builder.device_local();
         }
-        let plan = builder.plan(SCRATCH_ALIGNMENT)?;
-        let memory = Memory::allocate(&plan.scope, plan.request(bytes as usize)?)
+        let memory = builder
+            .raw_memory(bytes as usize, SCRATCH_ALIGNMENT)
             .map_err(|error| error.context(format_args!("allocating {bytes} bytes of scratch")))?;
         Ok(Some(Scratch {
             memory,

@@ -65,7 +65,7 @@ impl fmt::Debug for Binding<'_> {
     }
 }
 
-/// One submission's use of a range of bytes. One that writes stems from an exclusive borrow.
+/// One submission's use of a range of bytes. Only an exclusive borrow gives one that writes.
 #[derive(Clone, Copy)]
 pub(crate) struct Use<'a> {
     pub(crate) storage: &'a Storage,

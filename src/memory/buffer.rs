@@ -75,7 +75,11 @@ impl<T: Pod> Buffer<T> {
 
     /// Allocates system memory for `device`. The caller sets every byte.
     fn unset(device: &Device, len: usize) -> Result<Self> {
-        let select = |alignment| Buffer::builder(&device.fabric()).device(device).plan(alignment);
+        let select = |alignment| {
+            Buffer::builder(&device.fabric())
+                .device(device)
+                .plan(alignment)
+        };
         let devices = slice::from_ref(&device.0);
         allocate::<T>(&device.0.system_plan, select, devices, len, true).map(Self::new)
     }

@@ -164,7 +164,8 @@ impl BufferBuilder {
                 io::ErrorKind::UnexpectedEof => Error::new(
                     ErrorKind::Io,
                     format!("the reader ended before {bytes} bytes"),
-                ),
+                )
+                .with_source(error),
                 _ => error.into(),
             })?;
         storage.flush_dirty()?;
@@ -261,7 +262,7 @@ pub(super) fn allocate<T>(
     let memory = Memory::allocate(request)
         .map_err(|error| error.context(format_args!("allocating {bytes} bytes")))?;
     // SAFETY: the allocation is new, so nothing else uses it and it has no unflushed writes.
-    Ok(unsafe { Storage::new(memory, 0..bytes, None) })
+    Ok(unsafe { Storage::new(memory, bytes) })
 }
 
 fn first_of_kind(scopes: Vec<abi::Scope>, kind: ScopeKind) -> Option<abi::Scope> {

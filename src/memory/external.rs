@@ -96,7 +96,7 @@ impl<T: Pod> Buffer<T> {
                 Error::unsupported("the buffer is not SHAREABLE").with_hint("build it shareable()")
             );
         }
-        self.storage.publish_to_strangers()?;
+        self.storage.publish_for_export()?;
         let memory = self.storage.memory();
         let (descriptor, info) = memory
             .export(memory_type, range.start as u64, range.len() as u64)
@@ -135,7 +135,7 @@ impl BufferBuilder {
         let memory = Memory::import(request, &external.descriptor, info)
             .map_err(|error| error.context(format_args!("importing {bytes} bytes")))?;
         // SAFETY: the exporter has set the bytes, and `share` notes that it may still use them.
-        let mut storage = unsafe { Storage::new(memory, 0..bytes, None) };
+        let mut storage = unsafe { Storage::new(memory, bytes) };
         storage.share();
         Ok(Buffer::new(storage))
     }

@@ -30,6 +30,6 @@ pub use reservation::{Reservation, ReservationBuilder};
 pub use scope::Scope;
 pub(crate) use select::{Needs, Plan, Route};
 pub use slice::{Slice, SliceMut};
-pub(crate) use storage::Storage;
+pub(crate) use storage::{CACHE_LINE_BYTES, Storage};
 pub(crate) use uses::{UseScratch, Uses};
 pub use visibility::Site;

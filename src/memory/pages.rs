@@ -8,6 +8,7 @@ use std::{fmt, slice};
 use bytemuck::Pod;
 
 use super::slice::byte_len;
+use super::storage::Origin;
 use super::{Buffer, BufferBuilder, Route, Storage};
 use crate::abi::{Held, Memory, MemoryRequest, Pages, Plan};
 use crate::error::{Error, Rejected, Result};
@@ -114,8 +115,9 @@ impl BufferBuilder {
             Ok(request) => request,
             Err(error) => return Err(Rejected::new(error, Some(pages))),
         };
+        let owner = Box::new(ProgramPages(pages.pages));
         // SAFETY: the pages cover the request, have been set, and now belong to the memory alone.
-        unsafe { register(request, start, bytes, Box::new(ProgramPages(pages.pages))) }
+        unsafe { register(request, start, bytes, owner, Origin::Allocation) }
             .map_err(|(error, held)| Rejected::new(error, HostPages::returned(held, len)))
     }
 
@@ -145,14 +147,17 @@ impl BufferBuilder {
         let request = plan.request(&self.needs.devices, bytes)?.exactly(bytes)?;
         check_start(start, &request)?;
         // SAFETY: the caller promises set, writable pages that stay while `owner` lives.
-        let mut buffer = unsafe { register(request, start, bytes, Box::new(owner)) }
-            .map_err(|(error, _)| error)?;
-        buffer.storage.mark_foreign();
-        Ok(buffer)
+        unsafe { register(request, start, bytes, Box::new(owner), Origin::Foreign) }
+            .map_err(|(error, _)| error)
     }
 
     /// The request for `bytes`, rounded up into the rest of `pages` as far as the profile needs.
-    fn padded_request<'a>(&'a self, plan: &'a Plan, pages: &Pages, bytes: usize) -> Result<MemoryRequest<'a>> {
+    fn padded_request<'a>(
+        &'a self,
+        plan: &'a Plan,
+        pages: &Pages,
+        bytes: usize,
+    ) -> Result<MemoryRequest<'a>> {
         let request = plan.request(&self.needs.devices, bytes)?;
         check_start(pages.pointer(), &request)?;
         if request.bytes > pages.len() as u64 {
@@ -184,13 +189,14 @@ unsafe fn register<T: Pod>(
     start: NonNull<u8>,
     bytes: usize,
     owner: Held,
+    origin: Origin,
 ) -> Result<Buffer<T>, (Error, Option<Held>)> {
     let doing = format!("registering {bytes} bytes");
     // SAFETY: the caller promises that the pages stay valid and unshared while `owner` lives.
     let memory = unsafe { Memory::register(request, start, owner) }
         .map_err(|(error, held)| (error.context(doing), held))?;
     // SAFETY: the caller promises that the bytes are set. Unflushed writes are noted next.
-    let mut storage = unsafe { Storage::new(memory, 0..bytes, None) };
+    let mut storage = unsafe { Storage::with_origin(memory, 0..bytes, origin) };
     // A provider flushes the pages only for a device that may write them, and never on Windows.
     storage.assume_dirty();
     Ok(Buffer::new(storage))

@@ -82,7 +82,11 @@ impl Needs {
                 },
             }
         };
-        self.devices.iter().zip(&self.permissions).map(access).collect()
+        self.devices
+            .iter()
+            .zip(&self.permissions)
+            .map(access)
+            .collect()
     }
 
     /// The profile `ordinal` if it serves these devices, and the accesses that it agreed to.

@@ -55,7 +55,7 @@ impl Context {
         };
         if plan.limits.granularity < plan.limits.max_bytes {
             // SAFETY: the allocation is new, and the caller promises to set its bytes.
-            return Ok(unsafe { Storage::new(allocate()?, 0..request.bytes as usize, None) });
+            return Ok(unsafe { Storage::new(allocate()?, request.bytes as usize) });
         }
         let claiming = lock(&self.private.claiming);
         let heap = match self.private.aperture.get() {

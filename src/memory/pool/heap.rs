@@ -1,10 +1,10 @@
-//! Blocks of one allocation, where the provider grants no second.
+//! Cutting blocks from a single allocation, for scopes in which the provider grants only one.
 
 use std::sync::{Arc, Mutex};
 
-use super::Lease;
+use super::Block;
+use super::shared::reclaim_from;
 use super::slabs::{Sizes, Slabs};
-use super::supply::reclaim_from;
 use crate::abi::{Memory, lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Storage;
@@ -33,14 +33,14 @@ impl Heap {
                 "{bytes} bytes with cache lines of {line} cannot be cut into blocks of {granule}"
             )));
         }
-        // With slabs of any size, no request is large enough for one of its own.
+        // An unlimited slab size means that no request asks for a slab of its own.
         let mut slabs = Slabs::new(Sizes {
             granule,
             slab: u64::MAX,
             driver_unit: granule,
         });
         let first = slabs.add(Arc::clone(&memory), granule);
-        slabs.give_back(first.claim);
+        slabs.give_back(first.id);
         Ok(Self {
             slabs: Arc::new(Mutex::new(slabs)),
             memory,
@@ -55,16 +55,13 @@ impl Heap {
         let rounded = (bytes.max(1) as u64).checked_next_multiple_of(self.granule);
         let rounded = rounded.filter(|&rounded| rounded <= self.memory.info.bytes);
         let take = || lock(&self.slabs).take(rounded?);
-        let block = take().or_else(|| {
+        let place = take().or_else(|| {
             reclaim_from(self.memory.devices().iter());
             take()
         });
-        let block = block.ok_or_else(|| self.no_room(bytes))?;
-        let lease = Lease::new(&self.slabs, block.claim);
-        let range = block.offset..block.offset + bytes;
-        // SAFETY: the caller's; the claim covers whole cache lines until the lease is dropped, and
-        // their last owner flushed them.
-        Ok(unsafe { Storage::new(block.memory, range, Some(lease)) })
+        let place = place.ok_or_else(|| self.no_room(bytes))?;
+        // SAFETY: the place was just taken, and the caller promises to set its bytes.
+        Ok(unsafe { Block::storage(&self.slabs, place, bytes) })
     }
 
     fn no_room(&self, bytes: usize) -> Error {

@@ -1,23 +1,25 @@
-//! A caching allocator that cuts buffers out of large slabs.
+//! A caching allocator. A *slab* is one allocation from the provider, and a *block* is the part of
+//! a slab that one buffer has.
 
+mod block;
 mod heap;
 mod ranges;
+mod shared;
 mod slabs;
 mod stats;
-mod supply;
 
 use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
+pub(super) use block::Block;
 pub(crate) use heap::Heap;
+use shared::SharedPool;
 pub use stats::PoolStats;
-pub(super) use supply::Lease;
-use supply::{Loan, Supply};
 
 use super::slice::byte_len;
-use super::{Buffer, BufferBuilder};
+use super::{Buffer, BufferBuilder, CACHE_LINE_BYTES, Storage};
 use crate::error::{Error, Result};
 use crate::fabric::Device;
 
@@ -45,7 +47,7 @@ const DEFAULT_SLAB_BYTES: usize = 16 << 20;
 /// ```
 #[derive(Clone)]
 #[doc(alias = "allocator", alias = "caching_allocator")]
-pub struct Pool(Arc<Supply>);
+pub struct Pool(Arc<SharedPool>);
 
 impl Pool {
     /// Makes an empty pool of the memory that `buffers` describes, with slabs of 16 MiB.
@@ -67,7 +69,7 @@ impl Pool {
     /// As for [`new`](Self::new), and [`OutOfRange`](crate::ErrorKind::OutOfRange) for a size that
     /// is below the alignment or past what the memory allows.
     pub fn with_slab_bytes(buffers: &BufferBuilder, slab_bytes: usize) -> Result<Self> {
-        Supply::new(buffers, slab_bytes).map(|supply| Self(Arc::new(supply)))
+        SharedPool::new(buffers, slab_bytes).map(|shared| Self(Arc::new(shared)))
     }
 
     /// Makes a pool of pinned host memory, for staging copies to and from `device`.
@@ -98,13 +100,11 @@ impl Pool {
     #[inline]
     #[doc(alias = "empty", alias = "malloc")]
     pub fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let loan = self.lend::<T>(len)?;
-        if loan.is_new || !loan.may_be_stale() {
-            return Ok(loan.into_buffer());
+        let (mut storage, is_new) = self.take::<T>(len)?;
+        if !is_new && storage.may_be_stale() {
+            storage.assume_stale(0);
         }
-        let mut buffer = loan.into_buffer();
-        buffer.storage.assume_stale(0);
-        Ok(buffer)
+        Ok(Buffer::new(storage))
     }
 
     /// Makes a buffer of `len` zeros. Without a host view, the first stream to use it clears it.
@@ -114,13 +114,11 @@ impl Pool {
     /// As for [`allocate`](Self::allocate).
     #[inline]
     pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let loan = self.lend::<T>(len)?;
-        if loan.is_new || !self.0.has_view {
-            return Ok(loan.into_buffer());
+        let (mut storage, is_new) = self.take_to_overwrite::<T>(len)?;
+        if !is_new && self.0.has_view {
+            storage.zero()?;
         }
-        let mut buffer = loan.into_buffer_to_overwrite();
-        buffer.storage.zero()?;
-        Ok(buffer)
+        Ok(Buffer::new(storage))
     }
 
     /// Makes a buffer that holds a copy of `data`.
@@ -134,27 +132,38 @@ impl Pool {
             return Err(Error::unsupported("the pool's memory has no host view")
                 .with_hint("allocate() and upload with a Stream, or add host_visible()"));
         }
-        let mut buffer = self.lend::<T>(data.len())?.into_buffer_to_overwrite();
+        let mut buffer = Buffer::new(self.take_to_overwrite::<T>(data.len())?.0);
         buffer.write(0, data)?;
         Ok(buffer)
     }
 
     #[inline]
-    fn lend<T>(&self, len: usize) -> Result<Loan> {
+    fn take<T>(&self, len: usize) -> Result<(Storage, bool)> {
         let granule = self.0.sizes.granule;
         if align_of::<T>() as u64 > granule {
             return Err(misaligned(align_of::<T>(), granule));
         }
-        self.0.lend(byte_len::<T>(len)?)
+        self.0.take(byte_len::<T>(len)?)
     }
 
-    /// Its figures at this moment.
+    /// For a caller who sets every byte. Only a last cache line that it writes in part has to be
+    /// invalidated first.
+    fn take_to_overwrite<T>(&self, len: usize) -> Result<(Storage, bool)> {
+        let (mut storage, is_new) = self.take::<T>(len)?;
+        let bytes = storage.len();
+        if !is_new && !bytes.is_multiple_of(CACHE_LINE_BYTES) && storage.may_be_stale() {
+            storage.assume_stale(bytes - 1);
+        }
+        Ok((storage, is_new))
+    }
+
+    /// The pool's sizes and counters at this moment.
     #[doc(alias = "memory_stats")]
     pub fn stats(&self) -> PoolStats {
         self.0.slabs().stats
     }
 
-    /// Starts both peaks again from the present figures.
+    /// Sets the peaks of bytes in use and bytes held to their present values.
     pub fn reset_peaks(&self) {
         let stats = &mut self.0.slabs().stats;
         (stats.peak_bytes_in_use, stats.peak_bytes_held) = (stats.bytes_in_use, stats.bytes_held);
@@ -169,8 +178,8 @@ impl Pool {
         self.0.trim_to(0)
     }
 
-    /// Limits the bytes held from the driver, or lifts the limit. Slabs in excess go at once if
-    /// they are empty, and otherwise when they become so.
+    /// Limits the bytes held from the driver, or lifts the limit. While the pool is over the limit,
+    /// it frees each slab as soon as that is empty.
     pub fn set_budget(&self, bytes: Option<u64>) {
         self.0.set_budget(bytes);
     }
@@ -191,14 +200,13 @@ impl Pool {
         Ok(())
     }
 
-    /// Whether `pointer` lies in host memory that this pool holds pinned for a device. It is never
-    /// so for device-local memory or a pool without devices. The pointer is not followed.
+    /// Whether `pointer` lies in host memory that this pool holds pinned for a device. It is always
+    /// false for device-local memory or a pool without devices. The pointer is not followed.
     pub fn is_pinned<T: ?Sized>(&self, pointer: *const T) -> bool {
         self.0.is_pinned() && self.0.slabs().maps(pointer.addr())
     }
 }
 
-#[cold]
 fn misaligned(needed: usize, offered: u64) -> Error {
     Error::invalid(format!(
         "the elements need an alignment of {needed}, but the pool's blocks have {offered}"

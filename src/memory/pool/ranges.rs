@@ -1,4 +1,7 @@
-//! A two-level segregated fit over the ranges of many slabs, with every operation in constant time.
+//! Finding a free range among many slabs in constant time.
+//!
+//! This is a two-level segregated fit (TLSF). Free ranges are kept in lists by size class, and two
+//! levels of bitmaps say which lists are not empty.
 
 const NONE: u32 = u32::MAX;
 /// Each power of two is cut into this many size classes, so a class spans at most 1/32 of a size.
@@ -28,7 +31,7 @@ struct Node {
 pub(super) struct Ranges {
     nodes: Vec<Node>,
     spare_nodes: Vec<u32>,
-    /// The last range given back. It is not merged yet, as the next request is often for its like.
+    /// The last range given back. It is not merged yet, since the next request often has its size.
     recent: Option<u32>,
     /// Which levels have a free range, and which classes of each level.
     levels: u32,
@@ -36,7 +39,7 @@ pub(super) struct Ranges {
     lists: Box<[u32; LEVELS * CLASSES]>,
 }
 
-/// Rises with `len`, and is exact below twice `CLASSES`.
+/// The size class of `len`. Below twice `CLASSES`, each length has a class of its own.
 #[inline]
 fn class_of(len: u32) -> usize {
     let shift = (len | 1).ilog2().saturating_sub(CLASS_BITS);
@@ -97,7 +100,8 @@ impl Ranges {
     fn cut(&mut self, len: u32) -> Option<u32> {
         self.free_recent();
         let class = class_of(len);
-        // Its own class may hold shorter ranges, so only the latest of them is tried.
+        // Ranges in the request's own class may be too short, so only the first is tried. Any range
+        // of a higher class fits.
         let id = match self.lists[class] {
             id if id != NONE && self.nodes[id as usize].len >= len => id,
             _ => self.lists[self.first_class_from(class + 1)?],

@@ -8,21 +8,22 @@ use super::PoolStats;
 use super::ranges::{RangeId, Ranges};
 use crate::abi::Memory;
 
-/// A request of more than one part in this many of a slab gets a slab of its own, and such a slab
-/// is reused only if no more than this part would lie idle. Both bound the waste to an eighth.
+/// Keeps waste below an eighth. A request for more than an eighth of a slab is *large* and gets a
+/// slab of its own. That slab later serves only requests that leave at most an eighth idle.
 const WASTE_DIVISOR: u64 = 8;
 
-/// A claim on some bytes of a slab.
+/// Names a block, so that it can be given back.
 #[derive(Clone, Copy)]
-pub(super) struct Claim {
+pub(super) struct BlockId {
     slab: u32,
     /// `None` for the whole of a large slab.
     range: Option<RangeId>,
     bytes: u64,
 }
 
-pub(super) struct Block {
-    pub(super) claim: Claim,
+/// Where a block that was just taken lies.
+pub(super) struct Place {
+    pub(super) id: BlockId,
     pub(super) memory: Arc<Memory>,
     pub(super) offset: usize,
 }
@@ -60,7 +61,7 @@ impl Sizes {
 
 pub(super) struct Slabs {
     pub(super) stats: PoolStats,
-    /// The last handle is gone, so an empty slab is of no more use.
+    /// The last `Pool` handle is gone, so empty slabs are freed at once.
     pub(super) closed: bool,
     sizes: Sizes,
     slabs: Vec<Option<Slab>>,
@@ -81,9 +82,9 @@ impl Slabs {
         }
     }
 
-    /// A block from the slabs at hand.
+    /// Takes a block from the slabs that are already held, if one fits.
     #[inline]
-    pub(super) fn take(&mut self, bytes: u64) -> Option<Block> {
+    pub(super) fn take(&mut self, bytes: u64) -> Option<Place> {
         let (range, slab, start) = if self.sizes.is_large(bytes) {
             (None, self.take_large(bytes)?, 0)
         } else {
@@ -91,7 +92,7 @@ impl Slabs {
             (Some(range), slab, start)
         };
         self.stats.hits += 1;
-        Some(self.lend(Claim { slab, range, bytes }, start))
+        Some(self.hand_out(BlockId { slab, range, bytes }, start))
     }
 
     fn take_large(&mut self, bytes: u64) -> Option<u32> {
@@ -104,7 +105,7 @@ impl Slabs {
     }
 
     /// Adds a slab, and takes its first `bytes`.
-    pub(super) fn add(&mut self, memory: Arc<Memory>, bytes: u64) -> Block {
+    pub(super) fn add(&mut self, memory: Arc<Memory>, bytes: u64) -> Place {
         let vacant = self.slabs.iter().position(Option::is_none);
         let slab = vacant.unwrap_or_else(|| {
             self.slabs.push(None);
@@ -123,44 +124,44 @@ impl Slabs {
         self.stats.slabs += 1;
         self.stats.bytes_held += held;
         self.stats.peak_bytes_held = self.stats.peak_bytes_held.max(self.stats.bytes_held);
-        self.lend(Claim { slab, range, bytes }, 0)
+        self.hand_out(BlockId { slab, range, bytes }, 0)
     }
 
     #[inline]
     fn slab(&mut self, index: u32) -> &mut Slab {
         self.slabs[index as usize]
             .as_mut()
-            .expect("a slab stays while it has a claim")
+            .expect("a slab stays while one of its blocks is taken")
     }
 
     #[inline]
-    fn lend(&mut self, claim: Claim, start: u32) -> Block {
+    fn hand_out(&mut self, id: BlockId, start: u32) -> Place {
         let stats = &mut self.stats;
         stats.blocks += 1;
-        stats.bytes_in_use += claim.bytes;
+        stats.bytes_in_use += id.bytes;
         stats.peak_bytes_in_use = stats.peak_bytes_in_use.max(stats.bytes_in_use);
-        Block {
-            claim,
-            memory: Arc::clone(&self.slab(claim.slab).memory),
+        Place {
+            id,
+            memory: Arc::clone(&self.slab(id.slab).memory),
             offset: (u64::from(start) * self.sizes.granule) as usize,
         }
     }
 
-    /// Ends a claim. Gives its slab if that is now empty and must not be cached.
+    /// Takes a block back. Returns its slab if that is now empty and must not be cached.
     #[inline]
-    pub(super) fn give_back(&mut self, claim: Claim) -> Option<Arc<Memory>> {
+    pub(super) fn give_back(&mut self, id: BlockId) -> Option<Arc<Memory>> {
         self.stats.blocks -= 1;
-        self.stats.bytes_in_use -= claim.bytes;
-        self.slab(claim.slab).last_used = self.stats.hits + self.stats.misses;
-        match claim.range {
+        self.stats.bytes_in_use -= id.bytes;
+        self.slab(id.slab).last_used = self.stats.hits + self.stats.misses;
+        match id.range {
             Some(range) => self.ranges.give_back(range),
             None => {
-                let bytes = self.slab(claim.slab).memory.info.bytes;
-                self.idle_large.insert((bytes, claim.slab));
+                let bytes = self.slab(id.slab).memory.info.bytes;
+                self.idle_large.insert((bytes, id.slab));
             }
         }
         let unwanted = self.closed || self.stats.bytes_held > self.budget();
-        (unwanted && self.is_idle(claim.slab)).then(|| self.remove(claim.slab))
+        (unwanted && self.is_idle(id.slab)).then(|| self.remove(id.slab))
     }
 
     #[inline]

@@ -93,7 +93,11 @@ impl<T: Pod> Reservation<T> {
             .with_access_flags(MemoryFlags::MAPPING_SOURCE);
         for (device, access) in native.memory.accesses_by_device() {
             let device = Device(Arc::clone(device));
-            builder = if Permissions::READ_WRITE.contains(access.info.permissions) { builder.device(&device) } else { builder.device_with(&device, access.info.permissions) };
+            builder = if Permissions::READ_WRITE.contains(access.info.permissions) {
+                builder.device(&device)
+            } else {
+                builder.device_with(&device, access.info.permissions)
+            };
         }
         builder
     }

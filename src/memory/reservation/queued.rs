@@ -22,7 +22,7 @@ struct Remapping<'a>(&'a Storage);
 impl Resource for Remapping<'_> {
     fn admit(&self, destination: &Destination<'_>) -> Result<()> {
         self.0.usage().admit(destination, true)?;
-        self.0.admit_strictly(destination)
+        self.0.require_writers_succeeded(destination)
     }
 
     fn mark(&self, event: Event) {
@@ -138,7 +138,7 @@ impl<T: Pod> Reservation<T> {
 
     fn record_queued(&mut self, event: Event, range: Range<usize>, backing: Option<Storage>) {
         let old = self.record(range, backing);
-        self.whole.storage.mark_remapped();
+        self.whole.storage.note_queued_update();
         let ledger = &mut self.ledger;
         ledger.leaving.extend(old.map(|old| (event, old)));
         ledger
@@ -148,7 +148,8 @@ impl<T: Pod> Reservation<T> {
     }
 }
 
-/// Retirement alone proves no removal: the work of a failed queue retires without having run.
+/// Whether the update really happened. Retiring is not enough, because the work of a failed queue
+/// retires without having run.
 pub(super) fn succeeded(event: Event) -> bool {
     event
         .known_progress()

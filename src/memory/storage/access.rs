@@ -1,37 +1,59 @@
-//! The host's reads and writes of a buffer.
+//! The host's reads and writes of a buffer. Every range here is in bounds.
 
 use std::ops::Range;
 
 use super::Storage;
-use crate::abi::{CacheOperation, lock};
+use crate::abi::CacheOperation;
 use crate::error::{Error, Result};
 use crate::memory::host::HostBytes;
 
 impl Storage {
-    #[cold]
+    #[inline]
+    pub(super) fn host(&self) -> Result<&HostBytes> {
+        self.host.as_ref().ok_or_else(no_view)
+    }
+
     fn not_lendable(&self) -> Error {
-        match self.host() {
-            Err(error) => error,
-            Ok(_) if self.shared => {
-                Error::unsupported("memory that another process can write is not lent as a slice")
-                    .with_hint("copy with read() and write(), or use view_unchecked()")
-            }
-            Ok(_) => {
-                Error::unsupported("the CPU does not cache this memory, so reading it is very slow")
-                    .with_hint("write to it with write(), and read it back with a Stream")
-            }
+        if self.host.is_none() {
+            no_view()
+        } else if self.is_shared() {
+            Error::unsupported("memory that another process can write is not lent as a slice")
+                .with_hint("copy with read() and write(), or use view_unchecked()")
+        } else {
+            Error::unsupported("the CPU does not cache this memory, so reading it is very slow")
+                .with_hint("write to it with write(), and read it back with a Stream")
         }
     }
 
-    /// Lends `range`, which is in bounds.
+    /// The host's view, once `range` of it is up to date and no work writes the buffer.
+    #[inline]
+    fn readable(&self, range: Range<usize>) -> Result<&HostBytes> {
+        let host = self.host()?;
+        self.begin_read()?;
+        if self.is_shared() {
+            self.refetch_shared(range)?;
+        }
+        Ok(host)
+    }
+
+    /// Makes `range` up to date, or fails if there is no host view or work uses the buffer.
+    #[inline]
+    fn make_writable(&mut self, range: Range<usize>) -> Result<()> {
+        self.host()?;
+        self.begin_write()?;
+        if self.is_shared() {
+            self.refetch_shared(range)?;
+        }
+        Ok(())
+    }
+
     #[inline]
     pub(crate) fn bytes(&self, range: Range<usize>) -> Result<&[u8]> {
-        let Some(host) = self.host.as_ref().filter(|_| self.lendable) else {
+        if !self.is_lendable() {
             return Err(self.not_lendable());
-        };
-        self.begin_read()?;
-        // SAFETY: no work writes the bytes, and submitting a write needs the buffer exclusively.
-        Ok(unsafe { host.slice(range) })
+        }
+        // SAFETY: no other process or buffer reaches lendable bytes.
+        unsafe { self.bytes_unchecked(range) }
     }
 
     /// Lends `range` of any memory that has a host view.
@@ -39,21 +61,22 @@ impl Storage {
     /// # Safety
     ///
     /// No other process or buffer writes the bytes while they are borrowed.
+    #[inline]
     pub(in crate::memory) unsafe fn bytes_unchecked(&self, range: Range<usize>) -> Result<&[u8]> {
-        let host = self.host()?;
-        self.refetch(range.clone())?;
-        // SAFETY: the caller's, and as in `bytes`.
+        let host = self.readable(range.clone())?;
+        // SAFETY: no work writes the bytes, and submitting a write needs the buffer exclusively.
+        // The caller promises that nothing else writes them.
         Ok(unsafe { host.slice(range) })
     }
 
-    /// Lends `range`, which is in bounds. It counts as written from now on, so nothing depends on
-    /// the borrow's end.
+    /// Lends `range`. It counts as written from now on, so nothing has to happen when the borrow
+    /// ends.
     #[inline]
     pub(crate) fn bytes_mut(&mut self, range: Range<usize>) -> Result<&mut [u8]> {
-        if !self.lendable {
+        if !self.is_lendable() {
             return Err(self.not_lendable());
         }
-        // SAFETY: the bytes are ordinary memory that only this buffer reaches.
+        // SAFETY: no other process or buffer reaches lendable bytes.
         unsafe { self.bytes_mut_unchecked(range) }
     }
 
@@ -62,92 +85,58 @@ impl Storage {
     /// No other process or buffer reads or writes the bytes while they are borrowed.
     #[inline]
     pub(crate) unsafe fn bytes_mut_unchecked(&mut self, range: Range<usize>) -> Result<&mut [u8]> {
-        self.host()?;
-        self.begin_write()?;
-        if !self.coherent {
-            if self.shared {
-                self.refetch(range.clone())?;
-            }
-            self.dirty.add(range.clone());
+        self.make_writable(range.clone())?;
+        if !self.is_coherent() {
+            self.cache.dirty.add(range.clone());
         }
-        // SAFETY: no work uses the bytes, and submitting any needs a borrow of the buffer.
+        // SAFETY: no work uses the bytes, and submitting any needs a borrow of the buffer. The
+        // caller promises that nothing else uses them.
         Ok(unsafe { self.host()?.slice_mut(range) })
     }
 
-    /// Copies out the bytes at `offset`, which are in bounds.
     #[inline]
     pub(crate) fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
-        if self.shared {
-            return self.read_shared(offset, into);
+        let range = offset..offset + into.len();
+        if self.is_shared() {
+            self.readable(range)?.read_volatile(offset, into);
+        } else {
+            into.copy_from_slice(self.bytes(range)?);
         }
-        into.copy_from_slice(self.bytes(offset..offset + into.len())?);
         Ok(())
     }
 
-    fn read_shared(&self, offset: usize, into: &mut [u8]) -> Result<()> {
-        let host = self.host()?;
-        self.refetch(offset..offset + into.len())?;
-        host.read_volatile(offset, into);
-        Ok(())
-    }
-
-    /// Brings in what others may have written to `range` of shared memory.
-    fn refetch(&self, range: Range<usize>) -> Result<()> {
-        self.begin_read()?;
-        if !self.shared {
-            return Ok(());
-        }
-        self.flush_dirty()?;
-        let _serial = lock(&self.cache_work);
-        self.cache_control(CacheOperation::Invalidate, range)
-    }
-
-    /// Copies in bytes at `offset`, which are in bounds, and publishes them to devices.
+    /// Copies `data` in and flushes it.
     #[inline]
     pub(crate) fn write(&mut self, offset: usize, data: &[u8]) -> Result<()> {
-        if let Some(host) = &self.host
-            && self.coherent
-            && !*self.in_use.get_mut()
-        {
+        let range = offset..offset + data.len();
+        self.make_writable(range.clone())?;
+        if self.is_shared() {
+            self.host()?.write_volatile(offset, data);
+        } else {
             // SAFETY: the buffer is borrowed exclusively, no work uses it, and it is not shared.
-            unsafe { host.write(offset, data) };
-            return Ok(());
+            unsafe { self.host()?.write(offset, data) };
         }
-        self.write_with(offset..offset + data.len(), |host, shared| match shared {
-            true => host.write_volatile(offset, data),
-            // SAFETY: as above, once `write_with` calls this.
-            false => unsafe { host.write(offset, data) },
-        })
+        self.flush_written(range)
     }
 
-    /// Sets every byte to zero. For a new buffer.
-    #[inline]
+    /// Sets every byte of a new buffer to zero.
     pub(crate) fn zero(&mut self) -> Result<()> {
-        debug_assert!(!self.shared);
-        if let Some(host) = &self.host
-            && self.coherent
-            && !*self.in_use.get_mut()
-        {
-            // SAFETY: as in `write`.
-            unsafe { host.zero() };
-            return Ok(());
-        }
+        assert!(!self.is_shared());
+        self.make_writable(0..self.len)?;
         // SAFETY: the buffer is borrowed exclusively, no work uses it, and it is not shared.
-        self.write_with(0..self.len, |host, _| unsafe { host.zero() })
+        unsafe { self.host()?.zero() };
+        self.flush_written(0..self.len)
     }
 
-    #[inline(never)]
-    fn write_with(
-        &mut self,
-        range: Range<usize>,
-        store: impl FnOnce(&HostBytes, bool),
-    ) -> Result<()> {
-        self.host()?;
-        self.begin_write()?;
-        self.refetch(range.clone())?;
-        store(self.host()?, self.shared);
-        // If the flush fails, it is tried again before a device gets the buffer.
+    /// If the flush fails, it is tried again before a device gets the buffer.
+    #[inline]
+    fn flush_written(&mut self, range: Range<usize>) -> Result<()> {
         self.cache_control(CacheOperation::Flush, range.clone())
-            .inspect_err(|_| self.dirty.add(range))
+            .inspect_err(|_| self.cache.dirty.add(range))
     }
+}
+
+fn no_view() -> Error {
+    Error::unsupported("the buffer has no host view")
+        .with_hint("move its contents with a Stream, or build it host_visible()")
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// A set of bytes, as the start and end of each run. Runs never touch, so a lookup costs the same
-/// however many bindings a range spans.
+/// A set of bytes, as the start and end of each run. Runs that touch are merged, so a lookup costs
+/// the same however many bindings a range spans.
 #[derive(Default)]
 pub(super) struct Extents(BTreeMap<usize, usize>);
 
@@ -59,9 +59,10 @@ mod tests {
         // A Gray code visits every set by single changes, and the way back undoes each.
         for step in (1..64u32).chain((1..64).rev()) {
             let unit = step.trailing_zeros() as usize;
-            match set[unit] {
-                true => extents.remove(unit..unit + 1),
-                false => extents.insert(unit..unit + 1),
+            if set[unit] {
+                extents.remove(unit..unit + 1);
+            } else {
+                extents.insert(unit..unit + 1);
             }
             set[unit] = !set[unit];
             for range in (0..=6).flat_map(|end| (0..=end).map(move |start| start..end)) {

@@ -8,12 +8,12 @@ use crate::abi::{Device, Memory};
 use crate::error::{Error, Result};
 use crate::info::Permissions;
 
-/// A copy of the first device's access. Most buffers have no other, and are spared a search. What
-/// this does not allow is looked up, so it may always be reset.
+/// A copy of the first device's access. Most buffers have one device, so this spares every
+/// submission a search. Whatever it does not allow is looked up in the memory.
 #[derive(Default)]
 pub(super) struct Grant {
-    /// Where the device is if it may read, and otherwise 0. The memory keeps it, so no other device
-    /// can take its place.
+    /// The address of the `Device` if it may read, and otherwise 0. The memory keeps that device
+    /// alive, so no other can get the same address.
     reader: usize,
     /// Likewise, if it may write.
     writer: usize,
@@ -26,9 +26,13 @@ impl Grant {
         let Some((device, access)) = memory.accesses_by_device().next() else {
             return Self::default();
         };
-        let device_if = |needed| match access.info.permissions.contains(needed) {
-            true => Arc::as_ptr(device).addr(),
-            false => 0,
+        let device_if = |needed| {
+            let is_granted = access.info.permissions.contains(needed);
+            if is_granted {
+                Arc::as_ptr(device).addr()
+            } else {
+                0
+            }
         };
         Self {
             reader: device_if(Permissions::READ),
@@ -46,34 +50,25 @@ impl Grant {
 impl Storage {
     #[inline]
     pub(crate) fn address(&self, device: &Device) -> Result<u64> {
-        match self.first_device.allows(device, false) {
-            true => Ok(self.first_device.address),
-            false => self.find_address(device),
+        if self.first_device.allows(device, false) {
+            return Ok(self.first_device.address);
         }
-    }
-
-    #[inline(never)]
-    fn find_address(&self, device: &Device) -> Result<u64> {
         Ok(self.memory().access(device)?.address + self.offset as u64)
     }
 
     /// Fails unless the buffer was made for `device` to read, or to write.
     pub(crate) fn require_permission(&self, device: &Device, write: bool) -> Result<()> {
         let granted = self.memory().access(device)?.info.permissions;
-        let needed = match write {
-            true => Permissions::WRITE,
-            false => Permissions::READ,
+        let needed = if write {
+            Permissions::WRITE
+        } else {
+            Permissions::READ
         };
-        match granted.contains(needed) {
-            true => Ok(()),
-            false => Err(not_permitted(needed, granted)),
+        if granted.contains(needed) {
+            return Ok(());
         }
+        Err(Error::invalid(format!(
+            "the device needs {needed} on a buffer that grants it only {granted}"
+        )))
     }
-}
-
-#[cold]
-fn not_permitted(needed: Permissions, granted: Permissions) -> Error {
-    Error::invalid(format!(
-        "the device needs {needed} on a buffer that grants it only {granted}"
-    ))
 }

@@ -1,24 +1,20 @@
 //! Getting slabs from the provider and giving them back.
 
-use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use bytemuck::Pod;
-
-use super::slabs::{Block, Claim, Sizes, Slabs};
+use super::Block;
+use super::slabs::{Place, Sizes, Slabs};
 use crate::abi::{Device, Memory, Plan, lock};
 use crate::error::{Error, ErrorKind, Result};
-use crate::info::{Cacheability, MemoryFlags, ScopeKind};
-use crate::memory::{Buffer, BufferBuilder, Storage};
+use crate::info::{MemoryFlags, ScopeKind};
+use crate::memory::{BufferBuilder, CACHE_LINE_BYTES, Storage};
 use crate::queue::{Event, live_queues};
 
-/// No cache line of a known CPU, GPU or NPU is longer.
-const MIN_GRANULE: usize = 256;
-
-/// What the handles of one pool share. Blocks keep only `slabs`, so this ends with the last handle.
-pub(super) struct Supply {
+/// What the handles of one pool share. Blocks keep only `slabs`, so this is dropped with the last
+/// handle.
+pub(super) struct SharedPool {
     slabs: Arc<Mutex<Slabs>>,
-    /// Held through a miss, so that misses share a new slab and cannot pass the budget together.
+    /// Held while getting a slab, so that threads share it and cannot pass the budget together.
     growing: Mutex<()>,
     buffers: BufferBuilder,
     plan: Plan,
@@ -26,73 +22,9 @@ pub(super) struct Supply {
     pub(super) has_view: bool,
 }
 
-/// Returns a block when dropped, which its storage does once no work uses it.
-pub(crate) struct Lease {
-    slabs: Arc<Mutex<Slabs>>,
-    claim: Claim,
-}
-
-impl Lease {
-    #[inline]
-    pub(super) fn new(slabs: &Arc<Mutex<Slabs>>, claim: Claim) -> Self {
-        let slabs = Arc::clone(slabs);
-        Self { slabs, claim }
-    }
-}
-
-impl Drop for Lease {
-    #[inline]
-    fn drop(&mut self) {
-        let unwanted = lock(&self.slabs).give_back(self.claim);
-        drop(unwanted);
-    }
-}
-
-/// A block on its way to a buffer. It is far cheaper to move than the storage that it becomes.
-pub(super) struct Loan {
-    lease: Lease,
-    memory: Arc<Memory>,
-    range: Range<usize>,
-    /// Its slab is new, and so all zeros. Otherwise it has an earlier owner's bytes, and the host's
-    /// cache may be behind on them.
-    pub(super) is_new: bool,
-}
-
-impl Loan {
-    /// Whether the host caches this memory and some device does not keep that cache up to date.
-    #[inline]
-    pub(super) fn may_be_stale(&self) -> bool {
-        let view = self.memory.view.as_ref();
-        let is_coherent = |flags: MemoryFlags| flags.contains(MemoryFlags::HOST_COHERENT);
-        let mut accesses = self.memory.accesses().iter();
-        view.is_some_and(|view| view.cacheability == Cacheability::WRITE_BACK)
-            && !accesses.all(|access| is_coherent(access.info.flags))
-    }
-
-    #[inline]
-    pub(super) fn into_buffer<T: Pod>(self) -> Buffer<T> {
-        // SAFETY: the claim covers whole cache lines until the lease is dropped, their last owner
-        // flushed them, and `new_slab` set every byte that has a host view.
-        Buffer::new(unsafe { Storage::new(self.memory, self.range, Some(self.lease)) })
-    }
-
-    /// For a caller who sets every byte. Only the last cache line can then be written in part, and
-    /// would take stale bytes back with it.
-    #[inline]
-    pub(super) fn into_buffer_to_overwrite<T: Pod>(self) -> Buffer<T> {
-        let bytes = self.range.len();
-        let ends_stale = !self.is_new && !bytes.is_multiple_of(MIN_GRANULE) && self.may_be_stale();
-        let mut buffer = self.into_buffer();
-        if ends_stale {
-            buffer.storage.assume_stale(bytes - 1);
-        }
-        buffer
-    }
-}
-
-impl Supply {
+impl SharedPool {
     pub(super) fn new(buffers: &BufferBuilder, slab_bytes: usize) -> Result<Self> {
-        let plan = buffers.plan(MIN_GRANULE)?;
+        let plan = buffers.plan(CACHE_LINE_BYTES)?;
         let request = plan.request(&buffers.needs.devices, slab_bytes)?;
         let granule = request.alignment;
         let (slab, most) = (slab_bytes as u64, granule.saturating_mul(u32::MAX.into()));
@@ -129,21 +61,19 @@ impl Supply {
         self.plan.scope.kind != ScopeKind::LOCAL && !self.buffers.needs.devices.is_empty()
     }
 
-    /// A block of `bytes`, which are at most `isize::MAX`.
-    pub(super) fn lend(&self, bytes: usize) -> Result<Loan> {
+    /// Takes a block of `bytes`, which are at most `isize::MAX`. Also says whether its slab is new,
+    /// and so all zeros. Otherwise the block may hold an earlier buffer's bytes.
+    #[inline]
+    pub(super) fn take(&self, bytes: usize) -> Result<(Storage, bool)> {
         let mask = self.sizes.granule - 1;
         let rounded = (bytes.max(1) as u64 + mask) & !mask;
         let hit = self.slabs().take(rounded);
-        let (block, is_new) = match hit {
-            Some(block) => (block, false),
+        let (place, is_new) = match hit {
+            Some(place) => (place, false),
             None => self.miss(rounded)?,
         };
-        Ok(Loan {
-            lease: Lease::new(&self.slabs, block.claim),
-            memory: block.memory,
-            range: block.offset..block.offset + bytes,
-            is_new,
-        })
+        // SAFETY: the place was just taken, and `new_slab` set every byte that has a host view.
+        Ok((unsafe { Block::storage(&self.slabs, place, bytes) }, is_new))
     }
 
     pub(super) fn reclaim(&self) {
@@ -162,13 +92,12 @@ impl Supply {
         self.trim_to(budget.unwrap_or(u64::MAX));
     }
 
-    #[cold]
-    fn miss(&self, bytes: u64) -> Result<(Block, bool)> {
+    fn miss(&self, bytes: u64) -> Result<(Place, bool)> {
         self.reclaim();
         let _one_at_a_time = lock(&self.growing);
         let mut slabs = self.slabs();
-        if let Some(block) = slabs.take(bytes) {
-            return Ok((block, false));
+        if let Some(place) = slabs.take(bytes) {
+            return Ok((place, false));
         }
         slabs.stats.misses += 1;
         drop(slabs);
@@ -187,11 +116,13 @@ impl Supply {
     /// A new slab with room for `bytes`.
     fn grow(&self, bytes: u64) -> Result<Arc<Memory>> {
         let least = self.driver_size(bytes)?;
-        let wanted = match self.sizes.is_large(bytes) {
-            true => least,
-            false => self.driver_size(self.sizes.slab)?,
+        let wanted = if self.sizes.is_large(bytes) {
+            least
+        } else {
+            self.driver_size(self.sizes.slab)?
         };
-        // Empty slabs that could not serve this request go before the cache outgrows its use.
+        // Empty slabs did not fit this request. Free some, so that the pool holds little more than
+        // its peak use.
         let stats = self.slabs().stats;
         let peak = stats.peak_bytes_in_use.max(stats.bytes_in_use + bytes);
         let allowance = peak.saturating_add(peak / 4 + self.sizes.slab);
@@ -207,7 +138,8 @@ impl Supply {
         self.slabs().stats.retries += 1;
         self.trim_to(0);
         self.check_budget(least)?;
-        // What is left of a budget can be had whole. What is left in the driver is not known.
+        // If the budget was the limit, ask for all that is left of it. If the driver was, we do not
+        // know what it has left, so ask for the least.
         let budget = stats.budget.unwrap_or(u64::MAX);
         if stats.bytes_held.saturating_add(wanted) <= budget {
             return self.new_slab(least);
@@ -227,15 +159,20 @@ impl Supply {
         ))
     }
 
-    /// What the driver takes for `bytes`.
+    /// The size of the slab that the driver would make for `bytes`.
     fn driver_size(&self, bytes: u64) -> Result<u64> {
         let rounded = bytes.checked_next_multiple_of(self.sizes.driver_unit);
         let rounded = rounded.and_then(|rounded| usize::try_from(rounded).ok());
-        Ok(self.plan.request(&self.buffers.needs.devices, rounded.unwrap_or(usize::MAX))?.bytes)
+        Ok(self
+            .plan
+            .request(&self.buffers.needs.devices, rounded.unwrap_or(usize::MAX))?
+            .bytes)
     }
 
     fn new_slab(&self, bytes: u64) -> Result<Arc<Memory>> {
-        let request = self.plan.request(&self.buffers.needs.devices, bytes as usize)?;
+        let request = self
+            .plan
+            .request(&self.buffers.needs.devices, bytes as usize)?;
         let memory = Memory::allocate(request)?;
         let Some(view) = &memory.view else {
             return Ok(memory);
@@ -247,7 +184,7 @@ impl Supply {
                 .with_hint("give the pool's BufferBuilder the line size as its alignment"));
         }
         // SAFETY: the allocation is new and whole, and this sets its bytes.
-        unsafe { Storage::new(Arc::clone(&memory), 0..view.len, None) }.zero()?;
+        unsafe { Storage::new(Arc::clone(&memory), view.len) }.zero()?;
         Ok(memory)
     }
 }
@@ -259,7 +196,7 @@ pub(super) fn reclaim_from<'a>(devices: impl Iterator<Item = &'a Arc<Device>> + 
         .for_each(Event::free_parked);
 }
 
-impl Drop for Supply {
+impl Drop for SharedPool {
     fn drop(&mut self) {
         self.slabs().closed = true;
         self.trim_to(0);

@@ -1,0 +1,115 @@
+//! Where a buffer's bytes came from, and giving them back there.
+
+use std::mem;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Storage;
+use super::reserved::Reserved;
+use crate::abi::{CacheOperation, Held, Memory, leak};
+use crate::error::Result;
+use crate::fabric::sole_owner;
+use crate::memory::pool::Block;
+
+/// Where a buffer's bytes came from. It is dropped once no work uses them.
+#[derive(Default)]
+pub(in crate::memory) enum Origin {
+    /// An allocation, an import or a registration of `HostPages` that is the buffer's alone.
+    #[default]
+    Allocation,
+    /// A block of a pool's slab, which goes on to another buffer.
+    Pool(#[expect(dead_code, reason = "dropping it gives the block back")] Block),
+    /// Registered memory that goes back to an owner who reads it with no cache work.
+    Foreign,
+    /// Reserved addresses, whose backing belongs to other buffers.
+    Reservation(Box<Reserved>),
+}
+
+impl Storage {
+    pub(in crate::memory) fn is_pooled(&self) -> bool {
+        matches!(self.origin, Origin::Pool(_))
+    }
+
+    fn is_foreign(&self) -> bool {
+        matches!(self.origin, Origin::Foreign)
+    }
+
+    /// Whether the bytes go on to another user. A dirty line left behind could then be written back
+    /// over that user's data.
+    fn has_next_user(&self) -> bool {
+        self.is_shared() || matches!(self.origin, Origin::Pool(_) | Origin::Reservation(_))
+    }
+
+    /// Releases the memory now, unless work still uses it.
+    pub(crate) fn close(mut self) -> Result<()> {
+        self.usage.admit_host(true)?;
+        if self.is_pooled() {
+            return Ok(());
+        }
+        if self.has_next_user() {
+            self.flush_dirty()?;
+        }
+        if self.is_foreign() {
+            self.begin_write()?;
+        }
+        self.take_memory()?.close()
+    }
+
+    /// Releases the memory and gives back the owner of its pages. Call [`quiesce`](Self::quiesce)
+    /// first.
+    pub(in crate::memory) fn into_held(mut self) -> Result<Option<Held>> {
+        self.take_memory()?.into_held()
+    }
+
+    /// Takes out the memory to close it, or fails if something else holds it too.
+    fn take_memory(&mut self) -> Result<Memory> {
+        self.cache.dirty.clear();
+        let memory = self.memory.take();
+        sole_owner(memory.expect("a storage is closed once"), "memory")
+    }
+
+    /// Flushes for the next user. After two failures it leaks the bytes, so that there is none.
+    fn flush_or_leak(&mut self) {
+        let Err(mut error) = self.flush_dirty() else {
+            return;
+        };
+        if self.flush_dirty().is_err() {
+            leak((mem::take(&mut self.origin), self.memory.clone()));
+            error = error.context("memory with unflushed writes was leaked");
+        }
+        self.memory().instance().report(Err(error));
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if !self.cache.dirty.is_empty() && self.has_next_user() {
+            self.flush_or_leak();
+        }
+        if self.is_foreign() && !self.is_coherent() && !self.cache.stale.is_empty() {
+            let stale = self.cache.stale.get();
+            if let Some(memory) = self.memory.take() {
+                self.usage
+                    .park(Arc::new(LastInvalidation { memory, stale }));
+            }
+        } else if *self.in_use.get_mut() && !self.usage.is_idle() {
+            let parked = (mem::take(&mut self.origin), self.memory.take());
+            self.usage.park(Arc::new(parked));
+        }
+    }
+}
+
+/// When dropped, makes what devices wrote to foreign memory visible to its owner.
+struct LastInvalidation {
+    memory: Arc<Memory>,
+    stale: Range<usize>,
+}
+
+impl Drop for LastInvalidation {
+    fn drop(&mut self) {
+        let stale = self.stale.clone();
+        // SAFETY: this was kept until all work retired, and the owner has not got the memory back.
+        let outcome = unsafe { self.memory.cache_control(CacheOperation::Invalidate, stale) };
+        self.memory.instance().report(outcome);
+    }
+}
