@@ -33,10 +33,6 @@ static mock_step_t engine_page_fault(mock_engine_t* engine, uint64_t address, ui
 // The length of the contiguous piece at `address`, or 0 for a miss.
 static inline uint64_t engine_piece(mock_engine_t* engine, uint64_t address, uint64_t bytes,
                                     uint32_t access, uint8_t** out) {
-  if (engine->config.trusting) {
-    *out = (uint8_t*)(uintptr_t)address;
-    return bytes;
-  }
   if (bytes > UINT64_MAX - address) return 0;
   void* pointer = NULL;
   const uint64_t found =
