@@ -6,6 +6,7 @@ use super::{Clock, Interval, Ticks};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::xdna::{TimerRecord, Transaction};
 use crate::info::ClockInfo;
+use crate::xdna::LoadedDesign;
 
 /// Named spans between the RECORD_TIMER ops of one transaction.
 ///
@@ -43,6 +44,34 @@ impl NpuTimers {
         Self {
             ids: transaction.timer_ids().collect(),
             spans: Vec::new(),
+        }
+    }
+
+    /// The spans that a launch of `design` measures, as its
+    /// [`DesignTimers`](crate::format::xdna::DesignTimers) chose.
+    ///
+    /// | Name | From | To |
+    /// |---|---|---|
+    /// | `configuration` | The start of the launch | The tiles are configured |
+    /// | `run` | There | The design's last instruction |
+    /// | `tct 0`, `tct 1`, ... | The start of the run, or the TCT before | That TCT has its token |
+    ///
+    /// Configuring the tiles may restart the timer. The [`interval`](NpuSpan::interval) of
+    /// `configuration` is then an error if the ticks went down, and too short if they did not.
+    pub fn of_design(design: &LoadedDesign) -> Self {
+        let (places, mut spans) = (design.timers(), Vec::new());
+        if let [start, configured, end] = places.phases[..] {
+            spans.push(("configuration".into(), [start, configured]));
+            spans.push(("run".into(), [configured, end]));
+            let mut previous = configured;
+            for (number, &place) in places.tcts.iter().enumerate() {
+                spans.push((format!("tct {number}").into(), [previous, place]));
+                previous = place;
+            }
+        }
+        Self {
+            ids: places.ids.clone(),
+            spans,
         }
     }
 

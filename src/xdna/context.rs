@@ -2,14 +2,16 @@
 
 use std::fmt;
 use std::num::NonZeroU32;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::design::PDI_ALIGNMENT;
+use super::placed::Placed;
 use super::private::PrivateMemory;
-use super::{Program, Queue};
+use super::{LoadedDesign, Program, Queue};
 use crate::abi::{self, ContextOptions};
 use crate::error::{Error, Result};
 use crate::fabric::{Device, sole_owner};
-use crate::format::xdna::{Geometry, Transaction};
+use crate::format::xdna::{Design, DesignTimers, Geometry, Transaction, empty_pdi};
 use crate::info::{
     ClockInfo, ContextInfo, ContextPlacement, ResultBufferInfo, SchedulingModes, XdnaArchitecture,
 };
@@ -18,12 +20,15 @@ use crate::native::amdf_xdna_context_t;
 
 /// Columns of an NPU that programs run on, with private memory for those programs.
 ///
-/// An NPU has a few dozen contexts at most, for all processes together. None is cached: one's slot
-/// is free as soon as its clones, its queue and its programs are gone. See [the module](super) for
-/// an example.
+/// An NPU has a few dozen contexts at most, for all processes together. A context gives its
+/// place up as soon as its clones, its queue, its programs and its loaded designs are dropped. See
+/// [the module](super) for an example.
 #[derive(Clone)]
 #[doc(alias = "amdf_xdna_context_t")]
 pub struct Context {
+    /// Every launch of a design ends by loading this PDI. It keeps its address for the context's
+    /// life, or firmware could take a later PDI at that address to be loaded already.
+    empty_pdi: Arc<OnceLock<Placed>>,
     pub(super) private: Arc<PrivateMemory>,
     pub(super) native: Arc<abi::Context>,
 }
@@ -58,9 +63,9 @@ impl ContextBuilder {
         self
     }
 
-    /// Sets how many submissions the context's queue can have unfinished. The provider's default
-    /// is 128, and each costs a page of driver memory. A submission of several programs counts as
-    /// that many, or as one more.
+    /// Sets how many submissions the context's queue can have unfinished. libamdf's default
+    /// is 128, and each costs a page of driver memory. A submission of several programs uses one
+    /// place for each program, and the driver may use one more.
     pub fn max_pending(mut self, submissions: NonZeroU32) -> Self {
         self.max_pending = Some(submissions);
         self
@@ -90,6 +95,7 @@ impl ContextBuilder {
         Ok(Context {
             native: abi::Context::new(&self.device.0, options)?,
             private: Arc::default(),
+            empty_pdi: Arc::default(),
         })
     }
 }
@@ -120,19 +126,19 @@ impl Context {
         Device(Arc::clone(self.native.device()))
     }
 
-    /// What it was granted.
+    /// The columns, rows and scheduling mode that the driver gave the context.
     #[doc(alias = "context_query_info")]
     pub fn info(&self) -> &ContextInfo {
         &self.native.info
     }
 
-    /// The physical columns behind it, or an error where the driver promises none.
+    /// The physical columns that it runs on. It fails if the driver does not fix them.
     #[doc(alias = "context_query_placement_info")]
     pub fn placement(&self) -> Result<ContextPlacement> {
         self.native.placement()
     }
 
-    /// The header values of a transaction for this context.
+    /// The shape of its tile array, for [`Transaction::builder`].
     ///
     /// # Errors
     ///
@@ -156,8 +162,8 @@ impl Context {
 
     /// Its private memory, for [`BufferBuilder::scope`](crate::memory::BufferBuilder::scope).
     ///
-    /// On Windows a context is granted one allocation in its life. Programs and results share it,
-    /// so a context there has either those or one buffer.
+    /// On Windows the driver lets a context allocate private memory only once. Programs and timer
+    /// records share that allocation, so there a context can hold either them or one buffer.
     #[doc(alias = "context_enumerate_memory_scopes")]
     pub fn memory_scopes(&self) -> Result<Vec<Scope>> {
         self.native.scopes().map(Scope::wrap)
@@ -173,6 +179,37 @@ impl Context {
         Program::load(self, transaction)
     }
 
+    /// Copies a compiled design into private memory, ready for [`Queue::launch`].
+    ///
+    /// `timers` chooses what each launch measures. See [the module](super) for an example.
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) on Windows, where libamdf cannot load a PDI.
+    /// It also fails if the context has fewer columns than [`Design::columns`], or if the design is
+    /// too long for the NPU.
+    ///
+    /// # Safety
+    ///
+    /// The design's tile code is foreign code, and can program the NPU's DMA engines itself. The
+    /// caller promises that the design touches host memory only as [`Design::arguments`] says, and
+    /// that its files come from one build. Reading a design catches mistakes but is no sandbox.
+    pub unsafe fn load_design(
+        &self,
+        design: &Design,
+        timers: DesignTimers,
+    ) -> Result<LoadedDesign> {
+        LoadedDesign::load(self, design, timers)
+    }
+
+    pub(super) fn empty_pdi(&self) -> Result<&Placed> {
+        if let Some(placed) = self.empty_pdi.get() {
+            return Ok(placed);
+        }
+        let placed = Placed::new(self, &empty_pdi(), PDI_ALIGNMENT)?;
+        Ok(self.empty_pdi.get_or_init(|| placed))
+    }
+
     /// Makes the context's queue.
     ///
     /// # Errors
@@ -183,7 +220,7 @@ impl Context {
         Queue::new(self)
     }
 
-    /// The limits of [`Queue::attach_results`].
+    /// The sizes that a buffer for timer records can have. See [`Queue::attach_results`].
     #[doc(alias = "context_query_result_buffer_info")]
     pub fn result_buffer_info(&self) -> Result<ResultBufferInfo> {
         self.native.result_buffer().map(|(info, ..)| info)
@@ -211,10 +248,13 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// [`Busy`](crate::ErrorKind::Busy) if clones or children remain; it then closes after them.
+    /// [`Busy`](crate::ErrorKind::Busy) if a clone, queue, program or loaded design of it
+    /// remains. The context is then destroyed when the last of those is dropped.
     #[doc(alias = "context_destroy")]
     pub fn close(self) -> Result<()> {
-        let released = sole_owner(self.private, "context")?.close();
+        let empty_pdi = sole_owner(self.empty_pdi, "context")?.into_inner();
+        let released = empty_pdi.map_or(Ok(()), |placed| placed.storage.close());
+        let released = released.and(sole_owner(self.private, "context")?.close());
         released.and(sole_owner(self.native, "context").and_then(abi::Context::close))
     }
 }

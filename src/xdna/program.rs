@@ -4,16 +4,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Context;
+use super::placed::Placed;
 use crate::abi::{self, XdnaCommand};
 use crate::error::{Error, Result};
 use crate::format::xdna::Transaction;
-use crate::info::{InstructionFormat, XdnaDeviceInfo};
+use crate::info::InstructionFormat;
 use crate::memory::Storage;
 use crate::native::{AMDF_XDNA_TRANSACTION_FORMAT_VERSION_0_1, amdf_memory_t};
 
 /// A transaction that [`Context::load`] has placed where the NPU can run it.
 ///
-/// It cannot be changed, and dropping it while it runs frees it afterwards.
+/// It cannot be changed. If it is dropped while it runs, its memory is freed when the run ends.
 pub struct Program {
     pub(super) storage: Storage,
     pub(super) command: XdnaCommand,
@@ -24,39 +25,30 @@ pub struct Program {
 
 impl Program {
     pub(super) fn load(context: &Context, transaction: &Transaction) -> Result<Self> {
-        let device = context.device();
-        let limits = device.xdna_info()?;
-        check(context, limits, transaction)?;
+        transaction.check_runnable()?;
+        check_fit(context, transaction)?;
+        let (timers, inert) = (transaction.timer_count(), transaction.is_inert());
+        Self::new(context, transaction.as_bytes(), timers, inert)
+    }
 
-        let native = &context.native;
-        let scopes = native.scopes()?;
-        let scope = scopes
-            .first()
-            .ok_or_else(|| Error::unsupported("the context has no private memory"))?;
-        let plan = context.private_plan(scope, None)?;
-        let bytes = transaction.as_bytes();
-        let alignment = u64::from(limits.instruction_alignment.max(1));
-        let place = |slack: usize| -> Result<(Storage, usize)> {
-            // SAFETY: the host never reads it, and the NPU only what is written below.
-            let storage = unsafe { context.allocate_private(&plan, bytes.len() + slack) }?;
-            let start = storage.address(native.device())?;
-            Ok((
-                storage,
-                ((alignment - start % alignment) % alignment) as usize,
-            ))
-        };
-        // Commands need more alignment than private memory can be asked for. It tends to have it.
-        let aligned = Some(place(0)?).filter(|&(_, gap)| gap == 0);
-        let (mut storage, gap) = aligned.map_or_else(|| place(alignment as usize), Ok)?;
-        storage.write(gap, bytes)?;
-        let offset = (storage.offset() + gap) as u64;
+    /// `bytes` are a transaction that has passed [`check_fit`].
+    pub(super) fn new(context: &Context, bytes: &[u8], timers: usize, inert: bool) -> Result<Self> {
+        let alignment = context.device().xdna_info()?.instruction_alignment.max(1);
+        let Placed { storage, start, .. } = Placed::new(context, bytes, alignment as usize)?;
+        let offset = (storage.offset() + start) as u64;
         Ok(Self {
             command: XdnaCommand::new(storage.memory(), offset, bytes.len() as u64),
             storage,
-            context: Arc::clone(native),
-            timers: transaction.timer_count(),
-            inert: transaction.is_inert(),
+            context: Arc::clone(&context.native),
+            timers,
+            inert,
         })
+    }
+
+    /// Replaces the bytes at `offset` in the transaction. It fails while the program runs.
+    pub(super) fn overwrite(&mut self, offset: usize, bytes: &[u8]) -> Result<()> {
+        let start = self.command.offset() as usize - self.storage.offset();
+        self.storage.write(start + offset, bytes)
     }
 
     /// How many timer records one run of it writes.
@@ -75,14 +67,16 @@ impl Program {
         self.storage.memory().raw()
     }
 
-    /// Where it starts in that memory, in bytes.
+    /// Where it starts in the memory of [`native_handle`](Self::native_handle), in bytes.
     pub fn native_offset(&self) -> u64 {
         self.command.offset()
     }
 }
 
-fn check(context: &Context, limits: &XdnaDeviceInfo, transaction: &Transaction) -> Result<()> {
-    transaction.check_runnable()?;
+/// Checks that the context's NPU takes a transaction of this format, array and length.
+pub(super) fn check_fit(context: &Context, transaction: &Transaction) -> Result<()> {
+    let device = context.device();
+    let limits = device.xdna_info()?;
     let (format, version) = (limits.instruction_format, limits.instruction_format_version);
     if (format, version)
         != (

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{fmt, slice};
 
 use super::results::Results;
-use super::{Context, Program};
+use super::{Context, LoadedDesign, Program};
 use crate::abi::{KernelQueue, XdnaCommand};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::xdna::TimerRecords;
@@ -15,9 +15,10 @@ use crate::native::{AMDF_XDNA_QUEUE_FORMAT_VERSION_1, amdf_kernel_queue_t};
 use crate::queue::{Event, Progress, Tracker};
 use crate::recorder::{self, Description, Recording};
 
-/// The queue of one [`Context`]: it runs programs in order and collects their timer records.
+/// The queue of one [`Context`]: it runs designs and programs in order, and collects their timer
+/// records.
 ///
-/// A command that firmware fails ends the context for good; make a new one. Dropping the queue
+/// If firmware fails a command, the context can run nothing more; make a new one. Dropping the queue
 /// waits for its work [for a bounded time](crate::FabricBuilder::drop_timeout). See
 /// [the module](super) for an example.
 #[doc(alias = "amdf_kernel_queue_t")]
@@ -105,7 +106,7 @@ impl Queue {
         self.attachment.context.clone()
     }
 
-    /// Its limits.
+    /// How many submissions it can have unfinished, and how many programs each can hold.
     #[doc(alias = "kernel_queue_query_info")]
     pub fn info(&self) -> &KernelQueueInfo {
         &self.tracker.engine().info
@@ -149,10 +150,40 @@ impl Queue {
         bindings: &[Binding<'_>],
     ) -> Result<Event> {
         let recording = recorder::is_on().then(|| self.begin_record()).flatten();
-        // SAFETY: the caller's.
-        let event = unsafe { self.publish(programs, bindings) }?;
+        // SAFETY: the caller promises that the programs touch only `bindings` and stop the tiles.
+        let event = unsafe { self.publish(programs, Uses::of_bindings(bindings)) }?;
         if let Some(recording) = recording {
-            self.end_record(recording, event);
+            self.end_record(recording, "run", event);
+        }
+        Ok(event)
+    }
+
+    /// Configures the tiles with `design` and runs it once, without waiting for it.
+    ///
+    /// `buffers[i]` is the design's argument `i`, and may be a whole buffer or a slice of one. Until
+    /// the launch ends, the host cannot read an output or write any of the buffers. Further launches
+    /// may follow at once, with the same buffers or others. See [the module](super) for an example.
+    ///
+    /// # Errors
+    ///
+    /// Nothing is submitted on an error. The error names the argument if a buffer is too short, does
+    /// not start at a multiple of 4 bytes, was not made for this NPU, or is an output that is not
+    /// bound with [`Binding::write`]. The number of buffers must be
+    /// [`buffer_count`](crate::format::xdna::Design::buffer_count). Other errors are as for
+    /// [`submit_unchecked`](Self::submit_unchecked).
+    pub fn launch(&mut self, design: &mut LoadedDesign, buffers: &[Binding<'_>]) -> Result<Event> {
+        if !design.is_loaded_by(&self.attachment.context) {
+            return Err(Error::invalid("the design was loaded by another context"));
+        }
+        let (program, pdis) = design.prepare(buffers, |event| self.tracker.poll(event))?;
+        let recording = recorder::is_on().then(|| self.begin_record()).flatten();
+        let buffers = Uses::of_bindings(buffers);
+        // SAFETY: the caller of `load_design` promised that the design touches only its arguments,
+        // `prepare` checked the buffers against those, and the command's last op stops the tiles.
+        let event = unsafe { self.publish(&[program], buffers.and(&pdis)) }?;
+        design.launched(event);
+        if let Some(recording) = recording {
+            self.end_record(recording, "launch", event);
         }
         Ok(event)
     }
@@ -163,9 +194,9 @@ impl Queue {
     }
 
     #[cold]
-    fn end_record(&mut self, recording: Recording, event: Event) {
+    fn end_record(&mut self, recording: Recording, name: &'static str, event: Event) {
         let what = Description {
-            name: "run".into(),
+            name: name.into(),
             bytes: None,
             times: None,
         };
@@ -175,9 +206,9 @@ impl Queue {
 
     /// # Safety
     ///
-    /// As for [`submit_unchecked`](Self::submit_unchecked).
+    /// As for [`submit_unchecked`](Self::submit_unchecked), with `memory` as the bindings.
     #[inline(always)]
-    unsafe fn publish(&mut self, programs: &[&Program], bindings: &[Binding<'_>]) -> Result<Event> {
+    unsafe fn publish(&mut self, programs: &[&Program], memory: Uses<'_>) -> Result<Event> {
         let timers = self.check(programs)?;
         let only;
         let (commands, code) = match programs {
@@ -195,9 +226,8 @@ impl Queue {
                 (&self.commands[..], self.program_uses.gather(code))
             }
         };
-        let bindings = Uses::of_bindings(bindings);
-        let uses = bindings.and(code);
-        // SAFETY: the programs were flushed and never change, their marks keep them and the
+        let uses = memory.and(code);
+        // SAFETY: the programs were flushed and do not change while they run, their marks keep them and the
         // bindings alive, the caller vouches for the rest, and `&mut self` rules out a control.
         let submitted = self
             .tracker
@@ -233,7 +263,7 @@ impl Queue {
         }
     }
 
-    /// [`Event::poll`], without the lock that keeps a queue from closing under a lone event.
+    /// Checks whether `event` has finished. Faster than [`Event::poll`] for this queue's own events.
     #[inline]
     pub fn poll(&self, event: Event) -> Result<Progress> {
         self.tracker.poll(event)
@@ -284,12 +314,13 @@ impl Queue {
 
     /// All timer records since [`attach_results`](Self::attach_results), in the order they ran.
     ///
-    /// Ticks compare only within one command: configuring the array can restart the timer.
+    /// Subtract only ticks of one run of one program, because configuring the tiles can restart the
+    /// timer. [`NpuTimers`](crate::profile::NpuTimers) does that for you.
     ///
     /// # Errors
     ///
-    /// [`Busy`](ErrorKind::Busy) while submitted timers have yet to run, and their failure if they
-    /// failed.
+    /// [`Busy`](ErrorKind::Busy) while submitted timers have yet to run. If the work that holds
+    /// them failed, its error.
     #[doc(alias = "context_collect_result_buffer")]
     pub fn collect_results(&mut self) -> Result<TimerRecords<'_>> {
         let attachment = &mut self.attachment;
@@ -320,8 +351,8 @@ impl Queue {
     ///
     /// # Errors
     ///
-    /// The failure of its work or of its teardown, or [`TimedOut`](ErrorKind::TimedOut) if it had
-    /// to be leaked.
+    /// If its work failed, or the driver could not destroy it. [`TimedOut`](ErrorKind::TimedOut)
+    /// means that the work did not end in time, so the queue and the work's memory were leaked.
     #[doc(alias = "kernel_queue_destroy")]
     pub fn close(mut self) -> Result<()> {
         let closed = self.tracker.close();

@@ -75,7 +75,8 @@ impl Results {
             count: 0,
             storage,
         };
-        // SAFETY: the caller's; `Results` keeps the memory, and `has_room` its bounds.
+        // SAFETY: the caller promises an idle queue. `Results` keeps the memory alive, and `has_room`
+        // keeps the records within it.
         unsafe { results.control_or_leak(context, ResultControl::Attach) }
     }
 
@@ -92,7 +93,7 @@ impl Results {
     ///
     /// The context's queue is idle and stays so while the records are borrowed.
     pub(super) unsafe fn collect(&mut self, context: &abi::Context) -> Result<TimerRecords<'_>> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the queue is idle.
         unsafe { self.control(context, ResultControl::Collect) }?;
         let written = 0..self.count * TimerRecord::BYTES;
         self.storage
@@ -106,7 +107,7 @@ impl Results {
     ///
     /// The context's queue is idle and stays so meanwhile.
     pub(super) unsafe fn detach(self, context: &abi::Context) -> Result<Storage> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the queue is idle.
         let mut storage = unsafe { self.control_or_leak(context, ResultControl::Detach) }?.storage;
         storage.force(CacheOperation::Invalidate, 0..storage.len())?;
         Ok(storage)
@@ -118,7 +119,7 @@ impl Results {
     unsafe fn control(&self, context: &abi::Context, control: ResultControl) -> Result<()> {
         let start = self.storage.offset();
         let range = start..start + self.storage.len();
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises an idle queue, and keeps the memory while firmware holds it.
         unsafe { context.control_results(control, self.storage.memory(), range) }
     }
 
@@ -132,7 +133,7 @@ impl Results {
         context: &abi::Context,
         control: ResultControl,
     ) -> Result<Self> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises an idle queue, and keeps the memory while firmware holds it.
         match unsafe { self.control(context, control) } {
             Ok(()) => Ok(self),
             // Firmware has not heard of the memory.

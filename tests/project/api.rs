@@ -39,7 +39,7 @@ pin! { all:
     stream::{
         CommandList, Kernel, Launch, Module, Pending<f32>, PendingFuture<f32>, Stream, StreamBuilder,
     }
-    xdna::{Context, ContextBuilder, Program, Queue}
+    xdna::{Context, ContextBuilder, LoadedDesign, Program, Queue}
 }
 
 // These hold an exclusive borrow. `tests/soundness` pins what they must lack.

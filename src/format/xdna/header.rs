@@ -22,7 +22,7 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// Any array. [`Geometry::aie2p`] covers the parts that libamdf can activate.
+    /// Describes any tile array. For the NPUs that libamdf runs, [`Geometry::aie2p`] is shorter.
     pub const fn new(generation: u8, rows: u8, columns: u8, memory_tile_rows: u8) -> Self {
         Self {
             generation,

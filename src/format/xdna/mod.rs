@@ -1,5 +1,8 @@
 //! XDNA NPU formats: compiled designs, transaction streams, timer records and firmware trace events.
 //!
+//! A [`Design`] is what a compiler makes for the NPU. A [`Transaction`] is the list of ops, such as
+//! register writes, that the NPU's firmware runs:
+//!
 //! ```
 //! use amdf::format::xdna::{Geometry, Transaction};
 //!
@@ -20,6 +23,7 @@ mod transaction;
 
 pub use builder::TransactionBuilder;
 pub use design::{ArgumentAccess, Design, DesignArgument, DesignInfo, DesignKind, DesignTimers};
+pub(crate) use design::{Command, TimerPlaces, empty_pdi};
 pub use header::Geometry;
 pub use op::{Op, OpKind, Ops};
 pub use timer::{TimerRecord, TimerRecords};

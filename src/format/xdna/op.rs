@@ -24,9 +24,9 @@ pub enum OpKind {
     Noop,
     /// Marks a point where firmware may switch contexts.
     Preempt,
-    /// Loads a device image.
+    /// Resets the tiles and configures them from a PDI image.
     LoadPdi,
-    /// Waits for a DMA task-completion token.
+    /// Waits until a DMA task has finished, which it signals with a task-completion token.
     Tct,
     /// Patches a register with the address of a kernel argument.
     DdrPatch,

@@ -9,7 +9,8 @@ use crate::format::error::Result;
 
 /// One reading of the partition's timer.
 ///
-/// Ticks share no epoch with other commands or the host, and a later record may hold fewer.
+/// Subtract only the ticks of one command. The timer has no relation to the host's clock and can
+/// restart, so a later record may hold fewer ticks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "amdf_xdna_timer_record_t")]
 pub struct TimerRecord {
@@ -67,7 +68,7 @@ impl<'a> TimerRecords<'a> {
         Self(bytes.as_chunks().0.iter())
     }
 
-    /// The first `count` records: the form to use when the number of markers is known.
+    /// The first `count` records. Use this when you know how many timers ran.
     ///
     /// # Errors
     ///

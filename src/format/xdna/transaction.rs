@@ -6,10 +6,12 @@ use super::{Geometry, Op, OpKind, Ops, TransactionBuilder};
 use crate::format::FormatError;
 use crate::format::error::Result;
 
-/// A well-formed AIE transaction stream of version 0.1, the one thing an XDNA queue runs.
+/// A well-formed AIE transaction stream of version 0.1, the list of ops that an NPU's firmware
+/// runs.
 ///
-/// Well-formed is not the same as harmless or runnable: see [`is_inert`](Self::is_inert) and
-/// [`check_runnable`](Self::check_runnable).
+/// A well-formed stream may still be unsafe to run ([`is_inert`](Self::is_inert) tells), or need
+/// something that libamdf lacks ([`check_runnable`](Self::check_runnable) tells). To run a compiler's
+/// instruction file, use a [`Design`](super::Design).
 #[derive(Clone, PartialEq, Eq)]
 pub struct Transaction {
     bytes: Vec<u8>,
@@ -75,7 +77,7 @@ impl Transaction {
         &self.bytes
     }
 
-    /// The array that the header names.
+    /// The tile array that the stream was built for.
     pub fn geometry(&self) -> Geometry {
         Geometry::of_stream(&self.bytes)
     }

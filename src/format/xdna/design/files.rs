@@ -110,10 +110,11 @@ fn unknown_file(bytes: &[u8]) -> FormatError {
 /// Mending any other fault would not make such a design run, so this one is told first.
 pub(super) fn check_generation(bytes: &[u8]) -> Result<()> {
     let check = |start: &[u8], origin: usize| match start {
-        [0, 1, generation, ..] | [1, 0, generation @ 3, ..] => refusal::for_generation(*generation)
-            .map_or(Ok(()), |cause| {
+        [0, 1, generation, ..] | [1, 0, generation @ refusal::PHOENIX, ..] => {
+            refusal::for_generation(*generation).map_or(Ok(()), |cause| {
                 Err(FormatError::at(origin + GENERATION_AT, cause))
-            }),
+            })
+        }
         _ => Ok(()),
     };
     if let Ok(elf) = Elf::parse(bytes) {

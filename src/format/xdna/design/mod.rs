@@ -1,5 +1,4 @@
 //! Compiled NPU designs, read from the files that IRON, MLIR-AIE and Triton-XDNA write.
-#![allow(dead_code, unused_imports)]
 
 mod argument;
 mod command;
@@ -21,7 +20,6 @@ pub(crate) use command::{Command, TimerPlaces};
 pub use info::{DesignInfo, DesignKind};
 pub(crate) use pdi::empty_pdi;
 
-use super::header::AIE2P;
 use crate::format::error::Result;
 use region::Region;
 
@@ -95,7 +93,7 @@ impl Design {
 
     /// The NPU that it was compiled for. Only 4, which is AIE2P, is accepted today.
     pub fn generation(&self) -> u8 {
-        self.info.generation().unwrap_or(AIE2P)
+        self.info.generation().expect("a design has instructions")
     }
 
     /// How many columns its context needs.

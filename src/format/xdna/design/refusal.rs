@@ -2,7 +2,7 @@
 
 use crate::format::xdna::header::AIE2P;
 
-const PHOENIX: u8 = 3;
+pub(super) const PHOENIX: u8 = 3;
 
 pub(super) const CONTROL_PACKETS: &str = "the design uses control packets, which can point its DMA \
     at any memory; compile it without control packets, or run it with XRT";
