@@ -4,7 +4,7 @@
 // AMDF_MOCK_EXTENSION to get these controls; any other provider answers UNSUPPORTED.
 //
 // All state lives in a reference-counted world, which outlives its instances. Every control is
-// thread-safe, and none may be called from a kernel stand-in or an allocator callback.
+// thread-safe, and none may be called from a stand-in or an allocator callback.
 #ifndef AMDF_MOCK_H_
 #define AMDF_MOCK_H_
 
@@ -25,6 +25,9 @@ extern "C" {
 // Bits of the `access` argument of a dispatch's `resolve`.
 #define AMDF_MOCK_ACCESS_READ 1u
 #define AMDF_MOCK_ACCESS_WRITE 2u
+
+// Each 32-bit word that an NPU design writes when it has no stand-in.
+#define AMDF_MOCK_DESIGN_FILL 0xa1e0f111u
 
 typedef struct amdf_mock_world_t amdf_mock_world_t;
 
@@ -89,6 +92,29 @@ struct amdf_mock_dispatch_t {
 // Host code that runs in place of a GPU kernel, on any thread. Returning false fails the queue.
 typedef bool (*amdf_mock_kernel_fn_t)(void* user_data, const amdf_mock_dispatch_t* dispatch);
 
+// A range of XDNA_DMA addresses.
+typedef struct amdf_mock_range_t {
+  uint64_t address;
+  uint64_t byte_length;
+} amdf_mock_range_t;
+
+// One run of an NPU design, borrowed for the duration of the stand-in's call.
+typedef struct amdf_mock_design_run_t amdf_mock_design_run_t;
+struct amdf_mock_design_run_t {
+  // What the shim DMA read and what it wrote, each in the order of its first task. Transfers that
+  // overlap or adjoin make one range, which includes the gaps between their rows.
+  const amdf_mock_range_t* inputs;
+  uint64_t input_count;
+  const amdf_mock_range_t* outputs;
+  uint64_t output_count;
+  // As in a dispatch, but a read must lie in one of `inputs` and a write in one of `outputs`.
+  void* (*resolve)(const amdf_mock_design_run_t* run, uint64_t address, uint64_t byte_length,
+                   uint32_t access);
+};
+
+// Host code that runs in place of an NPU's tiles, on any thread. Returning false fails the context.
+typedef bool (*amdf_mock_design_fn_t)(void* user_data, const amdf_mock_design_run_t* run);
+
 // Functions that take text return false when it is bad, change nothing, and describe the fault in
 // `out_error` unless that is NULL. Items are separated by commas or white space.
 typedef struct amdf_mock_api_t {
@@ -142,6 +168,15 @@ typedef struct amdf_mock_api_t {
   const char* (*entry_name)(uint32_t index);
   const char* (*rule_name)(uint32_t index);
   const char* (*machine_name)(uint32_t index);
+
+  // Older mocks end here, so check `structure_size` before using what follows.
+
+  // Registers the stand-in for the designs whose PDI occurs in `file`, which is copied: an xclbin,
+  // a PDI or an ELF. With a length of 0 it serves every design that no other one does. Otherwise
+  // as `register_kernel`.
+  bool (*register_design)(amdf_mock_world_t* world, const void* file, uint64_t file_byte_length,
+                          amdf_mock_design_fn_t design, void* user_data,
+                          void (*release)(void* user_data));
 } amdf_mock_api_t;
 
 #ifdef __cplusplus

@@ -31,6 +31,7 @@
 #include "memory/reservations.c"
 #include "memory/views.c"
 #include "npu/context.c"
+#include "npu/designs.c"
 #include "npu/firmware_trace.c"
 #include "npu/results.c"
 #include "queue/engine_host.c"

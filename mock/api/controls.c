@@ -140,6 +140,7 @@ const amdf_mock_api_t* mock_controls(void) {
       .entry_name = mock_entry_name,
       .rule_name = mock_rule_name,
       .machine_name = mock_machine_name,
+      .register_design = mock_register_design,
   };
   return &controls;
 }

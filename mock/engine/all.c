@@ -11,4 +11,8 @@
 #include "sdma_decode.c"
 #include "stream.c"
 #include "xdna.c"
+#include "xdna_array.c"
 #include "xdna_decode.c"
+#include "xdna_pdi.c"
+#include "xdna_shim.c"
+#include "xdna_transfer.c"

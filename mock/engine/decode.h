@@ -244,6 +244,13 @@ typedef enum txn_code_t {
   TXN_MERGE_SYNC = 0x84,
 } txn_code_t;
 
+// The channels from which a TCT takes one token each.
+typedef struct txn_tokens_t {
+  uint32_t column, columns, row, channel;
+  // MM2S, not S2MM.
+  bool reads;
+} txn_tokens_t;
+
 typedef struct txn_op_t {
   txn_code_t code;
   uint32_t bytes;
@@ -251,10 +258,23 @@ typedef struct txn_op_t {
   // The register value, or the id, level or argument index.
   uint32_t value;
   uint32_t mask;
+  uint64_t pdi_address;
+  uint32_t pdi_bytes;
+  txn_tokens_t tokens;
 } txn_op_t;
 
 MOCK_INTERNAL engine_flaw_t txn_decode_header(const uint32_t* d, txn_header_t* out);
 // `remaining` counts the bytes from this op to the end of the transaction.
 MOCK_INTERNAL engine_flaw_t txn_decode_op(const uint32_t* d, uint64_t remaining, txn_op_t* out);
+
+// Shim descriptors
+
+// Takes the descriptor's 8 words, and gives the transfer of its current iteration.
+MOCK_INTERNAL shim_transfer_t shim_decode_transfer(const uint32_t* d);
+MOCK_INTERNAL uint64_t shim_word_address(const shim_transfer_t* transfer, uint32_t index);
+// How many words from `index` on are adjacent in memory.
+MOCK_INTERNAL uint32_t shim_run_words(const shim_transfer_t* transfer, uint32_t index);
+// The bytes from the transfer's address to the end of its highest word.
+MOCK_INTERNAL uint64_t shim_transfer_span(const shim_transfer_t* transfer);
 
 #endif  // AMDF_MOCK_ENGINE_DECODE_H_

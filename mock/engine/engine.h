@@ -10,6 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "xdna_array.h"
+
 // `static` in the unity build, so that the library exports nothing but its entry.
 #ifndef MOCK_INTERNAL
 #define MOCK_INTERNAL
@@ -22,7 +24,8 @@ typedef enum mock_engine_kind_t {
   MOCK_ENGINE_XDNA,
 } mock_engine_kind_t;
 
-// The permission that a device access needs. An atomic update asks for READ | WRITE.
+// The permission that a device access needs. An atomic update asks for READ | WRITE. On an
+// NPU, EXECUTE goes with firmware addresses and the other two with DMA addresses.
 enum {
   MOCK_ENGINE_READ = 1,
   MOCK_ENGINE_WRITE = 2,
@@ -89,6 +92,17 @@ typedef struct mock_engine_host_t {
   // `rule` is a string literal such as "sdma-copy-overlap"; `message` is valid during the call.
   // Execution goes on after a violation that hardware would not notice, such as missing cache work.
   void (*violation)(void* context, const char* rule, const char* message);
+
+  // The rest is for XDNA tasks whose other end is in the tiles.
+
+  // Whether a stand-in will write the outputs of this design. `pdi` is zero if there is none.
+  bool (*has_stand_in)(void* context, const array_pdi_t* pdi);
+  // Tells of the span of a transfer, and of its task's place among the others. Returns true if all
+  // of it is known to allow `access`, which spares the engine a check of each row.
+  bool (*note_transfer)(void* context, uint64_t address, uint64_t length, uint32_t access,
+                        uint32_t order);
+  // Runs the stand-in, if there is one, on the spans told since the last call. False if it failed.
+  bool (*finish_design)(void* context, const array_pdi_t* pdi);
 } mock_engine_host_t;
 
 // Every rule that an engine can report, for an array initialiser.
@@ -105,8 +119,12 @@ typedef struct mock_engine_host_t {
       "ring-publication-misaligned", "ring-wrap-straddled", "sdma-bad-field", "sdma-copy-overlap", \
       "sdma-count-limit", "sdma-fence-bits", "sdma-misaligned", "sdma-missing-acquire",            \
       "sdma-missing-feature", "sdma-missing-release", "sdma-reserved-bits", "sdma-scope-bits",     \
-      "sdma-unknown-packet", "xdna-ddr-patch", "xdna-header", "xdna-op-size",                      \
-      "xdna-register-address", "xdna-unknown-op", "xdna-unsupported-op"
+      "sdma-unknown-packet", "xdna-ddr-patch", "xdna-descriptor-invalid", "xdna-design-faulted",   \
+      "xdna-dma-stalled", "xdna-header", "xdna-not-configured", "xdna-op-size", "xdna-pdi",        \
+      "xdna-register-address", "xdna-token-missing", "xdna-unknown-op", "xdna-unsupported-op"
+
+// Each word that a design without a stand-in writes.
+#define MOCK_ENGINE_DESIGN_FILL UINT32_C(0xa1e0f111)
 
 typedef struct mock_engine_config_t {
   mock_engine_kind_t kind;
@@ -119,14 +137,16 @@ typedef struct mock_engine_config_t {
   uint32_t scratch_bytes_per_workitem;
   // Whether the queue was created with AMDF_GPU_USER_QUEUE_FLAG_DISPATCH_TIMESTAMPS.
   bool dispatch_timestamps;
-  // XDNA: the context's column count.
+  // XDNA: the context's column count and its tiles, and whether the queue runs LOADPDI.
   uint32_t column_count;
+  mock_array_t* array;
+  bool loads_pdis;
   // For benchmarks: addresses are host pointers that need no `resolve`, and a transaction runs
   // without being validated first.
   bool trusting;
+  // XDNA: how far above such a pointer its DMA address lies.
+  uint64_t dma_offset;
 } mock_engine_config_t;
-
-enum { MOCK_ENGINE_REGISTER_CAPACITY = 64 };
 
 // What an engine remembers between steps. Private to mock/engine.
 typedef struct mock_engine_state_t {
@@ -145,14 +165,6 @@ typedef struct mock_engine_state_t {
   bool undrained_dma;
   // The dependencies of the current AQL barrier that have been seen at zero.
   uint32_t satisfied_dependencies;
-  // The XDNA registers that this command has written.
-  struct {
-    uint64_t address;
-    uint32_t value;
-  } registers[MOCK_ENGINE_REGISTER_CAPACITY];
-  uint32_t register_count;
-  // Whether tiles may have changed registers, or the table has overflowed.
-  bool registers_unknown;
 } mock_engine_state_t;
 
 // One per queue. Plain data: it needs no teardown and may be moved between steps.

@@ -78,6 +78,37 @@ MOCK_INTERNAL mock_step_t aql_run_dispatch(mock_engine_t* engine, mock_engine_di
 MOCK_INTERNAL mock_step_t txn_step(mock_engine_t* engine, uint64_t address, uint64_t bytes,
                                    uint64_t* offset);
 
+// xdna_array.c
+
+MOCK_INTERNAL bool array_has_register(const mock_engine_t* engine, uint64_t address);
+MOCK_INTERNAL mock_step_t array_write(mock_engine_t* engine, uint64_t address, uint32_t value,
+                                      uint32_t mask);
+// Writes `count` registers with the values in instruction memory at `source`.
+MOCK_INTERNAL mock_step_t array_write_block(mock_engine_t* engine, uint64_t address,
+                                            uint64_t source, uint64_t count);
+MOCK_INTERNAL mock_step_t array_poll(mock_engine_t* engine, uint64_t address, uint32_t value,
+                                     uint32_t mask);
+MOCK_INTERNAL mock_step_t array_await_tokens(mock_engine_t* engine, const txn_tokens_t* tokens);
+// Runs the tasks that still wait, and then the design's stand-in. A reset must follow.
+MOCK_INTERNAL mock_step_t array_finish(mock_engine_t* engine);
+MOCK_INTERNAL void array_reset(mock_engine_t* engine);
+
+// xdna_pdi.c
+
+MOCK_INTERNAL mock_step_t pdi_load(mock_engine_t* engine, uint64_t address, uint32_t bytes);
+
+// xdna_shim.c. `offset` is a register's place within its tile.
+
+MOCK_INTERNAL mock_step_t shim_write(mock_engine_t* engine, uint32_t column, uint32_t offset,
+                                     uint32_t value, uint32_t mask);
+// Runs the column's tasks as far as they can go.
+MOCK_INTERNAL mock_step_t shim_run_tasks(mock_engine_t* engine, uint32_t column);
+// Faults if the poll waits for a channel that will never be idle.
+MOCK_INTERNAL mock_step_t shim_poll(mock_engine_t* engine, uint32_t column, uint32_t offset,
+                                    uint32_t value, uint32_t mask);
+MOCK_INTERNAL mock_step_t shim_take_token(mock_engine_t* engine, uint32_t column,
+                                          const txn_tokens_t* tokens);
+
 // code_object.c
 
 // Finds the kernel whose descriptor is at `descriptor` in a loaded code object.

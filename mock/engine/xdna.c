@@ -1,8 +1,7 @@
-// Runs XDNA transactions: timers and a register file, but no tile programs.
+// Checks XDNA transactions and runs their ops.
 #include "execute.h"
 
-enum { TXN_GENERATION_AIE2P = 4, TXN_ROWS = 6, TXN_MEMORY_TILE_ROWS = 1 };
-enum { TXN_COLUMN_SHIFT = 25, TXN_ROW_SHIFT = 20, TXN_CORE_CONTROL = 0x32000 };
+enum { TXN_GENERATION_AIE2P = 4, TXN_MEMORY_TILE_ROWS = 1 };
 
 static mock_step_t txn_fetch(mock_engine_t* engine, uint64_t address, uint64_t bytes,
                              uint32_t* window) {
@@ -18,7 +17,7 @@ static engine_flaw_t txn_check_header(const txn_header_t* header, uint64_t bytes
                                       uint32_t column_count) {
   ENGINE_REQUIRE(header->bytes == bytes, "xdna-header",
                  "the header's total length differs from the command's");
-  ENGINE_REQUIRE(header->generation == TXN_GENERATION_AIE2P && header->rows == TXN_ROWS &&
+  ENGINE_REQUIRE(header->generation == TXN_GENERATION_AIE2P && header->rows == ARRAY_ROWS &&
                      header->memory_tile_rows == TXN_MEMORY_TILE_ROWS,
                  "xdna-header", "the header does not describe an AIE2P array");
   ENGINE_REQUIRE(header->columns >= 1 && header->columns <= column_count, "xdna-header",
@@ -26,16 +25,15 @@ static engine_flaw_t txn_check_header(const txn_header_t* header, uint64_t bytes
   return ENGINE_NO_FLAW;
 }
 
-static engine_flaw_t txn_check_op(const txn_op_t* op, uint32_t column_count) {
+static engine_flaw_t txn_check_op(const mock_engine_t* engine, const txn_op_t* op) {
   ENGINE_REQUIRE(op->code != TXN_DDR_PATCH, "xdna-ddr-patch",
                  "DDR_PATCH needs arguments, and libamdf passes none");
-  ENGINE_REQUIRE(op->code != TXN_LOADPDI, "xdna-unsupported-op",
-                 "libamdf gives LOADPDI no PDI to load");
+  ENGINE_REQUIRE(op->code != TXN_LOADPDI || engine->config.loads_pdis, "xdna-unsupported-op",
+                 "on Windows this queue does not run LOADPDI");
   ENGINE_REQUIRE(op->code != TXN_READ_REGS, "xdna-unsupported-op",
                  "the mock does not know the layout of READ_REGS results");
-  ENGINE_REQUIRE(op->address % 4 == 0 && op->address >> TXN_COLUMN_SHIFT < column_count &&
-                     (op->address >> TXN_ROW_SHIFT & 31) < TXN_ROWS,
-                 "xdna-register-address", "the register is unaligned or outside the context");
+  ENGINE_REQUIRE(array_has_register(engine, op->address), "xdna-register-address",
+                 "the register is unaligned or outside the context");
   return ENGINE_NO_FLAW;
 }
 
@@ -44,7 +42,7 @@ static inline mock_step_t txn_read_op(mock_engine_t* engine, uint64_t address, u
   uint32_t d[ENGINE_WINDOW_DWORDS];
   ENGINE_TRY(txn_fetch(engine, address + offset, bytes - offset, d));
   ENGINE_TRY(txn_refuse(engine, offset, txn_decode_op(d, bytes - offset, op)));
-  return txn_refuse(engine, offset, txn_check_op(op, engine->config.column_count));
+  return txn_refuse(engine, offset, txn_check_op(engine, op));
 }
 
 // Walks the whole transaction, so that a bad one has no effect.
@@ -65,51 +63,23 @@ static mock_step_t txn_validate(mock_engine_t* engine, uint64_t address, uint64_
                        header.op_count, op_count);
 }
 
-// The register's value, zero until written; null once the mock cannot know it.
-static uint32_t* txn_register(mock_engine_state_t* state, uint64_t address) {
-  if (state->registers_unknown) return NULL;
-  for (uint32_t i = 0; i < state->register_count; ++i) {
-    if (state->registers[i].address == address) return &state->registers[i].value;
-  }
-  state->registers_unknown = state->register_count == MOCK_ENGINE_REGISTER_CAPACITY;
-  if (state->registers_unknown) return NULL;
-  state->registers[state->register_count].address = address;
-  state->registers[state->register_count].value = 0;
-  return &state->registers[state->register_count++].value;
-}
-
-static void txn_write(mock_engine_state_t* state, uint64_t address, uint32_t value, uint32_t mask) {
-  uint32_t* stored = txn_register(state, address);
-  if (stored) *stored = (*stored & ~mask) | (value & mask);
-  const bool starts_core = address % (1 << TXN_ROW_SHIFT) == TXN_CORE_CONTROL && value & mask & 1;
-  if (starts_core) state->registers_unknown = true;
-}
-
 static mock_step_t txn_run(mock_engine_t* engine, uint64_t op_address, const txn_op_t* op) {
   const uint64_t block_prefix = 16;
-  mock_engine_state_t* state = &engine->state;
   switch (op->code) {
     case TXN_WRITE:
     case TXN_MASKWRITE:
-      txn_write(state, op->address, op->value, op->mask);
-      break;
+      return array_write(engine, op->address, op->value, op->mask);
     case TXN_BLOCKWRITE:
-      for (uint64_t at = 0; at < op->bytes - block_prefix && !state->registers_unknown; at += 4) {
-        uint32_t value;
-        ENGINE_TRY(
-            engine_read(engine, op_address + block_prefix + at, &value, 4, MOCK_ENGINE_EXECUTE));
-        txn_write(state, op->address + at, value, UINT32_MAX);
-      }
-      break;
-    case TXN_MASKPOLL: {
-      // Once tiles are at work, assume that they bring the awaited value about.
-      const uint32_t* stored = txn_register(state, op->address);
-      if (stored && (*stored & op->mask) != op->value) return MOCK_STEP_BLOCKED;
-      break;
-    }
+      return array_write_block(engine, op->address, op_address + block_prefix,
+                               (op->bytes - block_prefix) / 4);
+    case TXN_MASKPOLL:
+      return array_poll(engine, op->address, op->value, op->mask);
+    case TXN_LOADPDI:
+      return pdi_load(engine, op->pdi_address, op->pdi_bytes);
     case TXN_TCT:
+      return array_await_tokens(engine, &op->tokens);
     case TXN_MERGE_SYNC:
-      state->registers_unknown = true;
+      engine->config.array->setup.registers_unknown = true;
       break;
     case TXN_RECORD_TIMER:
       if (!engine->host.record_timer(engine->host.context, op->value,
@@ -127,8 +97,8 @@ MOCK_INTERNAL mock_step_t txn_step(mock_engine_t* engine, uint64_t address, uint
                                    uint64_t* offset) {
   if (*offset == 0) {
     if (!engine->config.trusting) ENGINE_TRY(txn_validate(engine, address, bytes));
-    engine->state.register_count = 0;
-    engine->state.registers_unknown = false;
+    // libamdf promises nothing about the tiles from one command to the next.
+    array_reset(engine);
     *offset = TXN_HEADER_BYTES;
     return MOCK_STEP_PROGRESSED;
   }
@@ -136,5 +106,5 @@ MOCK_INTERNAL mock_step_t txn_step(mock_engine_t* engine, uint64_t address, uint
   ENGINE_TRY(txn_read_op(engine, address, bytes, *offset, &op));
   ENGINE_TRY(txn_run(engine, address + *offset, &op));
   *offset += op.bytes;
-  return MOCK_STEP_PROGRESSED;
+  return *offset < bytes ? MOCK_STEP_PROGRESSED : array_finish(engine);
 }

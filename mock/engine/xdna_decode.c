@@ -49,9 +49,16 @@ MOCK_INTERNAL engine_flaw_t txn_decode_op(const uint32_t* d, uint64_t remaining,
     case TXN_LOADPDI:
       out->bytes = minimum_bytes = 16;
       out->value = d[0] >> 16;
+      out->pdi_bytes = d[1];
+      out->pdi_address = engine_u64(d + 2);
       break;
     case TXN_TCT:
       minimum_bytes = 16;
+      out->tokens = (txn_tokens_t){.reads = engine_bits(d[2], 7, 0) != 0,
+                                   .row = engine_bits(d[2], 15, 8),
+                                   .column = engine_bits(d[2], 23, 16),
+                                   .columns = engine_bits(d[3], 23, 16),
+                                   .channel = engine_bits(d[3], 31, 24)};
       break;
     case TXN_DDR_PATCH:
       minimum_bytes = 48;

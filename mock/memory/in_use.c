@@ -156,6 +156,10 @@ const mock_queue_t* mock_queue_using_memory(const mock_memory_t* memory) {
         hardware->gpu ? memory->gpu_address : memory->npu_address + MOCK_DMA_OFFSET;
     const mock_queue_t* user =
         mock_queue_using_range(world, hardware, address, memory->info.byte_length);
+    // LOADPDI names its image by the firmware address.
+    if (!user && memory->context) {
+      user = mock_queue_using_range(world, hardware, memory->npu_address, memory->info.byte_length);
+    }
     if (user) return user;
   }
   return NULL;

@@ -92,6 +92,8 @@ amdf_status_t mock_xdna_context_destroy(mock_context_t* context) {
   mock_trace_event(context, AMDF_XDNA_FIRMWARE_TRACE_EVENT_CONTEXT_DELETE);
   --context->device->child_count;
   free(context->results.records);
+  free(context->inputs.spans);
+  free(context->outputs.spans);
   mock_scope_close(&context->scope);
   mock_object_destroy(&context->object);
   return MOCK_OK;

@@ -24,9 +24,15 @@ static uint64_t resolve_unchecked(const mock_queue_t* queue, uint64_t address, u
   return is_bound ? extent.length : 0;
 }
 
+// An NPU's DMA sees memory at an offset from where its firmware does.
+static uint64_t without_dma_offset(const mock_queue_t* queue, uint64_t address, uint32_t access) {
+  return queue->context && !(access & MOCK_ENGINE_EXECUTE) ? address - MOCK_DMA_OFFSET : address;
+}
+
 uint64_t mock_resolve(void* context, uint64_t address, uint64_t length, uint32_t access,
                       void** out_bytes) {
   const mock_queue_t* queue = context;
+  address = without_dma_offset(queue, address, access);
   if (mock_is_fast(queue->object.world)) {
     return resolve_unchecked(queue, address, length, access, out_bytes);
   }
@@ -41,6 +47,7 @@ uint64_t mock_resolve(void* context, uint64_t address, uint64_t length, uint32_t
 void mock_note_write(mock_queue_t* queue, uint64_t address, uint64_t length) {
   const mock_world_t* world = queue->object.world;
   if (mock_is_fast(world)) return;
+  address = without_dma_offset(queue, address, MOCK_ENGINE_WRITE);
   mock_extent_t extent;
   const mock_object_t* owner =
       mock_translate(queue->device, address, length, MOCK_ENGINE_WRITE, &extent);
@@ -92,6 +99,9 @@ void mock_queue_init(mock_queue_t* queue, mock_device_t* device, mock_context_t*
     config.xcc_count = gpu->xcc_count;
   } else {
     config.column_count = context->info.logical_column_count;
+    config.array = &context->array;
+    config.dma_offset = MOCK_DMA_OFFSET;
+    config.loads_pdis = !queue->object.world->machine->windows;
   }
   const mock_engine_host_t host = {.context = queue,
                                    .resolve = mock_resolve,
@@ -99,6 +109,9 @@ void mock_queue_init(mock_queue_t* queue, mock_device_t* device, mock_context_t*
                                    .clock = host_clock,
                                    .record_timer = mock_record_timer,
                                    .run_kernel = mock_run_kernel,
-                                   .violation = host_violation};
+                                   .violation = host_violation,
+                                   .has_stand_in = mock_has_design_stand_in,
+                                   .note_transfer = mock_note_transfer,
+                                   .finish_design = mock_finish_design};
   mock_engine_init(&queue->engine, &host, &config);
 }

@@ -112,6 +112,14 @@ typedef struct mock_results_t {
   uint64_t written, collected;
 } mock_results_t;
 
+// The memory that a design's tasks have read, or written: disjoint spans, by address.
+typedef struct mock_span_set_t {
+  struct mock_design_span_t* spans;
+  size_t count, capacity;
+  // Some part failed its check, or could not be recorded.
+  bool suspect, incomplete;
+} mock_span_set_t;
+
 struct mock_context_t {
   mock_object_t object;
   mock_device_t* device;
@@ -123,6 +131,8 @@ struct mock_context_t {
   // Windows grants a context one private allocation in its life.
   bool aperture_claimed;
   mock_results_t results;
+  mock_array_t array;
+  mock_span_set_t inputs, outputs;
 };
 
 static inline bool mock_claim(_Atomic bool* flag) {
@@ -191,9 +201,21 @@ MOCK_INTERNAL void mock_note_write(mock_queue_t* queue, uint64_t address, uint64
 MOCK_INTERNAL bool mock_register_kernel(mock_world_t* world, const char* name,
                                         amdf_mock_kernel_fn_t function, void* user_data,
                                         void (*release)(void* user_data));
+MOCK_INTERNAL bool mock_register_design(mock_world_t* world, const void* file, uint64_t length,
+                                        amdf_mock_design_fn_t function, void* user_data,
+                                        void (*release)(void* user_data));
 MOCK_INTERNAL void mock_free_kernels(mock_world_t* world);
 MOCK_INTERNAL mock_engine_kernel_result_t mock_run_kernel(void* queue,
                                                           const mock_engine_dispatch_t* dispatch);
+MOCK_INTERNAL bool mock_has_design_stand_in(void* queue, const array_pdi_t* pdi);
+// `run` needs only its ranges.
+MOCK_INTERNAL bool mock_run_design(mock_queue_t* queue, const array_pdi_t* pdi,
+                                   amdf_mock_design_run_t run);
+
+// designs.c
+MOCK_INTERNAL bool mock_note_transfer(void* queue, uint64_t address, uint64_t length,
+                                      uint32_t access, uint32_t order);
+MOCK_INTERNAL bool mock_finish_design(void* queue, const array_pdi_t* pdi);
 
 // kernel_queue_run.c. The caller has claimed the queue for the first.
 MOCK_INTERNAL mock_run_t mock_run_kernel_queue(mock_kernel_queue_t* queue);

@@ -1,12 +1,16 @@
-// Host stand-ins for GPU kernels.
+// Host stand-ins for GPU kernels and NPU designs.
 #include "queues.h"
 
+// It has one of the two functions.
 typedef struct mock_kernel_t {
   struct mock_kernel_t* next;
   amdf_mock_kernel_fn_t function;
+  amdf_mock_design_fn_t design;
   void* user_data;
   void (*release)(void* user_data);
-  char name[];
+  // The kernel's name, or the design's file.
+  uint8_t* key;
+  size_t key_length;
 } mock_kernel_t;
 
 // A range that a stand-in writes, or that spans several backings and is gathered in one piece.
@@ -17,16 +21,30 @@ typedef struct resolved_range_t {
   uint8_t* gathered;
 } resolved_range_t;
 
-typedef struct running_kernel_t {
-  amdf_mock_dispatch_t dispatch;
+// What one call of a stand-in has asked for.
+typedef struct stand_in_call_t {
   mock_queue_t* queue;
   resolved_range_t* ranges;
   bool faulted;
+} stand_in_call_t;
+
+typedef struct running_kernel_t {
+  amdf_mock_dispatch_t dispatch;
+  stand_in_call_t call;
 } running_kernel_t;
 
-static mock_kernel_t** kernel_link(mock_world_t* world, const char* name) {
+typedef struct running_design_t {
+  amdf_mock_design_run_t run;
+  stand_in_call_t call;
+} running_design_t;
+
+static mock_kernel_t** stand_in_link(mock_world_t* world, bool is_design, const void* key,
+                                     size_t length) {
   mock_kernel_t** link = &world->kernels;
-  while (*link && strcmp((*link)->name, name) != 0) link = &(*link)->next;
+  while (*link && (((*link)->design != NULL) != is_design || (*link)->key_length != length ||
+                   memcmp((*link)->key, key, length) != 0)) {
+    link = &(*link)->next;
+  }
   return link;
 }
 
@@ -35,22 +53,35 @@ static void free_kernel(mock_kernel_t* kernel) {
   free(kernel);
 }
 
-bool mock_register_kernel(mock_world_t* world, const char* name, amdf_mock_kernel_fn_t function,
-                          void* user_data, void (*release)(void* user_data)) {
-  mock_kernel_t* kernel = name && function ? malloc(sizeof *kernel + strlen(name) + 1) : NULL;
-  if (!kernel) return false;
-  kernel->function = function;
-  kernel->user_data = user_data;
-  kernel->release = release;
-  strcpy(kernel->name, name);
+static bool register_stand_in(mock_world_t* world, mock_kernel_t fields, const void* key,
+                              uint64_t length) {
+  mock_kernel_t* added = length < SIZE_MAX / 2 ? malloc(sizeof *added + length) : NULL;
+  if (!added) return false;
+  *added = fields;
+  added->key = memcpy(added + 1, key, length);
+  added->key_length = length;
   mock_lock(world);
-  mock_kernel_t** link = kernel_link(world, name);
+  mock_kernel_t** link = stand_in_link(world, fields.design != NULL, key, length);
   mock_kernel_t* replaced = *link;
-  kernel->next = replaced ? replaced->next : NULL;
-  *link = kernel;
+  added->next = replaced ? replaced->next : NULL;
+  *link = added;
   mock_unlock(world);
   free_kernel(replaced);
   return true;
+}
+
+bool mock_register_kernel(mock_world_t* world, const char* name, amdf_mock_kernel_fn_t function,
+                          void* user_data, void (*release)(void* user_data)) {
+  const mock_kernel_t fields = {.function = function, .user_data = user_data, .release = release};
+  return name && function && register_stand_in(world, fields, name, strlen(name));
+}
+
+bool mock_register_design(mock_world_t* world, const void* file, uint64_t length,
+                          amdf_mock_design_fn_t function, void* user_data,
+                          void (*release)(void* user_data)) {
+  const mock_kernel_t fields = {.design = function, .user_data = user_data, .release = release};
+  if (length == 0) file = "";
+  return file && function && register_stand_in(world, fields, file, length);
 }
 
 void mock_free_kernels(mock_world_t* world) {
@@ -81,34 +112,48 @@ static void finish_range(mock_queue_t* queue, const resolved_range_t* range) {
   }
 }
 
-static void* resolve_range(running_kernel_t* kernel, uint64_t address, uint64_t length,
+static void* resolve_range(stand_in_call_t* call, uint64_t address, uint64_t length,
                            uint32_t access) {
   void* bytes = NULL;
   if (length > UINT64_MAX - address || !access || access & ~MOCK_READ_WRITE) return NULL;
-  const bool is_whole = mock_resolve(kernel->queue, address, length, access, &bytes) == length;
+  const bool is_whole = mock_resolve(call->queue, address, length, access, &bytes) == length;
   if (is_whole && !(access & AMDF_MOCK_ACCESS_WRITE)) return bytes;
 
   resolved_range_t* range = malloc(sizeof *range);
   if (!range) return NULL;
-  *range = (resolved_range_t){kernel->ranges, address, length, access, NULL};
+  *range = (resolved_range_t){call->ranges, address, length, access, NULL};
   // The first pass only checks, so that a wild length allocates nothing.
-  if (!is_whole && !(gather_range(kernel->queue, range) && (range->gathered = malloc(length)))) {
+  if (!is_whole && !(gather_range(call->queue, range) && (range->gathered = malloc(length)))) {
     free(range);
     return NULL;
   }
-  kernel->ranges = range;
+  call->ranges = range;
   if (is_whole) return bytes;
-  gather_range(kernel->queue, range);
+  gather_range(call->queue, range);
   return range->gathered;
+}
+
+static void* resolve_for_call(stand_in_call_t* call, uint64_t address, uint64_t length,
+                              uint32_t access) {
+  // An empty range touches nothing, wherever it is.
+  void* bytes = length ? resolve_range(call, address, length, access) : call;
+  if (!bytes) call->faulted = true;
+  return bytes;
+}
+
+static void finish_call(stand_in_call_t* call) {
+  while (call->ranges) {
+    resolved_range_t* range = call->ranges;
+    call->ranges = range->next;
+    if (range->access & AMDF_MOCK_ACCESS_WRITE) finish_range(call->queue, range);
+    free(range->gathered);
+    free(range);
+  }
 }
 
 static void* resolve_for_kernel(const amdf_mock_dispatch_t* dispatch, uint64_t address,
                                 uint64_t length, uint32_t access) {
-  running_kernel_t* kernel = (running_kernel_t*)dispatch;
-  // An empty range touches nothing, wherever it is.
-  void* bytes = length ? resolve_range(kernel, address, length, access) : kernel;
-  if (!bytes) kernel->faulted = true;
-  return bytes;
+  return resolve_for_call(&((running_kernel_t*)dispatch)->call, address, length, access);
 }
 
 mock_engine_kernel_result_t mock_run_kernel(void* context, const mock_engine_dispatch_t* dispatch) {
@@ -117,24 +162,80 @@ mock_engine_kernel_result_t mock_run_kernel(void* context, const mock_engine_dis
   running_kernel_t running = {.dispatch = {.kernarg = dispatch->kernarg,
                                            .kernarg_byte_length = dispatch->kernarg_bytes,
                                            .resolve = resolve_for_kernel},
-                              .queue = queue};
+                              .call = {.queue = queue}};
   memcpy(running.dispatch.grid, dispatch->grid, sizeof dispatch->grid);
   memcpy(running.dispatch.workgroup, dispatch->workgroup, sizeof dispatch->workgroup);
 
   // Even in fast mode, so that a stand-in is never released while it runs.
   mock_lock(world);
-  const mock_kernel_t* kernel = *kernel_link(world, dispatch->name);
+  const mock_kernel_t* kernel =
+      *stand_in_link(world, false, dispatch->name, strlen(dispatch->name));
   const bool succeeded = kernel && kernel->function(kernel->user_data, &running.dispatch);
   mock_unlock(world);
-  while (running.ranges) {
-    resolved_range_t* range = running.ranges;
-    running.ranges = range->next;
-    if (range->access & AMDF_MOCK_ACCESS_WRITE) finish_range(queue, range);
-    free(range->gathered);
-    free(range);
-  }
+  finish_call(&running.call);
   // The dispatch's signal follows within the same step.
   queue->should_pause = false;
   if (!kernel) return MOCK_ENGINE_KERNEL_UNKNOWN;
-  return succeeded && !running.faulted ? MOCK_ENGINE_KERNEL_RAN : MOCK_ENGINE_KERNEL_FAULTED;
+  return succeeded && !running.call.faulted ? MOCK_ENGINE_KERNEL_RAN : MOCK_ENGINE_KERNEL_FAULTED;
+}
+
+static bool key_contains(const mock_kernel_t* stand_in, const uint8_t* bytes, size_t length) {
+  for (size_t at = 0; mock_fits(at, length, stand_in->key_length); ++at) {
+    if (stand_in->key[at] == bytes[0] && !memcmp(stand_in->key + at, bytes, length)) return true;
+  }
+  return false;
+}
+
+// The caller holds the lock.
+static const mock_kernel_t* find_design(mock_queue_t* queue, const array_pdi_t* pdi) {
+  mock_world_t* world = queue->object.world;
+  for (const mock_kernel_t* stand_in = world->kernels; stand_in; stand_in = stand_in->next) {
+    void* image = NULL;
+    if (stand_in->design && pdi->bytes &&
+        mock_resolve(queue, pdi->address, pdi->bytes, MOCK_ENGINE_EXECUTE, &image) == pdi->bytes &&
+        key_contains(stand_in, image, pdi->bytes)) {
+      return stand_in;
+    }
+  }
+  return *stand_in_link(world, true, "", 0);
+}
+
+bool mock_has_design_stand_in(void* context, const array_pdi_t* pdi) {
+  mock_queue_t* queue = context;
+  mock_lock(queue->object.world);
+  const bool found = find_design(queue, pdi) != NULL;
+  mock_unlock(queue->object.world);
+  return found;
+}
+
+static bool lies_in_one(const amdf_mock_range_t* ranges, uint64_t count, uint64_t address,
+                        uint64_t length) {
+  for (uint64_t i = 0; i < count; ++i) {
+    if (mock_fits(address - ranges[i].address, length, ranges[i].byte_length)) return true;
+  }
+  return length == 0;
+}
+
+static void* resolve_for_design(const amdf_mock_design_run_t* run, uint64_t address,
+                                uint64_t length, uint32_t access) {
+  stand_in_call_t* call = &((running_design_t*)run)->call;
+  const bool may_read = lies_in_one(run->inputs, run->input_count, address, length);
+  const bool may_write = lies_in_one(run->outputs, run->output_count, address, length);
+  if ((access & AMDF_MOCK_ACCESS_READ && !may_read) ||
+      (access & AMDF_MOCK_ACCESS_WRITE && !may_write)) {
+    call->faulted = true;
+    return NULL;
+  }
+  return resolve_for_call(call, address, length, access);
+}
+
+bool mock_run_design(mock_queue_t* queue, const array_pdi_t* pdi, amdf_mock_design_run_t run) {
+  running_design_t running = {.run = run, .call = {.queue = queue}};
+  running.run.resolve = resolve_for_design;
+  mock_lock(queue->object.world);
+  const mock_kernel_t* stand_in = find_design(queue, pdi);
+  const bool succeeded = stand_in && stand_in->design(stand_in->user_data, &running.run);
+  mock_unlock(queue->object.world);
+  finish_call(&running.call);
+  return succeeded && !running.call.faulted;
 }

@@ -27,12 +27,14 @@
 //! events and rules.
 
 mod builder;
+mod design;
 mod export;
 mod faults;
 mod kernel;
 mod library;
 mod machine;
 mod records;
+mod stand_in;
 mod table;
 mod world;
 
@@ -42,6 +44,7 @@ use std::sync::Arc;
 use amdf_sys::QueryApi;
 
 pub use builder::{MockBuilder, Table};
+pub use design::DesignRun;
 pub use export::export;
 pub use faults::{Gate, Misbehaviour};
 pub use kernel::Dispatch;

@@ -77,14 +77,30 @@ pub(super) struct Dispatch {
     pub(super) workgroup: [u32; 3],
     pub(super) kernarg: *const u8,
     pub(super) kernarg_byte_length: u64,
-    pub(super) resolve: unsafe extern "C" fn(*const Dispatch, u64, u64, u32) -> *mut c_void,
+    pub(super) resolve: Resolve<Self>,
 }
 
+#[repr(C)]
+pub(super) struct Range {
+    pub(super) address: u64,
+    pub(super) byte_length: u64,
+}
+
+#[repr(C)]
+pub(super) struct DesignRun {
+    pub(super) inputs: *const Range,
+    pub(super) input_count: u64,
+    pub(super) outputs: *const Range,
+    pub(super) output_count: u64,
+    pub(super) resolve: Resolve<Self>,
+}
+
+pub(super) type Resolve<T> = unsafe extern "C" fn(*const T, u64, u64, u32) -> *mut c_void;
 pub(super) type TextControl = unsafe extern "C" fn(World, *const c_char, *mut Text) -> bool;
 pub(super) type RecordQuery<T> = unsafe extern "C" fn(World, u64, *mut T) -> bool;
 pub(super) type NameList = extern "C" fn(u32) -> Name;
-type Kernel = unsafe extern "C" fn(*mut c_void, *const Dispatch) -> bool;
-type Release = unsafe extern "C" fn(*mut c_void);
+pub(super) type StandIn<T> = unsafe extern "C" fn(*mut c_void, *const T) -> bool;
+pub(super) type Release = unsafe extern "C" fn(*mut c_void);
 
 #[repr(C)]
 pub(super) struct Controls {
@@ -101,7 +117,7 @@ pub(super) struct Controls {
     pub(super) trigger: TextControl,
     pub(super) settle: unsafe extern "C" fn(World),
     pub(super) register_kernel:
-        unsafe extern "C" fn(World, *const c_char, Kernel, *mut c_void, Release) -> bool,
+        unsafe extern "C" fn(World, *const c_char, StandIn<Dispatch>, *mut c_void, Release) -> bool,
     pub(super) query_counts: unsafe extern "C" fn(World, *mut Counts),
     pub(super) query_call_count: unsafe extern "C" fn(World, *const c_char, *mut u64) -> bool,
     pub(super) query_call: RecordQuery<Call>,
@@ -110,4 +126,12 @@ pub(super) struct Controls {
     pub(super) entry_name: NameList,
     pub(super) rule_name: NameList,
     machine_name: NameList,
+    pub(super) register_design: unsafe extern "C" fn(
+        World,
+        *const u8,
+        u64,
+        StandIn<DesignRun>,
+        *mut c_void,
+        Release,
+    ) -> bool,
 }

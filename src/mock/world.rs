@@ -5,8 +5,8 @@ use std::sync::Mutex;
 
 use amdf_sys::QueryApi;
 
-use super::kernel;
 use super::library::Library;
+use super::stand_in;
 use super::table::{self, Controls, Counts, Name, RecordQuery, Text, TextControl};
 use crate::{Error, Result};
 
@@ -17,7 +17,7 @@ pub(super) struct World {
     pub(super) options: String,
     /// How many gates are closed.
     pub(super) holds: Mutex<usize>,
-    pub(super) kernel_failures: kernel::Failures,
+    pub(super) kernel_failures: stand_in::Failures,
 }
 
 // SAFETY: `amdf_mock.h` makes every control thread-safe.
@@ -39,12 +39,12 @@ impl World {
             handle,
             options,
             holds: Mutex::default(),
-            kernel_failures: kernel::Failures::default(),
+            kernel_failures: stand_in::Failures::default(),
         })
     }
 
     pub(super) fn controls(&self) -> &'static Controls {
-        kernel::assert_outside_stand_in();
+        stand_in::assert_outside_stand_in();
         self.library.controls
     }
 

@@ -10,10 +10,12 @@ use crate::c_program::{compile, run, scratch};
 
 #[test]
 fn packets_run_and_every_rule_trips() {
-    let program = scratch("execute_test");
-    compile("engine/execute_test.c", &program, &[]);
-    run(&mut Command::new(&program));
-    fs::remove_file(program).unwrap();
+    for name in ["execute_test", "xdna_test"] {
+        let program = scratch(name);
+        compile(&format!("engine/{name}.c"), &program, &[]);
+        run(&mut Command::new(&program));
+        fs::remove_file(program).unwrap();
+    }
 }
 
 #[test]

@@ -19,6 +19,10 @@ enum {
   // A second address for DATA's first page.
   ALIAS = 0x80000,
   DESCRIPTOR = IMAGE + 0x440,
+  // Two places for a PDI. The second is a window, since each must be a multiple of 32 KiB.
+  PDI = IMAGE + PAGE,
+  OTHER_PDI = 0x88000,
+  OTHER_PDI_BACKING = PDI + 0x400,
   RING_BYTES = 256,
 };
 
@@ -27,6 +31,9 @@ enum { RULE_COUNT = sizeof kRules / sizeof *kRules };
 
 static struct {
   mock_engine_t engine;
+  mock_array_t array;
+  bool has_stand_in, design_fails;
+  uint32_t designs_finished, resolves;
   _Alignas(64) uint8_t memory[UNMAPPED - DATA];
   _Alignas(64) uint32_t ring[RING_BYTES / 4];
   uint64_t read_index, write_index;
@@ -38,6 +45,9 @@ static struct {
   uint32_t first_argument;
   mock_engine_kernel_result_t kernel_result;
 } bench;
+
+// Where a PDI starts among the dwords of a fuzzing input.
+enum { PDI_SEED_AT = 512 };
 
 // How a fuzzing input starts. Dwords follow, which fill both the ring and the command buffer.
 typedef struct bench_settings_t {
@@ -57,7 +67,11 @@ static inline uint64_t* qword(uint64_t address) { return at(address); }
 static uint64_t bench_resolve(void* context, uint64_t address, uint64_t length, uint32_t access,
                               void** out_bytes) {
   (void)context;
+  // One descriptor can repeat the same rows billions of times, which a fuzzer would take for a
+  // hang.
+  if (++bench.resolves > 1000000) return 0;
   if (address - ALIAS < PAGE) address -= ALIAS - DATA;
+  if (address - OTHER_PDI < 0x400) address -= OTHER_PDI - OTHER_PDI_BACKING;
   if (address < DATA || address >= UNMAPPED) return 0;
   if (access & MOCK_ENGINE_WRITE && address >= READ_ONLY) return 0;
   if (access & MOCK_ENGINE_EXECUTE && address < CODE) return 0;
@@ -93,6 +107,24 @@ static mock_engine_kernel_result_t bench_run_kernel(void* context,
   return bench.kernel_result;
 }
 
+static bool bench_has_stand_in(void* context, const array_pdi_t* pdi) {
+  (void)context, (void)pdi;
+  return bench.has_stand_in;
+}
+
+static bool bench_note_transfer(void* context, uint64_t address, uint64_t length, uint32_t access,
+                                uint32_t order) {
+  (void)context, (void)order;
+  const uint64_t end = access & MOCK_ENGINE_WRITE ? READ_ONLY : UNMAPPED;
+  return address >= DATA && address + length <= end;
+}
+
+static bool bench_finish_design(void* context, const array_pdi_t* pdi) {
+  (void)context, (void)pdi;
+  ++bench.designs_finished;
+  return !bench.design_fails;
+}
+
 static void bench_violation(void* context, const char* rule, const char* message) {
   (void)context;
   ++bench.violations;
@@ -126,10 +158,18 @@ static inline void bench_load_image(void) {
 }
 
 static inline void bench_reset(mock_engine_config_t config) {
-  const mock_engine_host_t host = {NULL,           bench_resolve,      bench_wrote,
-                                   bench_clock,    bench_record_timer, bench_run_kernel,
-                                   bench_violation};
+  const mock_engine_host_t host = {NULL,
+                                   bench_resolve,
+                                   bench_wrote,
+                                   bench_clock,
+                                   bench_record_timer,
+                                   bench_run_kernel,
+                                   bench_violation,
+                                   bench_has_stand_in,
+                                   bench_note_transfer,
+                                   bench_finish_design};
   memset(&bench, 0, sizeof bench);
+  config.array = &bench.array;
   mock_engine_init(&bench.engine, &host, &config);
   bench_load_image();
   for (uint64_t signal = SIGNALS; signal < SIGNALS + 256; signal += 64) {

@@ -1,67 +1,7 @@
-// Runs hand-written packets through the engines, and trips every rule.
+// Runs hand-written packets through the GPU engines, and trips each of their rules.
 //
 // Given a folder, it also writes each case there as a seed for fuzz.c.
-#include "bench.h"
-
-static int failures;
-
-static void check(bool holds, const char* text, int line) {
-  if (holds) return;
-  fprintf(stderr, "line %d: %s (last rule: %s)\n", line, text, bench.rule ? bench.rule : "none");
-  ++failures;
-}
-
-#define CHECK(condition) check(condition, #condition, __LINE__)
-#define CLEAN(run) CHECK((run) == MOCK_STEP_IDLE && bench.violations == 0)
-#define TRIPS(run, step, name) \
-  CHECK((run) == MOCK_STEP_##step && bench.violations == 1 && strcmp(bench.rule, name) == 0)
-#define WORDS(...) (const uint32_t[]){__VA_ARGS__}, sizeof((const uint32_t[]){__VA_ARGS__}) / 4
-
-static const char* seed_folder;
-
-static void save_seed(const uint32_t* words, size_t count) {
-  static int seeds;
-  if (!seed_folder) return;
-  char path[4096];
-  snprintf(path, sizeof path, "%s/seed-%d", seed_folder, seeds++);
-  const mock_engine_config_t* config = &bench.engine.config;
-  const bench_settings_t settings = {
-      .kind = config->kind,
-      .format_features = (uint8_t)config->format_features,
-      .gfx_major = (uint8_t)(config->gfx_major - 9),
-      .published = config->kind == MOCK_ENGINE_AQL ? 1 : 64,
-      .from_buffer = 1,
-  };
-  FILE* file = fopen(path, "wb");
-  CHECK(file && fwrite(&settings, sizeof settings, 1, file) == 1 &&
-        fwrite(words, 4, count, file) == count && fclose(file) == 0);
-}
-
-// Appends to the ring, wrapping blindly, and runs it.
-static mock_step_t publish(const uint32_t* words, size_t count) {
-  save_seed(words, count);
-  const mock_engine_kind_t kind = bench.engine.config.kind;
-  const bool is_aql = kind == MOCK_ENGINE_AQL;
-  const uint64_t first = is_aql                     ? 16 * bench.write_index
-                         : kind == MOCK_ENGINE_SDMA ? bench.write_index / 4
-                                                    : bench.write_index;
-  for (size_t i = 0; i < (is_aql ? 16 : count); ++i) {
-    bench.ring[(first + i) % (RING_BYTES / 4)] = i < count ? words[i] : 0;
-  }
-  bench.write_index += is_aql ? 1 : kind == MOCK_ENGINE_SDMA ? 4 * count : count;
-  return bench_run_ring();
-}
-
-static uint32_t place(const uint32_t* words, size_t count) {
-  save_seed(words, count);
-  memcpy(at(CODE), words, 4 * count);
-  return (uint32_t)count;
-}
-
-#define RING(...) publish(WORDS(__VA_ARGS__))
-#define BUFFER(...) bench_run_buffer(CODE, 4 * place(WORDS(__VA_ARGS__)))
-#define ON(config, run) (bench_reset(config), run)
-#define REFUSED(config, name, ...) TRIPS(ON(config, BUFFER(__VA_ARGS__)), BAD_PACKET, name)
+#include "cases.h"
 
 #define CONFIG(kind, features, major, ...) \
   {MOCK_ENGINE_##kind, features, major, .xcc_count = __VA_ARGS__}
@@ -71,8 +11,7 @@ static const mock_engine_config_t kSdma4 = CONFIG(SDMA, 0, 9, 1), kSdma6 = CONFI
                                   kPm4Gfx9 = CONFIG(PM4, 8, 9, 1),
                                   kAql = CONFIG(AQL, 32, 11, 1, .scratch_bytes_per_workitem = 16,
                                                 .dispatch_timestamps = true),
-                                  kAqlCdna = CONFIG(AQL, 48, 9, 8),
-                                  kNpu = CONFIG(XDNA, 0, 0, 0, .column_count = 2);
+                                  kAqlCdna = CONFIG(AQL, 48, 9, 8);
 
 #define COPY(source, target, bytes) 1, (bytes) - 1, 0, source, 0, target, 0
 #define GCR(control) 0x111, 0, control##u << 16, 0, 0
@@ -251,29 +190,6 @@ static void test_aql_barriers_and_carriers(void) {
   AQL_REFUSED("pm4-predication", CARRIER(0xc0002300, 1 << 24 | 5, NOP4));
 }
 
-#define TXN(ops, ...) 0x06040100, 0x102, ops, 16 + sizeof((uint32_t[]){__VA_ARGS__}), __VA_ARGS__
-#define TIMER(id) 0x83, 12, id
-#define REGISTER(address, value) 0, 0, address, 0, value, 24
-#define MASKED(code, address, value, mask) code, 0, address, 0, value, mask, 32, 0
-
-static void test_xdna(void) {
-  CLEAN(ON(kNpu, BUFFER(TXN(6, TIMER(7), 1, 0, 0x1000, 28, TIMER(8), MASKED(3, 0x1004, 0x30, 0xf0),
-                            MASKED(4, 0x1004, 0x3c, ~0u), 5, TIMER(9)))));
-  CHECK(bench.timer_count == 2 && bench.timer_ids[0] == 7 && bench.timer_ids[1] == 9);
-  CHECK(ON(kNpu, BUFFER(TXN(1, MASKED(4, 0x1000, 1, 1)))) == MOCK_STEP_BLOCKED);
-  CLEAN(ON(kNpu, BUFFER(TXN(2, REGISTER(0x232000, 1), MASKED(4, 0x1000, 1, 1)))));
-
-  REFUSED(kNpu, "xdna-header", TXN(2, TIMER(1)));
-  CHECK(bench.timer_count == 0);
-  REFUSED(kNpu, "xdna-header", TXN(1, 5), 5);
-  REFUSED(kNpu, "xdna-header", 0x06030100, 0x102, 0, 16);
-  REFUSED(kNpu, "xdna-unknown-op", TXN(1, 9));
-  REFUSED(kNpu, "xdna-op-size", TXN(1, 0x83, 16, 0));
-  REFUSED(kNpu, "xdna-ddr-patch", TXN(1, 0x81, 48, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0));
-  REFUSED(kNpu, "xdna-unsupported-op", TXN(1, 8, 0, 0, 0));
-  REFUSED(kNpu, "xdna-register-address", TXN(1, REGISTER(2 << 25, 0)));
-}
-
 int main(int argc, char** argv) {
   if (argc > 1) seed_folder = argv[1];
   test_sdma();
@@ -281,7 +197,5 @@ int main(int argc, char** argv) {
   test_pm4();
   test_aql_dispatch();
   test_aql_barriers_and_carriers();
-  test_xdna();
-  for (int i = 0; i < RULE_COUNT; ++i) check(rule_seen[i], kRules[i], __LINE__);
-  return failures != 0;
+  return conclude(false);
 }
