@@ -60,7 +60,6 @@ impl<T: Default> Table<T> {
     }
 
     /// Explains why `slot`, a field of this table, is empty.
-    #[cold]
     pub(super) fn missing<F>(&self, operation: &'static str, slot: &F) -> Error {
         let offset = ptr::from_ref(slot).addr() - ptr::from_ref(&self.slots).addr();
         let (table, wanted) = match self.extension {
@@ -163,11 +162,11 @@ impl Api {
         };
         Ok(Self {
             entry,
-            // SAFETY: each description is that of the table type it is paired with.
+            // SAFETY: `GPU` describes the GPU table.
             gpu: unsafe { core.extension(&GPU) },
-            // SAFETY: as above.
+            // SAFETY: `XDNA` describes the XDNA table.
             xdna: unsafe { core.extension(&XDNA) },
-            // SAFETY: as above.
+            // SAFETY: `OBSERVATION` describes the observation table.
             observation: unsafe { core.extension(&OBSERVATION) },
             is_mock: core.query(MOCK_EXTENSION, u32::MAX).is_ok(),
             core: core.core,
@@ -187,7 +186,7 @@ struct Core {
 impl Core {
     fn query(&self, id: u32, maximum: u32) -> Result<*const c_void> {
         let mut table = ptr::null();
-        // SAFETY: `query_extension` is inert and only writes `table`.
+        // SAFETY: `query_extension` has no effect but to write `table`.
         unsafe { call!(self, core.query_extension(id, 1, maximum, &raw mut table)) }?;
         Ok(table)
     }

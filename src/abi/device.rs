@@ -30,7 +30,7 @@ impl Object for sys::amdf_device_t {
     const NAME: &'static str = "device";
 
     unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the device is live and has no children left.
         unsafe { call!(api, core.device_destroy(handle)) }
     }
 

@@ -10,7 +10,7 @@ use super::{Api, Instance};
 use crate::error::{Error, Result};
 use crate::info::*;
 
-/// What enumeration says of an endpoint, which is all there is of one that will not open.
+/// What enumeration reports about an endpoint. It is known even if the endpoint cannot be opened.
 #[derive(Clone, Debug)]
 pub(crate) struct Summary {
     pub(crate) id: Id,
@@ -33,7 +33,7 @@ impl Object for sys::amdf_endpoint_t {
     const NAME: &'static str = "endpoint";
 
     unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the endpoint is live and has no devices left.
         unsafe { call!(api, core.endpoint_close(handle)) }
     }
 

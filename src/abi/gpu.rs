@@ -55,7 +55,8 @@ impl KernelQueue {
             ..tagged()
         };
         let (api, mut point) = (self.owned.api(), 0);
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the commands, and all that they reach, stay live and
+        // unchanged until the point retires.
         unsafe {
             call!(
                 api,

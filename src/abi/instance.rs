@@ -49,14 +49,14 @@ struct Reports {
 // SAFETY: an instance is tied to no thread; creation and destruction beneath it go through
 // `serialize`, and its other calls are thread-safe by contract.
 unsafe impl Send for Instance {}
-// SAFETY: as above.
+// SAFETY: calls through `&self` are thread-safe by contract, or go through `serialize`.
 unsafe impl Sync for Instance {}
 
 impl Object for sys::amdf_instance_t {
     const NAME: &'static str = "instance";
 
     unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the instance is live and has no children left.
         unsafe { call!(api, core.instance_destroy(handle)) }
     }
 
@@ -133,7 +133,6 @@ impl Instance {
         }
     }
 
-    #[cold]
     fn keep_report(&self, error: Error) {
         let mut reports = lock(&self.reports);
         match reports.kept.len() {

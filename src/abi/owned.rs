@@ -19,7 +19,6 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Keeps `value` until the process ends, because a device or the driver may still reach it.
 ///
 /// It stays reachable, so that leak checkers report accidents only.
-#[cold]
 pub(crate) fn leak(value: impl Any + Send) {
     static LEAKED: Mutex<Vec<Box<dyn Any + Send>>> = Mutex::new(Vec::new());
     lock(&LEAKED).push(Box::new(value));
@@ -56,7 +55,7 @@ pub(super) enum Remains {
 pub(super) unsafe fn destroy<T: Object>(api: &Api, handle: *mut T) -> Result<(), (Error, Remains)> {
     // An error with no status means that the table lacks the entry, so nothing was consumed.
     let survives = |error: &Error| error.status().is_none() || T::survives(error);
-    // SAFETY: the caller's.
+    // SAFETY: the caller promises that the handle is live and has no children or users left.
     unsafe { T::destroy(api, handle) }.map_err(|error| {
         // SAFETY: the handle survived, and the contract allows another attempt.
         let remains = match survives(&error).then(|| unsafe { T::destroy(api, handle) }) {
@@ -80,7 +79,7 @@ pub(super) struct Owned<T: Object, P: Clone + Send + 'static> {
 // SAFETY: libamdf ties no handle to a thread. What is called through `&self` is thread-safe by
 // contract or is serialized here, and destruction takes `&mut self`.
 unsafe impl<T: Object, P: Clone + Send> Send for Owned<T, P> {}
-// SAFETY: as above.
+// SAFETY: calls through `&self` are thread-safe by contract, or are serialized here.
 unsafe impl<T: Object, P: Clone + Send + Sync> Sync for Owned<T, P> {}
 
 impl<T: Object, P: Clone + Send> Owned<T, P> {
@@ -118,14 +117,14 @@ impl<T: Object, P: Clone + Send> Owned<T, P> {
             return Ok(());
         }
         let serial = self.instance.serialize();
-        // SAFETY: the caller's, and `live` lets this happen once.
+        // SAFETY: the caller promises that nothing still uses the object, and `live` lets this
+        // happen only once.
         let outcome = unsafe { destroy(self.api(), self.raw()) };
         drop(serial);
         self.released = matches!(outcome, Ok(()) | Err((_, Remains::Nothing)));
         outcome.map_err(|(error, remains)| self.after_failed_destroy(error, remains))
     }
 
-    #[cold]
     fn after_failed_destroy(&mut self, error: Error, remains: Remains) -> Error {
         if remains != Remains::Everything {
             return error.context(format_args!("releasing the {}", T::NAME));
@@ -134,8 +133,8 @@ impl<T: Object, P: Clone + Send> Owned<T, P> {
         error.context(format_args!("the {} was leaked with its parents", T::NAME))
     }
 
-    /// Whether a destroy has succeeded, which alone proves that the driver has let go. It can be so
-    /// after [`close`](Self::close) gave an error.
+    /// Whether a destroy call has succeeded, which is the only proof that the driver has let go. It
+    /// can be true after [`close`](Self::close) gave an error, if the second attempt succeeded.
     pub(super) fn is_released(&self) -> bool {
         self.released
     }

@@ -22,13 +22,14 @@ pub(super) fn is_available(_profile: &sys::amdf_memory_profile_t) -> bool {
     return true;
 }
 
-/// One line of ABI 11 libraries has no allocator field, and nothing tells it from the other.
+/// Some ABI 11 libraries have no allocator field, and they cannot be told from those that have.
 pub(super) fn check_host_allocator() -> Result<()> {
-    match cfg!(amdf_abi_11) && !cfg!(amdf_abi_12) {
-        true => Err(Error::unsupported(
+    if cfg!(amdf_abi_11) && !cfg!(amdf_abi_12) {
+        Err(Error::unsupported(
             "a library of ABI 11 may ignore a host allocator, so none is accepted",
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }
 
@@ -63,13 +64,14 @@ fn made(
 ) -> Result<NonNull<sys::amdf_memory_t>, Unmade> {
     let rolled_back = rollback.check(operation);
     instance.report(rolled_back.map_err(|error| error.context("undoing a failed allocation")));
-    let undone = outcome
-        .as_ref()
-        .is_err_and(|error| match cfg!(amdf_abi_12) {
-            true => rollback == Status::OK,
+    let undone = outcome.as_ref().is_err_and(|error| {
+        if cfg!(amdf_abi_12) {
+            rollback == Status::OK
+        } else {
             // Any native error may be that of the rollback.
-            false => changed_nothing(error),
-        });
+            changed_nothing(error)
+        }
+    });
     outcome
         .and_then(|()| non_null(operation, handle))
         .map_err(|error| Unmade { error, undone })
@@ -84,7 +86,7 @@ pub(super) unsafe fn memory_create(
 ) -> Result<NonNull<sys::amdf_memory_t>, Unmade> {
     let (instance, mut handle) = (&scope.instance, ptr::null_mut());
     let _serial = instance.serialize();
-    // SAFETY: the caller's.
+    // SAFETY: the caller promises that `info` is valid for `memory_create`.
     let outcomes = unsafe {
         call_releasing!(
             instance.api,
@@ -104,7 +106,7 @@ pub(super) unsafe fn memory_import(
 ) -> Result<NonNull<sys::amdf_memory_t>> {
     let (instance, mut handle) = (&scope.instance, ptr::null_mut());
     let _serial = instance.serialize();
-    // SAFETY: the caller's.
+    // SAFETY: the caller promises that `info` and `value` are valid for `memory_import`.
     let outcomes = unsafe {
         call_releasing!(
             instance.api,
@@ -118,7 +120,7 @@ pub(super) unsafe fn memory_import(
 ///
 /// As for `Object::destroy`.
 pub(super) unsafe fn memory_destroy(api: &Api, handle: *mut sys::amdf_memory_t) -> Result<()> {
-    // SAFETY: the caller's.
+    // SAFETY: the caller promises that the memory is live and that nothing still uses it.
     let (destroyed, release) = unsafe { call_releasing!(api, core.memory_destroy(handle)) };
     destroyed.and_then(|()| release.check(operation!(core.memory_destroy)))
 }
@@ -199,7 +201,7 @@ impl Publication {
             Self::StoreFence => super::host_ring::store_fence(),
             Self::FullFence => super::host_ring::full_fence(),
             #[cfg(amdf_abi_14)]
-            // SAFETY: the caller's.
+            // SAFETY: the caller promises that the mapping is live.
             Self::Flush => return unsafe { call!(_api, core.user_queue_mapping_flush(_mapping)) },
             _ => {}
         }

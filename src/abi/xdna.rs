@@ -44,7 +44,7 @@ impl Object for sys::amdf_xdna_context_t {
     const NAME: &'static str = "context";
 
     unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the context is live and has no queue or memory left.
         unsafe { call!(api, xdna.context_destroy(handle)) }
     }
 
@@ -170,7 +170,8 @@ impl Context {
             byte_length: range.len() as u64,
             ..Default::default()
         };
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that nothing else uses the context meanwhile, and that the
+        // range stays alive while it is attached.
         unsafe {
             match control {
                 ResultControl::Attach => {
@@ -216,7 +217,7 @@ pub(crate) struct XdnaCommand(sys::amdf_xdna_kernel_command_t);
 
 // SAFETY: the handle inside is only followed by `submit_xdna`, whose caller vouches for it.
 unsafe impl Send for XdnaCommand {}
-// SAFETY: as above.
+// SAFETY: a shared reference only lets the handle be copied; `submit_xdna` alone follows it.
 unsafe impl Sync for XdnaCommand {}
 
 impl XdnaCommand {
@@ -249,7 +250,8 @@ impl KernelQueue {
             ..tagged()
         };
         let (api, mut point) = (self.owned.api(), 0);
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the commands, and all that they reach, stay live and
+        // unchanged until the point retires.
         unsafe {
             call!(
                 api,

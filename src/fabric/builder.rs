@@ -1,4 +1,4 @@
-//! Options for a fabric of one's own.
+//! Opening a separate fabric with options.
 
 use std::alloc::GlobalAlloc;
 use std::path::Path;
@@ -69,8 +69,9 @@ impl FabricBuilder {
         self
     }
 
-    /// Says whether the mock stands in when no library is found and `AMDF_PROVIDER` is unset. By
-    /// default it does only when `CI` is true. It never does without the `mock` feature.
+    /// Sets whether the mock is used when no library is found and `AMDF_PROVIDER` is unset. By
+    /// default that happens only when the variable `CI` is true. It never happens without the
+    /// `mock` feature.
     pub fn mock_fallback(mut self, allowed: bool) -> Self {
         self.mock_fallback = Some(allowed);
         self
@@ -90,8 +91,8 @@ impl FabricBuilder {
         self
     }
 
-    /// Makes the provider take its own bookkeeping from `allocator`. Buffers, driver objects and
-    /// this crate's bookkeeping do not come from it.
+    /// Makes libamdf allocate its internal host memory from `allocator`. Buffers, driver objects
+    /// and this crate's own allocations do not come from it.
     ///
     /// The allocator is dropped once the instance has been destroyed, and leaked if that fails. A
     /// null result fails the call in progress with
@@ -123,9 +124,10 @@ impl FabricBuilder {
             None => error,
         })?;
         let provider = Provider {
-            kind: match api.is_mock {
-                true => ProviderKind::Mock,
-                false => ProviderKind::Vendor,
+            kind: if api.is_mock {
+                ProviderKind::Mock
+            } else {
+                ProviderKind::Vendor
             },
             path: found.path,
             fallback: found.fallback,

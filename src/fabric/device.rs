@@ -11,8 +11,8 @@ use crate::native::amdf_device_t;
 
 /// An activated GPU or NPU, for which buffers and queues can be made.
 ///
-/// Clones are the same device, and compare equal. It lives until they and all that was made for
-/// it are gone, in whatever order and on whatever thread they are dropped.
+/// Clones are the same device, and compare equal. The device stays open until every clone, buffer
+/// and queue is gone. They can be dropped in any order and on any thread.
 ///
 /// ```
 /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?;
@@ -45,7 +45,7 @@ impl Device {
         Fabric(Arc::clone(self.0.instance()))
     }
 
-    /// What it offers, or an error if it is no GPU.
+    /// The GPU's features, or an error if this is not a GPU.
     #[doc(alias = "device_query_info")]
     pub fn gpu_info(&self) -> Result<&GpuDeviceInfo> {
         match &self.0.facts {
@@ -56,7 +56,7 @@ impl Device {
         }
     }
 
-    /// Its tile array and limits, or an error if it is no NPU.
+    /// The NPU's tile array and limits, or an error if this is not an NPU.
     pub fn xdna_info(&self) -> Result<&XdnaDeviceInfo> {
         match &self.0.facts {
             DeviceFacts::Xdna(info) => Ok(info),
@@ -76,11 +76,12 @@ impl Device {
         self.0.raw()
     }
 
-    /// Destroys the device now and returns the outcome, which dropping cannot.
+    /// Destroys the device now. Unlike dropping, this reports a failure.
     ///
     /// # Errors
     ///
-    /// [`Busy`](crate::ErrorKind::Busy) if clones or children remain; it then closes after them.
+    /// [`Busy`](crate::ErrorKind::Busy) if it still has clones, buffers or queues. It is then
+    /// destroyed when the last of them is dropped.
     #[doc(alias = "device_destroy")]
     pub fn close(self) -> Result<()> {
         sole_owner(self.0, "device")?.close()

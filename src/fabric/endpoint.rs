@@ -9,7 +9,8 @@ use crate::error::Result;
 use crate::info::{EndpointFlags, EndpointInfo, EngineKind, GpuInfo, Id, QueueFamily, XdnaInfo};
 use crate::native::amdf_endpoint_t;
 
-/// One GPU or NPU, as it can be described without opening its driver.
+/// One GPU or NPU of the machine. It can be queried without opening its driver;
+/// [`open`](Self::open) makes a [`Device`] of it.
 ///
 /// ```
 /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?;
@@ -98,7 +99,7 @@ impl Endpoint {
     ///
     /// # Errors
     ///
-    /// This is where missing permissions and a low locked-memory limit show, each with a hint.
+    /// Missing permissions and a low locked-memory limit are reported here, each with a hint.
     #[doc(alias = "device_create")]
     pub fn open(&self) -> Result<Device> {
         abi::Device::open(self.opened()?).map(Device)
@@ -111,11 +112,12 @@ impl Endpoint {
             .map_or(ptr::null_mut(), |opened| opened.raw())
     }
 
-    /// Closes the endpoint now and returns the outcome, which dropping cannot.
+    /// Closes the endpoint now. Unlike dropping, this reports a failure.
     ///
     /// # Errors
     ///
-    /// [`Busy`](crate::ErrorKind::Busy) if clones or devices remain; it then closes after them.
+    /// [`Busy`](crate::ErrorKind::Busy) if it still has clones or open devices. It is then closed
+    /// when the last of them is dropped.
     #[doc(alias = "endpoint_close")]
     pub fn close(self) -> Result<()> {
         self.opened

@@ -22,8 +22,8 @@ use crate::native::amdf_instance_t;
 
 /// A connection to libamdf, and the place to start: it lists the machine's GPUs and NPUs.
 ///
-/// Clones share one native instance, which lives until they and all that was made from them are
-/// gone.
+/// Clones share one native instance. It lives until every clone, and everything made from one, has
+/// been dropped.
 ///
 /// ```
 /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?;
@@ -90,7 +90,7 @@ impl Fabric {
     ///
     /// As for [`FabricBuilder::library`].
     pub unsafe fn load(path: impl AsRef<Path>) -> Result<Self> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the file is libamdf, or is harmless to load.
         unsafe { Self::builder().library(path) }.open()
     }
 
@@ -120,12 +120,13 @@ impl Fabric {
             .collect())
     }
 
-    /// Activates the first GPU that opens. One with no queues, such as the small GPU in a desktop
-    /// Ryzen, comes last.
+    /// Opens the first GPU that can be opened. A GPU with no queues, such as the small one in a
+    /// desktop Ryzen, is tried last.
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::NotFound`] if there is no GPU; else the first one's error if none opens.
+    /// [`ErrorKind::NotFound`] if there is no GPU. If none opens, the error of the first that was
+    /// tried.
     pub fn open_gpu(&self) -> Result<Device> {
         self.open_first(EngineKind::GPU, "GPU")
     }
@@ -134,7 +135,8 @@ impl Fabric {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::NotFound`] if there is no NPU; else the first one's error if none opens.
+    /// [`ErrorKind::NotFound`] if there is no NPU. If none opens, the error of the first that was
+    /// tried.
     pub fn open_npu(&self) -> Result<Device> {
         self.open_first(EngineKind::XDNA, "NPU")
     }
@@ -170,8 +172,8 @@ impl Fabric {
         }))
     }
 
-    /// Takes the errors of drops since the last call: failed releases, and things leaked because a
-    /// device might still reach them. They never surface from another call.
+    /// Returns and clears the errors that occurred while things were dropped: releases that failed,
+    /// and memory that was leaked because a device might still use it. No other call reports them.
     pub fn take_teardown_errors(&self) -> Vec<Error> {
         self.0.take_reports()
     }
@@ -186,7 +188,7 @@ impl Fabric {
         self.0.raw()
     }
 
-    /// Destroys the instance now and returns the outcome, which dropping cannot.
+    /// Destroys the instance now. Unlike dropping, this reports a failure.
     ///
     /// # Errors
     ///

@@ -1,4 +1,4 @@
-//! The way down to the raw tables.
+//! Access to libamdf's raw function tables.
 
 use std::fmt;
 
@@ -10,9 +10,9 @@ use crate::native::{
 
 /// The function tables of a fabric's library, for calls that the safe layer does not make.
 ///
-/// Each is a full-size copy in which the slots that the library lacks are `None`. It has the slots
-/// of the headers that the crate was built with; the core table's `query_extension` gives the
-/// library's own table, with any newer ones.
+/// Each table is a copy with every slot of the headers that this crate was built with. Slots that
+/// the library lacks are `None`. To reach slots of a newer library, get its own table from the core
+/// table's `query_extension`.
 ///
 /// Handles from `native_handle()` stay owned by this crate, which knows nothing of work submitted
 /// this way: keep what that work uses alive and untouched yourself.

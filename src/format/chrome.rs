@@ -37,11 +37,12 @@ pub enum Value<'a> {
     Text(&'a str),
 }
 
-/// Writes events as they come and keeps none. Give it a buffered writer.
+/// Writes a Chrome trace one event at a time, and keeps no event in memory. Give it a buffered
+/// writer.
 ///
-/// Times are nanoseconds and are written exactly, but viewers round those past about 50 days:
-/// count from the start of the trace. Every error is the underlying writer's, and the output is
-/// valid JSON only after [`finish`](Self::finish).
+/// Times are in nanoseconds. Viewers round times past about 50 days, so count from the start of the
+/// trace. Every error comes from the underlying writer. The output is valid JSON only after
+/// [`finish`](Self::finish).
 #[derive(Debug)]
 pub struct TraceWriter<W> {
     out: W,

@@ -1,6 +1,7 @@
 //! Names the file that someone passed by mistake.
 
-// Three bytes at least: a timer dump starts with a freely chosen id, which a shorter one could match.
+// Each has at least three bytes. A timer dump starts with an arbitrary id, which could match a
+// shorter one.
 const SIGNATURES: &[(&[u8], &str)] = &[
     (b"\x7fELF", "an ELF file"),
     (b"xclbin2\0", "an xclbin container"),

@@ -80,7 +80,8 @@ impl Encoder {
     /// # Errors
     ///
     /// Unless the GPU is a gfx9, gfx11, gfx12.0 or gfx12.5 and reports the ACQUIRE_MEM layout of
-    /// its generation. Guessed cache words could show stale data, so others are refused.
+    /// its generation. The cache-control bits of other GPUs are not known, and wrong ones could
+    /// expose stale data.
     pub fn new(format_features: u64, gfx_major: u32, gfx_minor: u32) -> Result<Self> {
         let encoder = Self::for_aql_carrier(gfx_major, gfx_minor)?;
         let reports_gcr = format_features & FEATURE_ACQUIRE_MEM_GCR != 0;
@@ -120,7 +121,7 @@ impl Encoder {
         })
     }
 
-    /// Replaces the cache word of ACQUIRE_MEM: GCR_CNTL, or CP_COHER_CNTL on gfx9.
+    /// Replaces the cache-control dword of ACQUIRE_MEM packets: GCR_CNTL, or CP_COHER_CNTL on gfx9.
     #[must_use]
     pub fn with_acquire_control(mut self, control: u32) -> Self {
         self.acquire_control = control;
@@ -139,7 +140,7 @@ impl Encoder {
         Ok(header(NOP, dwords))
     }
 
-    /// The NOP that brings `preceding_dwords` to a multiple of 8, as every publication needs.
+    /// A NOP that pads `preceding_dwords` to a multiple of 8, which every submission must be.
     ///
     /// It is empty if none is needed, and 9 dwords long for a gap of one.
     #[inline]
@@ -260,9 +261,10 @@ impl Encoder {
         }
     }
 
-    /// Drops cached instructions for newly loaded code: of that range on gfx9, else all of them.
+    /// Invalidates the instruction cache after code was loaded: for that range on gfx9, and
+    /// entirely on other GPUs.
     ///
-    /// Every XCC must run it, so it takes no [`run_once`](Self::run_once) prefix.
+    /// Every compute die (XCC) must run it, so do not put it under [`run_once`](Self::run_once).
     ///
     /// # Errors
     ///
@@ -364,7 +366,8 @@ impl Encoder {
         ])
     }
 
-    /// Calls a command buffer. Only a user ring may hold this, never a kernel-published buffer.
+    /// Runs the command buffer at `address`. This packet is allowed in a user queue's ring, but not
+    /// in commands for a kernel queue.
     ///
     /// # Errors
     ///

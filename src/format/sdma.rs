@@ -21,8 +21,8 @@ use super::{Compare, FormatError};
 /// A one-dword packet that does nothing.
 pub const NOP: u32 = 0;
 
-/// The most that one copy or fill packet moves. No feature bit tells the width of the count
-/// field, and this fits every engine.
+/// The most bytes that one copy or fill packet moves. Engines differ in their limit and do not
+/// report it, so this is one that all of them accept.
 pub const MAX_PACKET_BYTES: u32 = 1 << 20;
 
 const FEATURE_USER_GCR: u64 = 1;
@@ -56,7 +56,7 @@ impl Encoder {
     ///
     /// # Errors
     ///
-    /// If the bits name both fence layouts.
+    /// If the bits claim both of the two fence layouts, which exclude each other.
     pub fn new(format_features: u64) -> Result<Self> {
         let has = |feature| format_features & feature != 0;
         let fence_bits = match (has(FEATURE_FENCE_SYSTEM), has(FEATURE_FENCE_MEMORY_TYPE)) {

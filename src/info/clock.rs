@@ -6,9 +6,10 @@ use std::time::Duration;
 use crate::macros::facts;
 
 facts! {
-    /// The rate and width of a counter. Two counters of one rate need not share an epoch.
+    /// The rate and width of a counter. Two counters with the same rate need not start from the
+    /// same zero.
     ///
-    /// The default is a counter of which neither is known.
+    /// In the default value both are unknown.
     #[derive(Copy, Default)]
     #[doc(alias = "amdf_observation_clock_info_t")]
     ClockInfo {

@@ -6,7 +6,7 @@ use crate::macros::{facts, open_enum, open_flags};
 
 /// A provider's opaque identity for an endpoint, device, context or allocation.
 ///
-/// It is for telling live objects apart. It can recur once its object is gone.
+/// Use it to tell live objects apart. A new object can get the id of one that is gone.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[doc(alias = "amdf_endpoint_id_t", alias = "amdf_device_id_t")]
 pub struct Id(pub(crate) [u64; 2]);
@@ -72,15 +72,15 @@ facts! {
     #[derive(Copy)]
     #[doc(alias = "amdf_pci_info_t")]
     PciInfo {
-        /// The vendor: `0x1002` for GPUs, `0x1022` for NPUs.
+        /// The vendor id: `0x1002` for GPUs, `0x1022` for NPUs.
         vendor_id: u32,
-        /// The device.
+        /// The device id.
         device_id: u32,
-        /// The board's vendor.
+        /// The id of the board's vendor.
         subsystem_vendor_id: u32,
-        /// The board.
+        /// The id of the board.
         subsystem_device_id: u32,
-        /// The revision.
+        /// The revision id.
         revision_id: u32,
     }
 
@@ -110,7 +110,7 @@ pub enum NativeIdentity {
     /// A display adapter.
     #[non_exhaustive]
     WindowsAdapter {
-        /// The adapter's LUID, high part above low part.
+        /// The adapter's LUID, with its high part in the upper 32 bits.
         luid: u64,
         /// The physical adapter within it.
         physical_adapter_index: u32,

@@ -27,12 +27,12 @@ open_flags! {
         PREEMPTION = AMDF_XDNA_FIRMWARE_TRACE_CATEGORY_PREEMPTION,
     }
 
-    /// What broke a firmware trace between one read and the next.
+    /// Why a firmware trace is not continuous between one read and the next.
     #[doc(alias = "amdf_observation_read_flags_t")]
     Discontinuities: u32 {
         /// Events were lost.
         GAP = AMDF_OBSERVATION_READ_FLAG_GAP,
-        /// The recorder started over, and so may its clock have.
+        /// The recorder restarted. Its clock may have restarted too.
         RESTART = AMDF_OBSERVATION_READ_FLAG_RESTART,
         /// Events were read but could not be trusted, and were thrown away.
         DISCARDED = AMDF_OBSERVATION_READ_FLAG_DISCARDED,

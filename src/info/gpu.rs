@@ -20,7 +20,7 @@ open_enum! {
 }
 
 open_flags! {
-    /// What an open GPU offers under its fabric's lifetime.
+    /// What an open GPU supports. It can depend on the fabric's [`Lifetime`](super::Lifetime).
     #[doc(alias = "amdf_gpu_device_features_t")]
     GpuFeatures: u64 {
         /// Host pages can be registered with it.
@@ -29,7 +29,7 @@ open_flags! {
         DEVICE_RECREATION = AMDF_GPU_DEVICE_FEATURE_DEVICE_RECREATION,
         /// It has memory of its own.
         LOCAL_MEMORY = AMDF_GPU_DEVICE_FEATURE_LOCAL_MEMORY,
-        /// The host can map that memory.
+        /// The host can map the GPU's own memory.
         HOST_VISIBLE_LOCAL_MEMORY = AMDF_GPU_DEVICE_FEATURE_HOST_VISIBLE_LOCAL_MEMORY,
     }
 }
@@ -61,20 +61,20 @@ facts! {
         compute_units: u32,
         /// Waves that one compute unit holds at once.
         waves_per_compute_unit: u32,
-        /// How many of those can use scratch memory.
+        /// How many waves of one compute unit can use scratch memory.
         scratch_waves_per_compute_unit: u32,
         /// Bytes of local data share in a compute unit.
         lds_bytes: u64,
-        /// Compute dies.
+        /// The number of compute dies (XCCs).
         xccs: u32,
         /// Shader engines on each die.
         shader_engines_per_xcc: u32,
     }
 
-    /// What opening a GPU revealed.
+    /// The facts about a GPU that are known only once it is open.
     #[doc(alias = "amdf_gpu_device_info_t")]
     GpuDeviceInfo {
-        /// What it offers.
+        /// The features that it supports.
         features: GpuFeatures,
     }
 }

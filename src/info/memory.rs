@@ -28,16 +28,16 @@ open_enum! {
         PRIVATE = AMDF_MEMORY_CLASS_PRIVATE,
     }
 
-    /// The consumer that a device address is meant for.
+    /// Who can use an address. One buffer can have a different address of each kind.
     #[doc(alias = "amdf_memory_address_kind_t")]
     AddressKind {
         /// GPU packets and kernels.
         GPU = AMDF_MEMORY_ADDRESS_GPU,
         /// An NPU's DMA descriptors.
         XDNA_DMA = AMDF_MEMORY_ADDRESS_XDNA_DMA,
-        /// An NPU's firmware. A DMA descriptor needs the other kind.
+        /// An NPU's firmware. DMA descriptors need [`XDNA_DMA`](Self::XDNA_DMA) instead.
         XDNA_FIRMWARE = AMDF_MEMORY_ADDRESS_XDNA_FIRMWARE,
-        /// This process; only reservations have it.
+        /// This process. Only reservations have an address of this kind.
         HOST = AMDF_MEMORY_ADDRESS_HOST,
     }
 
@@ -50,7 +50,7 @@ open_enum! {
         WRITE_BACK = AMDF_HOST_CACHEABILITY_WRITE_BACK,
         /// Quick to write in order, very slow to read.
         WRITE_COMBINED = AMDF_HOST_CACHEABILITY_WRITE_COMBINED,
-        /// Not at all.
+        /// The CPU does not cache it.
         UNCACHED = AMDF_HOST_CACHEABILITY_UNCACHED,
     }
 
@@ -59,7 +59,7 @@ open_enum! {
     ExternalMemoryType {
         /// A Linux DMA-BUF descriptor.
         DMA_BUF_FD = AMDF_EXTERNAL_MEMORY_TYPE_DMA_BUF_FD,
-        /// A descriptor that only a like provider understands.
+        /// A descriptor that only a provider of the same kind can import.
         OPAQUE_FD = AMDF_EXTERNAL_MEMORY_TYPE_OPAQUE_FD,
         /// A Windows handle of a Direct3D 12 buffer.
         D3D12_RESOURCE = AMDF_EXTERNAL_MEMORY_TYPE_D3D12_RESOURCE,
@@ -93,7 +93,8 @@ open_flags! {
         SHAREABLE = AMDF_MEMORY_FLAG_SHAREABLE,
         /// The device can keep queue state in it.
         QUEUE_STORAGE = AMDF_MEMORY_FLAG_QUEUE_STORAGE,
-        /// The device and the host agree on it with no host cache work.
+        /// The device and the host see each other's writes without the host flushing or
+        /// invalidating its caches.
         HOST_COHERENT = AMDF_MEMORY_FLAG_HOST_COHERENT,
         /// The device has a fixed address for it.
         DEVICE_ADDRESS = AMDF_MEMORY_FLAG_DEVICE_ADDRESS,
@@ -118,7 +119,7 @@ open_flags! {
         HOST_MAP = AMDF_MEMORY_PROFILE_ROLE_HOST_MAP,
         /// Back a reservation.
         MAPPING_SOURCE = AMDF_MEMORY_PROFILE_ROLE_MAPPING_SOURCE,
-        /// Own a reservation.
+        /// Hold a reservation that other memory is bound into.
         MAPPING_TARGET = AMDF_MEMORY_PROFILE_ROLE_MAPPING_TARGET,
     }
 
@@ -129,7 +130,7 @@ open_flags! {
         IMPORT = AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_IMPORT,
         /// Export it.
         EXPORT = AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_EXPORT,
-        /// Start past its first byte.
+        /// Use a range that starts at a nonzero offset.
         SOURCE_OFFSET = AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_SOURCE_OFFSET,
         /// Pass it between processes.
         CROSS_PROCESS = AMDF_EXTERNAL_MEMORY_SUPPORT_FLAG_CROSS_PROCESS,
@@ -164,7 +165,8 @@ facts! {
     #[derive(Copy)]
     #[doc(alias = "amdf_memory_construction_capabilities_t")]
     MemoryLimits {
-        /// The longest request, in bytes. It bounds addresses and says nothing of capacity.
+        /// The largest request, in bytes. This is a limit on addresses; that much memory need not
+        /// exist.
         max_bytes: u64,
         /// What a request's length is a multiple of.
         granularity: u64,
@@ -172,11 +174,11 @@ facts! {
         min_alignment: u64,
         /// The largest alignment that can be asked for.
         max_alignment: u64,
-        /// The unit in which the driver takes memory.
+        /// The unit in which the driver allocates, in bytes.
         native_granularity: u64,
         /// Bytes that the driver puts ahead of an allocation.
         native_prefix: u64,
-        /// The alignment that registered pages need; 0 elsewhere.
+        /// The alignment that registered pages need; 0 in the limits of allocating and importing.
         host_pointer_alignment: u64,
         /// The caching that registered pages need.
         host_cacheability: Cacheability,
@@ -205,7 +207,7 @@ facts! {
         memory_type: ExternalMemoryType,
         /// What can be done with it.
         flags: ExternalMemoryFlags,
-        /// The exporter that an opaque type must come from.
+        /// For an opaque type, the kind of provider that must have exported it.
         provenance: Option<Id>,
         /// The alignment of an offset into it; 0 if offsets must be 0.
         offset_alignment: u64,
@@ -232,17 +234,17 @@ facts! {
         atomics_64: AtomicOperations,
         /// The kinds of address the device gets.
         address_kinds: AddressKinds,
-        /// The device's address space that they lie in.
+        /// Which of the device's address spaces the addresses are in.
         address_domain: Option<u32>,
         /// Significant bits in those addresses.
         address_bits: u32,
-        /// The lowest of them.
+        /// The lowest address that the device can get.
         min_address: u64,
-        /// The highest of them.
+        /// The highest address that the device can get.
         max_address: u64,
     }
 
-    /// What an allocation turned out to be.
+    /// The properties that an allocation actually has.
     #[doc(alias = "amdf_memory_info_t")]
     MemoryInfo {
         /// The ordinal of its profile, if it has one.
@@ -261,7 +263,7 @@ facts! {
         native_bytes: u64,
         /// The identity of its physical backing, if the provider knows it.
         physical_id: Option<Id>,
-        /// The NUMA node that it was made to lie on.
+        /// The NUMA node that it was placed on, if one was asked for.
         numa_node: Option<u32>,
     }
 
@@ -278,12 +280,12 @@ facts! {
         atomics_64: AtomicOperations,
         /// The kinds of address the device has for it.
         address_kinds: AddressKinds,
-        /// The device's address space that they lie in.
+        /// Which of the device's address spaces the addresses are in.
         address_domain: Option<u32>,
     }
 }
 
-/// One way of getting memory from a scope, as it is for one set of devices.
+/// One way of getting memory from a scope, with the limits that apply to one set of devices.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[doc(alias = "amdf_memory_profile_t")]
 pub struct MemoryProfile {
@@ -326,22 +328,22 @@ impl MemoryProfile {
         self.supported_flags
     }
 
-    /// The limits of allocating, if it can.
+    /// The limits of allocating; `None` if the profile cannot allocate.
     pub fn allocation(&self) -> Option<MemoryLimits> {
         self.allocation
     }
 
-    /// The limits of registering, if it can.
+    /// The limits of registering host pages; `None` if the profile cannot register them.
     pub fn registration(&self) -> Option<MemoryLimits> {
         self.registration
     }
 
-    /// The limits of importing, if it can.
+    /// The limits of importing; `None` if the profile cannot import.
     pub fn import(&self) -> Option<MemoryLimits> {
         self.import
     }
 
-    /// The limits of host views, if it has them.
+    /// The limits of host views; `None` if the host cannot map the profile's memory.
     pub fn host_view(&self) -> Option<HostViewLimits> {
         self.host_view
     }

@@ -5,8 +5,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::macros::facts;
 
 facts! {
-    /// What an exported descriptor stands for. [`to_bytes`](Self::to_bytes) carries it to another
-    /// process.
+    /// Describes the memory behind an exported descriptor. Send it to the importing process along
+    /// with the descriptor, encoded by [`to_bytes`](Self::to_bytes).
     #[derive(Copy)]
     ExternalMemoryInfo {
         /// The kind of descriptor.

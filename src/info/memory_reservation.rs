@@ -23,26 +23,26 @@ facts! {
         binding_granularity: u64,
         /// The lowest address that a reservation can have.
         min_address: u64,
-        /// The highest.
+        /// The highest address that a reservation can have.
         max_address: u64,
-        /// Properties that backing must have.
+        /// Properties that a buffer must have to be bound into the reservation.
         source_flags: MemoryFlags,
     }
 
-    /// The host's or one device's side of a reservation.
+    /// How the host or one device accesses a reservation.
     #[doc(alias = "amdf_memory_reservation_access_info_t")]
     ReservationAccess {
-        /// What it may do with bound ranges.
+        /// What the host or device may do with bound ranges.
         permissions: Permissions,
         /// The start of the reservation, which never changes.
         address: u64,
-        /// What that address is for.
+        /// Who can use that address.
         address_kind: AddressKind,
         /// The device's address space that it lies in; `None` for the host.
         address_domain: Option<u32>,
         /// What a binding's offset and length are multiples of, in bytes.
         granularity: u64,
-        /// Sides with the same number share their page tables.
+        /// Accesses with the same group number share their page tables.
         group: u32,
     }
 }

@@ -1,4 +1,5 @@
-//! What makes one site's writes visible to another.
+//! The cache work that makes writes visible between two sites. A site is the host or one queue
+//! family of a device.
 
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ open_enum! {
     /// How much memory a [`Transition`] covers.
     #[doc(alias = "amdf_cache_transition_kind_t")]
     TransitionKind {
-        /// The provider knows no way to make it.
+        /// The provider does not know what cache work is needed.
         UNKNOWN = AMDF_CACHE_TRANSITION_KIND_UNKNOWN,
         /// Nothing has to be done.
         NONE = AMDF_CACHE_TRANSITION_KIND_NONE,
@@ -21,13 +22,13 @@ open_enum! {
     /// Who carries out a [`Transition`].
     #[doc(alias = "amdf_cache_transition_executor_t")]
     TransitionExecutor {
-        /// Nobody.
+        /// Nobody, as there is no cache work.
         NONE = AMDF_CACHE_TRANSITION_EXECUTOR_NONE,
         /// A packet on the site's queue.
         QUEUE = AMDF_CACHE_TRANSITION_EXECUTOR_QUEUE,
         /// The kernel or tile program itself.
         PROGRAM = AMDF_CACHE_TRANSITION_EXECUTOR_PROGRAM,
-        /// The CPU, with the instruction and fences given.
+        /// The CPU itself, with the transition's instruction and fences.
         HOST_DIRECT = AMDF_CACHE_TRANSITION_EXECUTOR_HOST_DIRECT,
         /// A call to the provider.
         HOST_API = AMDF_CACHE_TRANSITION_EXECUTOR_HOST_API,
@@ -79,10 +80,10 @@ open_enum! {
         X86_MFENCE = AMDF_HOST_CACHE_FENCE_X86_MFENCE,
     }
 
-    /// Among whom an atomic operation is atomic.
+    /// The processors among which an atomic operation is atomic.
     #[doc(alias = "amdf_atomic_scope_t")]
     AtomicScope {
-        /// Nobody is promised.
+        /// No atomicity is promised.
         NONE = AMDF_ATOMIC_SCOPE_NONE,
         /// One device.
         DEVICE = AMDF_ATOMIC_SCOPE_DEVICE,
@@ -107,7 +108,7 @@ open_flags! {
 }
 
 facts! {
-    /// The cache work on one side of a hand-over.
+    /// The cache work that the writer or the reader does when memory passes from one to the other.
     #[derive(Copy)]
     #[doc(alias = "amdf_cache_transition_t")]
     Transition {
@@ -119,17 +120,19 @@ facts! {
         queue_operation: QueueCacheOperation,
         /// What the host does.
         host_operation: HostCacheOperation,
-        /// The instruction for doing that directly.
+        /// The CPU instruction that does the host's work without calling the provider.
         host_instruction: HostInstruction,
         /// The fence ahead of the first instruction.
         fence_before: HostFence,
         /// The fence after the last.
         fence_after: HostFence,
-        /// The bytes that a ranged transition rounds out to; 0 for others.
+        /// For a transition over a range, the unit in bytes to which the range is widened;
+        /// otherwise 0.
         granularity: u64,
     }
 
-    /// What makes a producer's writes visible to a consumer, once their work is in order.
+    /// The cache work that makes a producer's writes visible to a consumer. It does not order their
+    /// work: the consumer must still wait for the producer.
     #[derive(Copy)]
     #[doc(alias = "amdf_memory_pair_info_t")]
     Visibility {
@@ -139,11 +142,12 @@ facts! {
         release: Transition,
         /// What the consumer does before reading.
         acquire: Transition,
-        /// Among whom their atomics on 32-bit words are atomic.
+        /// The scope within which their atomics on 32-bit words are atomic.
         atomic_scope_32: AtomicScope,
-        /// Likewise for 64-bit words.
+        /// The scope within which their atomics on 64-bit words are atomic.
         atomic_scope_64: AtomicScope,
-        /// The provider's estimate of what the transitions cost, whatever their range.
+        /// The provider's estimate of the part of the transitions' cost that does not grow with the
+        /// range.
         fixed_cost: Option<Duration>,
     }
 }

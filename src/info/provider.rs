@@ -9,8 +9,9 @@ open_enum! {
     /// How long the driver state that a fabric acquires may last.
     #[doc(alias = "amdf_native_lifetime_t")]
     Lifetime {
-        /// Until the process ends. It allows registering host memory with a Linux GPU, but a
-        /// second such fabric can get `EBUSY` from that GPU, even after the first is gone.
+        /// Until the process ends. This allows registering host memory with a Linux GPU. But a
+        /// second fabric with this lifetime can get `EBUSY` from that GPU, even after the first is
+        /// gone.
         PROCESS = AMDF_NATIVE_LIFETIME_PROCESS,
         /// Until the fabric is gone. Fabrics are independent; Linux GPUs need KFD 1.19 for it.
         INSTANCE = AMDF_NATIVE_LIFETIME_INSTANCE,
@@ -58,7 +59,7 @@ impl Provider {
         self.path.as_deref()
     }
 
-    /// Whether the mock stands in because no library was found.
+    /// Whether the mock is used because no library was found.
     pub fn is_fallback(&self) -> bool {
         self.fallback
     }

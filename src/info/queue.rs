@@ -6,7 +6,7 @@ open_enum! {
     /// The packet language of a queue.
     #[doc(alias = "amdf_queue_command_type_t")]
     CommandType {
-        /// None.
+        /// No known packet language.
         UNKNOWN = AMDF_QUEUE_COMMAND_TYPE_UNKNOWN,
         /// The GPU command processor's packets.
         PM4 = AMDF_QUEUE_COMMAND_TYPE_GPU_PM4,
@@ -151,7 +151,7 @@ facts! {
     QueueAtomics {
         /// The operations it encodes.
         operations: AtomicOperations,
-        /// Those of them that need no kernel dispatch.
+        /// The operations that need no kernel launch.
         operations_without_dispatch: AtomicOperations,
         /// The conditions it can wait for.
         wait_conditions: WaitConditions,
@@ -184,7 +184,7 @@ facts! {
         format_features: u64,
         /// What its commands can do.
         roles: QueueRoles,
-        /// The cache work they can express.
+        /// The cache work that its commands can do.
         cache_operations: CacheOperations,
         /// How much that cache work can cover.
         cache_extents: CacheExtents,
@@ -194,7 +194,7 @@ facts! {
         atomics_64: QueueAtomics,
         /// Who can write the ring of a user queue.
         user_queue_capabilities: UserQueueCapabilities,
-        /// The extras of a kernel queue.
+        /// What its kernel queues offer beyond running commands.
         kernel_queue_capabilities: KernelQueueCapabilities,
         /// How many producers a user queue can have.
         producer_modes: ProducerModes,
@@ -210,7 +210,7 @@ facts! {
         ring_alignment: u64,
     }
 
-    /// What a kernel queue was granted.
+    /// The properties of a kernel queue, which takes its commands through the driver.
     #[doc(alias = "amdf_kernel_queue_info_t")]
     KernelQueueInfo {
         /// The ordinal of its family.
@@ -221,15 +221,15 @@ facts! {
         max_pending: u32,
         /// How many commands one submission can hold.
         max_commands: u32,
-        /// What it can signal; empty if nothing.
+        /// The kinds of event object that it can signal; empty if there are none.
         notification_types: NotificationTypes,
-        /// Its extras.
+        /// What it offers beyond running commands.
         capabilities: KernelQueueCapabilities,
     }
 }
 
 open_enum! {
-    /// A user queue's standing with the GPU's scheduler.
+    /// A user queue's priority with the GPU's scheduler.
     #[doc(alias = "amdf_queue_priority_t")]
     Priority {
         /// Below normal.
@@ -242,7 +242,7 @@ open_enum! {
 }
 
 facts! {
-    /// What a user queue was granted.
+    /// The properties of a user queue, whose ring the program writes itself.
     #[doc(alias = "amdf_user_queue_info_t")]
     UserQueueInfo {
         /// The ordinal of its family.
@@ -263,17 +263,18 @@ facts! {
         dispatch_timestamps: bool,
     }
 
-    /// How far a ring has come: in bytes for SDMA, dwords for PM4 and packets for AQL.
+    /// The progress of a ring: in bytes for SDMA, dwords for PM4 and packets for AQL.
     #[derive(Copy)]
     #[doc(alias = "amdf_user_queue_status_t")]
     RingStatus {
-        /// What producers have put in.
+        /// How much producers have written.
         published: u64,
-        /// What the GPU has taken out. That frees ring space, but the work may still run.
+        /// How much the GPU has read. That frees ring space, but the work may still be running.
         consumed: u64,
     }
 
-    /// Where code on a GPU finds the parts of one of its own queues.
+    /// The GPU addresses of a queue's ring, indices and doorbell, for device code that submits to
+    /// it.
     #[derive(Copy)]
     #[doc(alias = "amdf_user_queue_mapping_info_t")]
     RingAddresses {

@@ -20,7 +20,7 @@ open_enum! {
     /// The encoding of an NPU's commands.
     #[doc(alias = "amdf_xdna_binary_format_t")]
     InstructionFormat {
-        /// None is public.
+        /// The NPU has no publicly documented encoding.
         UNKNOWN = AMDF_XDNA_BINARY_FORMAT_UNKNOWN,
         /// A transaction stream.
         TRANSACTION = AMDF_XDNA_BINARY_FORMAT_TRANSACTION,
@@ -64,7 +64,7 @@ facts! {
         architecture: XdnaArchitecture,
     }
 
-    /// What opening an NPU revealed.
+    /// The facts about an NPU that are known only once it is open.
     #[doc(alias = "amdf_xdna_device_info_t")]
     XdnaDeviceInfo {
         /// What is promised about placement; empty if nothing is.
@@ -83,7 +83,7 @@ facts! {
         min_context_columns: u32,
         /// Most columns in a context.
         max_context_columns: u32,
-        /// The step between those two.
+        /// A context's column count rises from the minimum in steps of this size.
         context_column_step: u32,
         /// The longest command, in bytes.
         max_instruction_bytes: u64,
@@ -97,12 +97,12 @@ facts! {
         instruction_format_version: u32,
     }
 
-    /// What a context was granted.
+    /// The properties of an NPU context.
     #[doc(alias = "amdf_xdna_context_info_t")]
     ContextInfo {
         /// Its identity.
         id: Id,
-        /// The one mode that was chosen.
+        /// The scheduling mode that the provider chose. Exactly one flag is set.
         scheduling_mode: SchedulingModes,
         /// Columns that its programs can use.
         columns: u32,
@@ -113,9 +113,9 @@ facts! {
     /// The physical columns behind a context.
     #[doc(alias = "amdf_xdna_context_placement_info_t")]
     ContextPlacement {
-        /// The first one.
+        /// The index of the first column.
         column_origin: u32,
-        /// How many, unused ones included.
+        /// The number of columns, including any that the context does not use.
         columns: u32,
     }
 
@@ -132,7 +132,8 @@ facts! {
         offset_alignment: u64,
         /// What its capacity is a multiple of.
         granularity: u64,
-        /// The timer's width. Its rate is a separate, live query.
+        /// The timer's width. Its rate changes, so
+        /// [`Context::timer_clock`](crate::xdna::Context::timer_clock) reports that.
         timer: ClockInfo,
     }
 }

@@ -65,8 +65,8 @@ impl MockBuilder {
         self.option("small_bar", u8::from(small_bar))
     }
 
-    /// Sets the one ABI number that [`Table::Core`] serves, or the highest version of an extension,
-    /// where 0 removes the extension.
+    /// For [`Table::Core`], sets the one ABI number that the mock serves. For an extension, sets
+    /// its highest version; 0 removes the extension.
     pub fn version(self, table: Table, version: u32) -> Self {
         match table {
             Table::Core => self.option("abi", version),
@@ -74,12 +74,14 @@ impl MockBuilder {
         }
     }
 
-    /// Ends `table` after `slots` entries. Unreadable memory follows it.
+    /// Cuts `table` off after `slots` entries, as an older library would. Reading past the end
+    /// crashes.
     pub fn truncate(self, table: Table, slots: u32) -> Self {
         self.option(&format!("{}_slots", table.name()), slots)
     }
 
-    /// Leaves the slot of `entry`, such as `core.memory_export`, null. Calls add up.
+    /// Leaves the slot of `entry`, such as `core.memory_export`, null. Call it once for each such
+    /// slot.
     pub fn null_slot(mut self, entry: &str) -> Self {
         self.null_slots.push(entry.to_owned());
         self
@@ -91,8 +93,9 @@ impl MockBuilder {
         self
     }
 
-    /// Runs on the copy of the mock that is linked into the program. By default the mock is loaded
-    /// as a shared library, as a vendor's is, which a static or sandboxed program may not do.
+    /// Uses the copy of the mock that is linked into the program. By default the mock is loaded as
+    /// a shared library, like a vendor's, but a static or sandboxed program may be unable to do
+    /// that.
     pub fn built_in(mut self, built_in: bool) -> Self {
         self.built_in = built_in;
         self

@@ -6,7 +6,7 @@ use super::Mock;
 use super::builder::item;
 use crate::{Error, Result, Status};
 
-/// An answer that no provider should give, from calls that report success.
+/// A wrong answer that the mock can give from a call that reports success.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Misbehaviour {
@@ -63,8 +63,8 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// Lets `count` kernel-queue submissions or ring packets through, and returns once they have run
-    /// as far as they can.
+    /// Lets `count` kernel-queue submissions or ring packets run. It returns once they have
+    /// finished or are blocked.
     pub fn step(&self, count: u32) {
         self.mock.fire(&format!("step={count}"));
         self.mock.settle();
@@ -84,7 +84,8 @@ impl Drop for Gate {
 
 /// Timing and faults.
 impl Mock {
-    /// Closes the gate: work is accepted, but does not start until every [`Gate`] is dropped.
+    /// Holds back submitted work: it is accepted, but does not start until every [`Gate`] is
+    /// dropped.
     pub fn hold(&self) -> Gate {
         let holds = &self.world.holds;
         let mut holds = holds.lock().unwrap_or_else(PoisonError::into_inner);
@@ -93,13 +94,14 @@ impl Mock {
         Gate { mock: self.clone() }
     }
 
-    /// Returns once all submitted work that can run has run. It retires nothing.
+    /// Waits until all submitted work has finished or is blocked. The client still has to poll or
+    /// wait to learn of that.
     pub fn settle(&self) {
         self.world.settle();
     }
 
     /// Makes the `nth` call of `entry` from now on, counted from 1, return `status`. The entry `*`
-    /// stands for any. The call leaves what the contract says that its failure leaves.
+    /// stands for any. The failed call has the effects that the contract gives to such a failure.
     ///
     /// # Errors
     ///
@@ -119,7 +121,8 @@ impl Mock {
     }
 
     fn inject(&self, entry: &str, when: &str, status: Status) -> Result<()> {
-        // Only for this entry does nothing but the mock's own rules rest on what it skips.
+        // A skipped call that reports success would leave outputs unset. This entry has none, and
+        // skipping it only trips one of the mock's rules.
         if status == Status::OK && entry != "core.user_queue_mapping_flush" {
             return Err(Error::invalid(
                 "a fault cannot be OK: safe code would rely on work that was never done",
@@ -135,7 +138,7 @@ impl Mock {
         self.world.clear_faults();
     }
 
-    /// Loses every device that is open. Their pending work never retires.
+    /// Simulates the loss of every open device. Their pending work never finishes.
     pub fn lose_device(&self) {
         self.fire("device_loss");
     }
@@ -155,7 +158,8 @@ impl Mock {
         self.fire("resume");
     }
 
-    /// Replaces the ways in which the provider misbehaves. An empty list makes it honest again.
+    /// Sets the ways in which the mock misbehaves, replacing the earlier list. An empty list ends
+    /// all.
     pub fn misbehave(&self, ways: &[Misbehaviour]) {
         let names: Vec<_> = ways.iter().map(|way| way.name()).collect();
         let set = if names.is_empty() {

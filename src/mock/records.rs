@@ -22,7 +22,7 @@ impl Violation {
         self.rule
     }
 
-    /// The entry that broke the rule, or `device` for executing work.
+    /// The table entry whose call broke the rule, or `device` if running work broke it.
     pub fn call(&self) -> &'static str {
         self.call
     }
@@ -107,7 +107,7 @@ impl Call {
     }
 }
 
-/// Records.
+/// What the mock has seen.
 impl Mock {
     /// Checks that no rule was broken and that every object has been destroyed, apart from the
     /// [`leaks`](Self::leaks) that the contract demands. Drop the fabric and all it made first.
@@ -165,12 +165,12 @@ impl Mock {
         self.world.counts().mandated_leaks
     }
 
-    /// The bytes of backing that the provider holds, in whole pages.
+    /// The bytes of memory that the mock has allocated for buffers, in whole pages.
     pub fn allocated_bytes(&self) -> u64 {
         self.world.counts().allocated_bytes
     }
 
-    /// How many injected faults have struck.
+    /// How many injected faults have made a call fail.
     pub fn faults_fired(&self) -> u64 {
         self.world.counts().faults_fired
     }

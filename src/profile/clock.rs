@@ -1,4 +1,4 @@
-//! Readings that know which counter they are of.
+//! Clocks, their readings, and the intervals between readings.
 
 use std::fmt;
 use std::sync::atomic::AtomicU64;
@@ -10,7 +10,7 @@ use crate::info::{ClockInfo, Id};
 use crate::queue::QueueId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Source {
+pub(super) enum ClockIdentity {
     Host,
     /// The second host clock of a driver's sample.
     System,
@@ -22,10 +22,13 @@ pub(super) enum Source {
     Other(u64),
 }
 
-/// One counter, between one reset and the next. Equal rates do not make clocks equal.
+/// The identity of one hardware counter. Only readings of equal clocks can be compared.
 ///
-/// This crate makes the clocks of the readings that it takes. Make your own for ticks that you get
-/// from raw packets or from a file.
+/// Two counters are different clocks even if they run at the same rate, and a counter becomes a new
+/// clock when its device is reset.
+///
+/// Readings from this crate come with their clock. Make your own clock for ticks that you get from
+/// raw packets or from a file.
 ///
 /// ```
 /// use std::time::Duration;
@@ -41,7 +44,7 @@ pub(super) enum Source {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Clock {
-    pub(super) source: Source,
+    pub(super) identity: ClockIdentity,
     /// The device's reset epoch.
     pub(super) epoch: u64,
     pub(super) info: ClockInfo,
@@ -51,23 +54,23 @@ impl Clock {
     /// A clock that is unrelated to every other.
     pub fn new(info: ClockInfo) -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        Self::of(Source::Other(COUNT.fetch_add(1, Relaxed)), 0, info)
+        Self::of(ClockIdentity::Other(COUNT.fetch_add(1, Relaxed)), 0, info)
     }
 
-    pub(super) fn of(source: Source, epoch: u64, info: ClockInfo) -> Self {
+    pub(super) fn of(identity: ClockIdentity, epoch: u64, info: ClockInfo) -> Self {
         Self {
-            source,
+            identity,
             epoch,
             info,
         }
     }
 
-    /// Its rate and width.
+    /// The counter's rate and width.
     pub fn info(&self) -> ClockInfo {
         self.info
     }
 
-    /// A reading of it. Bits past the counter's width are dropped.
+    /// Makes a reading of this clock from a raw value. Bits past the counter's width are dropped.
     pub fn ticks(&self, value: u64) -> Ticks {
         Ticks {
             value: value & self.mask().unwrap_or(u64::MAX),
@@ -94,16 +97,16 @@ impl Ticks {
         self.value
     }
 
-    /// The clock that it is of.
+    /// The clock that was read.
     pub fn clock(self) -> Clock {
         self.clock
     }
 
     /// The interval from `earlier` to this reading.
     ///
-    /// On a counter of known width it is the shorter way round: a wrap is counted through, and
-    /// readings half the range or more apart count as [reversed](Interval::is_reversed). A counter
-    /// of unknown width is not assumed to wrap.
+    /// If the counter's width is known, it may have wrapped once between the readings. Readings
+    /// that are half its range or more apart count as [reversed](Interval::is_reversed). A counter
+    /// of unknown width is assumed not to wrap.
     ///
     /// # Errors
     ///
@@ -127,9 +130,8 @@ impl Ticks {
     }
 }
 
-#[cold]
 fn unrelated(one: Clock, other: Clock) -> Error {
-    if one.source == other.source && one.epoch != other.epoch {
+    if one.identity == other.identity && one.epoch != other.epoch {
         return Error::invalid("the device was reset between the two readings");
     }
     Error::invalid("the two readings are of different clocks, which share no epoch")
@@ -151,7 +153,7 @@ impl Interval {
         self.ticks
     }
 
-    /// Whether its end was stamped before its start.
+    /// Whether its end reading is earlier than its start reading.
     pub fn is_reversed(self) -> bool {
         self.ticks < 0
     }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::clock::{Source, Ticks};
+use super::clock::{ClockIdentity, Ticks};
 use crate::error::{Error, ErrorKind, Result};
 use crate::stream::Stream;
 
 const MILLION: u128 = 1_000_000;
 
-/// When a reading was taken, as a range of the host clock.
+/// When a device's clock was read, as a range of host-clock readings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HostTime {
     earliest: Ticks,
@@ -44,12 +44,14 @@ impl HostTime {
     }
 }
 
-/// The relation of one [`Clock`](super::Clock) to the host clock, from readings that were taken
-/// between two readings of the host's.
+/// Converts readings of a device's [`Clock`](super::Clock) to the host clock.
 ///
-/// Each such bracket bounds the offset between the clocks, and the relation is what all of them
-/// allow. It ends for good with a reset, or with a bracket that the earlier ones rule out. Make a
-/// new one then, and after the machine has slept.
+/// It learns from observations. Each is a device reading that was taken between two readings of the
+/// host clock, which are called its bracket. Every bracket limits the offset between the two
+/// clocks, so more observations give a narrower result.
+///
+/// The correlation ends for good when the device is reset, or when an observation contradicts the
+/// earlier ones. Make a new one then, and also after the machine has slept.
 ///
 /// ```
 /// # let gpu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_gpu()?;
@@ -60,9 +62,9 @@ impl HostTime {
 /// for _ in 0..8 {
 ///     relation.observe_stream(&mut stream)?;
 /// }
-/// let stamp = stream.timestamp()?;
-/// stamp.event().wait()?;
-/// let time = relation.host_time(stamp.ticks()?)?;
+/// let timestamp = stream.timestamp()?;
+/// timestamp.event().wait()?;
+/// let time = relation.host_time(timestamp.ticks()?)?;
 /// println!("host tick {} ± {:?}", time.estimate().value(), time.uncertainty());
 /// # Ok::<(), amdf::Error>(())
 /// ```
@@ -80,7 +82,7 @@ enum State {
     Ended(Error),
 }
 
-/// The last reading, and when the counter turned to that value.
+/// The latest observation: a device reading, and when the counter reached that value.
 #[derive(Clone, Copy, Debug)]
 struct Anchor {
     ticks: Ticks,
@@ -90,12 +92,13 @@ struct Anchor {
 }
 
 impl Correlation {
-    /// Starts a relation with no observations.
+    /// Starts a correlation with no observations.
     ///
-    /// libamdf promises nothing about how well a clock keeps its nominal rate. `drift_ppm` is what
-    /// you assume: the most that the clock gains or loses on the host's, in parts per million.
-    /// Bounds widen by that with the distance from the observations. 200 suits two crystals; on
-    /// Windows allow 2500, since the driver can report a rate that is 0.2% off.
+    /// libamdf does not promise how well a clock keeps its nominal rate, so you state an
+    /// assumption: `drift_ppm` is the most that it gains or loses against the host's, in parts per
+    /// million. Results get less certain by that much the further they are from an observation. 200
+    /// suits two crystal oscillators. On Windows allow 2500, since the driver can report a rate
+    /// that is 0.2% off.
     pub fn new(drift_ppm: u32) -> Self {
         Self {
             drift_ppm,
@@ -103,28 +106,30 @@ impl Correlation {
         }
     }
 
-    /// Adds that `ticks` was read after the host reading `before`, and before `after`.
+    /// Adds an observation: the device reading `ticks` was taken between the host readings `before`
+    /// and `after`.
     ///
     /// # Errors
     ///
-    /// [`FailedPrecondition`](ErrorKind::FailedPrecondition) if the relation has ended, now or
-    /// earlier. [`InvalidArgument`](ErrorKind::InvalidArgument) for a reading of another clock or a
-    /// bracket that is none, and [`Unsupported`](ErrorKind::Unsupported) if the rate is unknown;
-    /// those two leave it as it was.
+    /// [`FailedPrecondition`](ErrorKind::FailedPrecondition) if the correlation has ended, with
+    /// this observation or an earlier one. [`InvalidArgument`](ErrorKind::InvalidArgument) if
+    /// `ticks` is of another clock, or `before` and `after` are not host readings in that order.
+    /// [`Unsupported`](ErrorKind::Unsupported) if the rate is unknown. The last two change nothing.
     pub fn observe(&mut self, before: Ticks, ticks: Ticks, after: Ticks) -> Result<()> {
         let width = after.since(before)?.ticks();
-        if before.clock().source != Source::Host || width < 0 {
+        if before.clock().identity != ClockIdentity::Host || width < 0 {
             let message = "a bracket is two readings of the host clock, the earlier one first";
             return Err(Error::invalid(message));
         }
-        // A counter holds each value for a tick, the device's as well as the host's.
+        // A counter keeps each value for a whole tick, so the bounds are one tick wider on each
+        // side.
         let mut bounds = [-self.to_host(1, ticks, before)?[1], width + 1];
         match &self.state {
             State::Empty => {}
             State::Ended(cause) => return Err(cause.clone()),
             State::Related(anchor) => {
                 let (old, new) = (anchor.ticks.clock(), ticks.clock());
-                if old.source == new.source && old != new {
+                if old.identity == new.identity && old != new {
                     return Err(self.end("the device was reset, or its clock changed"));
                 }
                 let shift = before.since(anchor.origin)?.ticks();
@@ -146,7 +151,7 @@ impl Correlation {
         Ok(())
     }
 
-    /// Waits for `stream`, and then observes one timestamp of its own on it.
+    /// Waits until `stream` is idle, and then takes one of its timestamps as an observation.
     ///
     /// # Errors
     ///
@@ -156,19 +161,20 @@ impl Correlation {
         let host = stream.gpu().fabric().host_clock()?;
         stream.synchronize()?;
         let before = host.now()?;
-        let stamp = stream.timestamp()?;
-        stamp.event().wait()?;
+        let timestamp = stream.timestamp()?;
+        timestamp.event().wait()?;
         let after = host.now()?;
-        self.observe(before, stamp.ticks()?, after)
+        self.observe(before, timestamp.ticks()?, after)
     }
 
-    /// When `ticks` was read.
+    /// When the device reading `ticks` was taken, by the host's clock.
     ///
     /// # Errors
     ///
-    /// [`FailedPrecondition`](ErrorKind::FailedPrecondition) with no observation or once the
-    /// relation has ended, [`InvalidArgument`](ErrorKind::InvalidArgument) for a reading of another
-    /// clock, and [`OutOfRange`](ErrorKind::OutOfRange) if the time is outside the host clock's.
+    /// [`FailedPrecondition`](ErrorKind::FailedPrecondition) if there is no observation or the
+    /// correlation has ended. [`InvalidArgument`](ErrorKind::InvalidArgument) for a reading of
+    /// another clock. [`OutOfRange`](ErrorKind::OutOfRange) if the host clock cannot express the
+    /// time.
     pub fn host_time(&self, ticks: Ticks) -> Result<HostTime> {
         let anchor = match &self.state {
             State::Related(anchor) => anchor,
@@ -191,7 +197,7 @@ impl Correlation {
         })
     }
 
-    /// Whether a reset or a contradiction has ended it.
+    /// Whether a reset or a contradicting observation has ended the correlation.
     pub fn has_ended(&self) -> bool {
         matches!(self.state, State::Ended(_))
     }
@@ -203,7 +209,8 @@ impl Correlation {
         error
     }
 
-    /// When the counter turned to `ticks`, in host ticks from the anchor's origin.
+    /// The earliest and latest time at which the counter reached `ticks`, in host ticks from the
+    /// anchor's origin.
     fn project(&self, anchor: &Anchor, ticks: Ticks) -> Result<[i128; 2]> {
         let distance = ticks.since(anchor.ticks)?.ticks();
         let [least, most] = self.to_host(distance, ticks, anchor.origin)?;
@@ -223,14 +230,14 @@ impl Correlation {
         let drift = (u128::from(most) * u128::from(self.drift_ppm)).div_ceil(MILLION) as i128;
         let (least, most) = ((scaled / device_hz) as i128, i128::from(most));
         let (least, most) = ((least - drift).max(0), most + drift);
-        Ok(match distance < 0 {
-            true => [-most, -least],
-            false => [least, most],
+        Ok(if distance < 0 {
+            [-most, -least]
+        } else {
+            [least, most]
         })
     }
 }
 
-#[cold]
 fn too_far() -> Error {
     Error::out_of_range("the reading is too far from the observed ones for the host clock")
 }
@@ -244,8 +251,10 @@ mod tests {
     #[test]
     fn a_new_epoch_ends_the_relation_even_if_its_readings_fit() {
         let info = ClockInfo::new(1000, 64);
-        let [early, late] = [10, 90].map(|value| Clock::of(Source::Host, 0, info).ticks(value));
-        let [old, new] = [1, 2].map(|epoch| Clock::of(Source::Other(0), epoch, info).ticks(7));
+        let [early, late] =
+            [10, 90].map(|value| Clock::of(ClockIdentity::Host, 0, info).ticks(value));
+        let [old, new] =
+            [1, 2].map(|epoch| Clock::of(ClockIdentity::Other(0), epoch, info).ticks(7));
         assert!(new.since(old).unwrap_err().to_string().contains("reset"));
 
         let mut relation = Correlation::new(0);

@@ -1,8 +1,8 @@
-//! The times that firmware notes for one kernel dispatch.
+//! Firmware's start and end times for one kernel launch.
 
 use std::fmt;
 
-use super::timestamp::Promise;
+use super::timestamp::PendingTimes;
 use super::{Interval, Ticks};
 use crate::error::{Error, Result};
 use crate::fabric::Device;
@@ -12,29 +12,29 @@ use crate::stream::{Argument, Kernel, Launch, Stream};
 
 /// A kernel launch with the times at which firmware began and finished its packet.
 ///
-/// They enclose the kernel's instructions, and leave out the time that it waited in the queue.
-/// They are of the stream's compute queue, and so of another clock than its
-/// [timestamps](Stream::timestamp).
+/// The times cover the kernel's execution but not its wait in the queue. They come from the
+/// stream's compute queue, so they cannot be compared with the stream's
+/// [timestamps](Stream::timestamp), which have another clock.
 pub struct TimedLaunch {
     gpu: Device,
     pair: TimestampPair,
-    promise: Promise,
+    times: PendingTimes,
 }
 
 impl TimedLaunch {
-    /// The end of the launch.
+    /// The event that finishes when the launch does.
     pub fn event(&self) -> Event {
-        self.promise.event
+        self.times.event
     }
 
-    /// Its start and its end.
+    /// The times at which the launch started and ended.
     ///
     /// # Errors
     ///
     /// As for [`Timestamp::ticks`](super::Timestamp::ticks), and
     /// [`Unsupported`](crate::ErrorKind::Unsupported) if firmware wrote no times.
     pub fn ticks(&self) -> Result<(Ticks, Ticks)> {
-        match self.promise.read(&self.gpu, &self.pair)? {
+        match self.times.read(&self.gpu, &self.pair)? {
             [start, end] if start.value() == 0 && end.value() == 0 => Err(Error::unsupported(
                 "firmware wrote no times for the dispatch",
             )),
@@ -80,12 +80,12 @@ impl Stream {
         arguments: &[Argument<'_>],
     ) -> Result<TimedLaunch> {
         let epoch = self.gpu().reset_epoch()?;
-        // SAFETY: the caller's.
+        // SAFETY: the caller makes the promises of `launch` about the kernel and its arguments.
         let (pair, timed) = unsafe { self.launch_with_timestamps(kernel, launch, arguments) }?;
         Ok(TimedLaunch {
             gpu: self.device(),
             pair,
-            promise: Promise::new(timed, epoch),
+            times: PendingTimes::new(timed, epoch),
         })
     }
 }

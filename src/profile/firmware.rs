@@ -10,7 +10,7 @@ use crate::fabric::Device;
 use crate::format::xdna::{TraceEvent, TraceEventKind};
 use crate::info::{Discontinuities, FirmwareTraceInfo, TraceCategories};
 
-/// More commands than this cannot be running, so their ends were never recorded.
+/// The most commands to remember as running. Past that, their end events must have been lost.
 const MAX_OPEN_COMMANDS: usize = 4096;
 
 impl Device {
@@ -26,7 +26,7 @@ impl Device {
     }
 }
 
-/// A reader of an NPU's firmware recorder, which puts back what it changed when it is dropped.
+/// Reads the events that an NPU's firmware records. Dropping it restores the recorder's settings.
 ///
 /// The recorder belongs to the whole machine. Its events include other processes' and cannot be
 /// tied to a context or a submission of yours, and it stays on if this process is killed.
@@ -60,7 +60,8 @@ type CommandKey = (Option<u8>, Option<u8>, Option<u16>);
 
 enum Open {
     One(TraceEvent),
-    /// So many that look alike, of which nobody can tell which one an end belongs to.
+    /// This many running commands have the same arguments, so an end cannot be matched to its
+    /// start.
     Several(u64),
 }
 
@@ -81,7 +82,7 @@ impl Guard {
         let Some(Change { from, to }) = self.change.take() else {
             return Ok(());
         };
-        // Whoever has turned it off, or changed a recorder that was not ours, has the last word.
+        // If someone else has turned the recorder off or reconfigured it since, leave it as it is.
         let is_ours = self.npu.firmware_trace_info().map_or(true, |now| {
             now.is_enabled && (from.is_none() || now.categories == to)
         });
@@ -101,23 +102,24 @@ impl Drop for Guard {
 }
 
 impl FirmwareTrace {
-    /// Makes the recorder keep `categories`, besides any that it keeps already, and reads from the
-    /// oldest event that it has.
+    /// Turns on recording of `categories`, in addition to any that are already on. Reading starts
+    /// at the oldest event that the recorder still has.
     ///
-    /// If nothing is missing, nothing is configured. So with no categories this reads a recorder
-    /// that a privileged process has turned on.
+    /// If they are all on already, the recorder is not reconfigured. So an unprivileged process can
+    /// pass no categories to read a recorder that a privileged one has turned on.
     ///
     /// # Errors
     ///
-    /// As for [`Device::firmware_trace_info`]; the driver's refusal, which for a lack of privilege
-    /// is [`PermissionDenied`](ErrorKind::PermissionDenied); and
-    /// [`FailedPrecondition`](ErrorKind::FailedPrecondition) if it is off and stays off.
+    /// As for [`Device::firmware_trace_info`]. [`PermissionDenied`](ErrorKind::PermissionDenied) if
+    /// the driver needs more privilege, or another error of the driver.
+    /// [`FailedPrecondition`](ErrorKind::FailedPrecondition) if the recorder is still off
+    /// afterwards.
     #[doc(alias = "device_configure_firmware_trace")]
     pub fn enable(npu: &Device, categories: TraceCategories) -> Result<Self> {
         let found = npu.firmware_trace_info()?;
         let from = found.is_enabled.then_some(found.categories);
         let to = from.unwrap_or_default() | categories;
-        // Made first, because a configuration that fails can still have had an effect.
+        // The guard is made first, because a configuration that fails can still have had an effect.
         let guard = Guard {
             npu: npu.clone(),
             change: (to != from.unwrap_or_default()).then_some(Change { from, to }),
@@ -147,8 +149,8 @@ impl FirmwareTrace {
     ///
     /// # Errors
     ///
-    /// The driver's, and [`Unsupported`](ErrorKind::Unsupported) for a format other than 2.0. The
-    /// next read then starts at the same place.
+    /// An error of the driver, or [`Unsupported`](ErrorKind::Unsupported) for an event format other
+    /// than 2.0. After an error, the next read starts at the same place.
     #[doc(alias = "device_read_firmware_trace")]
     pub fn read(&mut self) -> Result<FirmwareBatch> {
         let read = self.reader.read(&self.guard.npu.0)?;
@@ -205,7 +207,7 @@ impl FirmwareTrace {
         None
     }
 
-    /// Puts the recorder back as it was now and returns the outcome, which dropping cannot.
+    /// Restores the recorder's settings now. Unlike dropping, this reports a failure.
     pub fn close(mut self) -> Result<()> {
         self.guard.restore()
     }
@@ -238,7 +240,8 @@ impl FirmwareBatch {
         &self.events
     }
 
-    /// The commands that ended in it, and began in it or earlier with nothing lost in between.
+    /// The commands that ended in this batch. A command is left out if events were lost between its
+    /// start and its end.
     pub fn commands(&self) -> &[FirmwareCommand] {
         &self.commands
     }
@@ -248,12 +251,13 @@ impl FirmwareBatch {
         self.discontinuities
     }
 
-    /// How many bytes of the driver's own records were lost before it; `None` if nobody can tell.
+    /// How many bytes of the driver's records were lost before this batch; `None` if that is
+    /// unknown.
     pub fn lost_bytes(&self) -> Option<u64> {
         self.lost_bytes
     }
 
-    /// How often its sequence numbers show a loss that the driver did not report.
+    /// How many gaps in the events' sequence numbers the driver did not report as a loss.
     pub fn sequence_breaks(&self) -> usize {
         self.sequence_breaks
     }
@@ -273,17 +277,17 @@ pub struct FirmwareCommand {
 }
 
 impl FirmwareCommand {
-    /// The event of its start, which has its opcode and firmware's context numbers.
+    /// The event that marks its start. It holds the opcode and firmware's context numbers.
     pub fn begin(&self) -> TraceEvent {
         self.begin
     }
 
-    /// The event of its end.
+    /// The event that marks its end.
     pub fn end(&self) -> TraceEvent {
         self.end
     }
 
-    /// The time between the two.
+    /// The time from its start to its end.
     pub fn interval(&self) -> Interval {
         self.interval
     }

@@ -1,4 +1,4 @@
-//! Time across the CPU, GPUs and NPUs, without an invented number.
+//! Clocks, timers and traces for the CPU, GPUs and NPUs.
 //!
 //! | To learn | Use |
 //! |---|---|
@@ -10,8 +10,8 @@
 //! | What NPU firmware did | [`FirmwareTrace`] |
 //! | When a device's reading was taken, by the host's clock | [`Correlation`] |
 //!
-//! Every reading is a [`Ticks`] that knows its [`Clock`], so readings of unrelated counters cannot
-//! be subtracted.
+//! A reading of a counter is a [`Ticks`], which remembers its [`Clock`]. Subtracting readings of
+//! different clocks is an error, and a clock whose rate is unknown gives ticks but no duration.
 //!
 //! ```
 //! # let gpu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_gpu()?;

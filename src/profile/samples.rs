@@ -6,7 +6,8 @@ use crate::error::{Error, ErrorKind, Result};
 
 const NANOSECONDS: u128 = 1_000_000_000;
 
-/// A set of durations whose memory is allocated once. Every statistic of an empty one is `None`.
+/// A set of durations and their statistics. It allocates only when it is made. While it is empty,
+/// every statistic is `None`.
 ///
 /// ```
 /// use std::time::Duration;
@@ -78,7 +79,8 @@ impl Samples {
         Some(Duration::new(seconds as u64, rest as u32))
     }
 
-    /// The sample standard deviation, which divides by one less than the count. It takes two samples.
+    /// The sample standard deviation, which divides by one less than the count. `None` with fewer
+    /// than two samples.
     #[doc(alias = "std_dev")]
     pub fn deviation(&self) -> Option<Duration> {
         let count = self.count() as u128;
@@ -92,13 +94,14 @@ impl Samples {
         Duration::try_from_secs_f64(variance.sqrt() / NANOSECONDS as f64).ok()
     }
 
-    /// The least sample that `percent` of them are at or below: the nearest rank, so always a value
-    /// that was measured. `None` unless `percent` is from 0 to 100.
+    /// The smallest sample that is at least as large as `percent` of all samples. This is the
+    /// nearest-rank method, so the result is always a measured value. `None` unless `percent` is
+    /// from 0 to 100.
     ///
-    /// It reorders the samples in place, to allocate nothing.
+    /// It takes `&mut self` because it reorders the samples in place, which avoids an allocation.
     #[doc(alias = "median", alias = "quantile")]
     pub fn percentile(&mut self, percent: f64) -> Option<Duration> {
-        /// Ranks are worked out in these parts of a percent, where 99.9 is exact.
+        /// Ranks are computed in billionths of a percent, so that a value such as 99.9 is exact.
         const PARTS: u128 = 1_000_000_000;
         if self.values.is_empty() || !(0.0..=100.0).contains(&percent) {
             return None;

@@ -1,6 +1,6 @@
 //! The clocks that libamdf can be asked about.
 
-use super::clock::{Clock, Source, Ticks};
+use super::clock::{Clock, ClockIdentity, Ticks};
 use crate::error::{Error, Result};
 use crate::fabric::{Device, Fabric};
 use crate::info::{ClockInfo, QueueFamily};
@@ -29,7 +29,7 @@ impl HostClock {
         self.clock
     }
 
-    /// Reads it.
+    /// Reads the clock.
     #[inline]
     #[doc(alias = "query_host_clock")]
     pub fn now(&self) -> Result<Ticks> {
@@ -46,16 +46,16 @@ impl Fabric {
     #[doc(alias = "query_host_clock_info")]
     pub fn host_clock(&self) -> Result<HostClock> {
         Ok(HostClock {
-            clock: Clock::of(Source::Host, 0, self.0.api.host_clock_info()?),
+            clock: Clock::of(ClockIdentity::Host, 0, self.0.api.host_clock_info()?),
             fabric: self.clone(),
         })
     }
 }
 
-/// The driver's reading of a GPU counter, with the host clock around it.
+/// The driver's reading of a GPU counter, with readings of the host clock before and after it.
 ///
-/// That counter need not be the one that queues write, even at the same rate: on APUs the two have
-/// been seen seconds apart. So it is a [`Clock`] of its own.
+/// This counter need not be the one that queues write timestamps from, even if their rates are
+/// equal. On APUs the two are reported to be seconds apart. So it has a [`Clock`] of its own.
 #[derive(Clone, Copy, Debug)]
 #[doc(alias = "amdf_observation_clock_sample_t")]
 pub struct ClockSample {
@@ -103,7 +103,8 @@ impl Device {
         self.0.queue_clock(self.gpu_family_ordinal(family)?)
     }
 
-    /// Has the driver read its counter for `family`. It enters the driver, so keep it out of loops.
+    /// Asks the driver to read its counter for `family`. This is a system call, so keep it out of
+    /// hot loops.
     ///
     /// # Errors
     ///
@@ -115,12 +116,17 @@ impl Device {
         let epoch = self.reset_epoch()?;
         let sample = self.0.clock_sample(family)?;
         let device = self.id();
-        let clock = match self.reset_epoch()? == epoch {
-            true => Clock::of(Source::Driver { device, family }, epoch, sample.clock),
+        let clock = if self.reset_epoch()? == epoch {
+            Clock::of(
+                ClockIdentity::Driver { device, family },
+                epoch,
+                sample.clock,
+            )
+        } else {
             // The reading may be from either side of the reset.
-            false => Clock::new(sample.clock),
+            Clock::new(sample.clock)
         };
-        let system = Clock::of(Source::System, 0, sample.system_clock);
+        let system = Clock::of(ClockIdentity::System, 0, sample.system_clock);
         Ok(ClockSample {
             ticks: clock.ticks(sample.ticks),
             host: sample.host.map(|value| host.ticks(value)),
@@ -130,9 +136,10 @@ impl Device {
 
     fn gpu_family_ordinal(&self, family: &QueueFamily) -> Result<u32> {
         self.gpu_info()?;
-        match self.0.endpoint().families.contains(family) {
-            true => Ok(family.ordinal),
-            false => Err(Error::invalid("the queue family is not one of this GPU's")),
+        if self.0.endpoint().families.contains(family) {
+            Ok(family.ordinal)
+        } else {
+            Err(Error::invalid("the queue family is not one of this GPU's"))
         }
     }
 }

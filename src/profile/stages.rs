@@ -35,7 +35,7 @@ impl Stages {
         Self::default()
     }
 
-    /// The stage called `name`. Only its first mention allocates.
+    /// The stage called `name`, which is added if it is new. Only that allocates.
     pub fn stage(&mut self, name: &str) -> &mut Stage {
         let new = || Stage {
             name: name.to_owned(),
@@ -47,7 +47,7 @@ impl Stages {
         find_or_add(&mut self.0, |stage| stage.name == name, new)
     }
 
-    /// The stages, in the order of their first mention.
+    /// The stages, in the order in which they were added.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Stage> {
         self.0.iter()
     }
@@ -88,8 +88,8 @@ impl Stage {
         value
     }
 
-    /// Adds time that a device measured, during the run or later. One `None` makes the total
-    /// unknown, since a partial sum would pass for the whole.
+    /// Adds time that a device measured, during the run or later. Passing `None` once makes the
+    /// total unknown, since a partial sum would be mistaken for the whole.
     pub fn add_device_time(&mut self, time: Option<Duration>) {
         let total = match self.device_time {
             DeviceTime::Absent => time,
@@ -134,7 +134,7 @@ impl Stage {
         }
     }
 
-    /// Its counters, in the order of their first mention.
+    /// Its counters, in the order in which they were added.
     pub fn counters(&self) -> &[Counter] {
         &self.counters
     }

@@ -3,14 +3,14 @@
 use std::fmt;
 
 use super::Interval;
-use super::timestamp::Promise;
+use super::timestamp::PendingTimes;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 use crate::queue::Event;
 use crate::recorder::TimestampPair;
 use crate::stream::Stream;
 
-/// Measures work on a [`Stream`] by the GPU's clock, again and again without allocating.
+/// Measures work on a [`Stream`] by the GPU's clock. It can be reused, and then allocates nothing.
 ///
 /// The interval runs from when the GPU reaches the start to when it reaches the stop. It includes
 /// any time that the GPU spends waiting for the host to submit what lies between.
@@ -37,8 +37,8 @@ use crate::stream::Stream;
 pub struct Timer {
     gpu: Device,
     pairs: [TimestampPair; 2],
-    start: Option<Promise>,
-    stop: Option<Promise>,
+    start: Option<PendingTimes>,
+    stop: Option<PendingTimes>,
 }
 
 impl Timer {
@@ -63,7 +63,7 @@ impl Timer {
     /// If the stream has failed or is of another GPU.
     pub fn start(&mut self, stream: &mut Stream) -> Result<()> {
         (self.start, self.stop) = (None, None);
-        self.start = Some(Promise::write_timestamp(stream, &mut self.pairs[0])?);
+        self.start = Some(PendingTimes::write_timestamp(stream, &mut self.pairs[0])?);
         Ok(())
     }
 
@@ -77,11 +77,11 @@ impl Timer {
     pub fn stop(&mut self, stream: &mut Stream) -> Result<Event> {
         self.start.ok_or_else(|| not_yet("started"))?;
         self.stop = None;
-        let stop = Promise::write_timestamp(stream, &mut self.pairs[1])?;
+        let stop = PendingTimes::write_timestamp(stream, &mut self.pairs[1])?;
         Ok(self.stop.insert(stop).event)
     }
 
-    /// Stops, sleeps until the GPU gets there, and gives the interval.
+    /// Stops the measurement, waits for the GPU to reach the stop, and returns the interval.
     ///
     /// # Errors
     ///
@@ -135,7 +135,6 @@ impl Timer {
     }
 }
 
-#[cold]
 fn not_yet(state: &str) -> Error {
     let message = format!("the timer has not been {state}");
     Error::new(ErrorKind::FailedPrecondition, message)

@@ -2,30 +2,30 @@
 
 use std::fmt;
 
-use super::clock::{Clock, Interval, Source, Ticks};
+use super::clock::{Clock, ClockIdentity, Interval, Ticks};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 use crate::queue::Event;
 use crate::recorder::TimestampPair;
 use crate::stream::{Stream, TimedWork};
 
-/// Times that submitted work will write.
+/// Timestamps that submitted work has yet to write, and what is needed to read them.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Promise {
+pub(super) struct PendingTimes {
     pub(super) event: Event,
     clock: Clock,
 }
 
-impl Promise {
-    /// `epoch` is the device's from before the work was submitted.
+impl PendingTimes {
+    /// `epoch` is the device's reset epoch from before the work was submitted.
     pub(super) fn new(timed: TimedWork, epoch: u64) -> Self {
         Self {
             event: timed.event,
-            clock: Clock::of(Source::Queue(timed.queue), epoch, timed.clock),
+            clock: Clock::of(ClockIdentity::Queue(timed.queue), epoch, timed.clock),
         }
     }
 
-    /// Puts a timestamp for `pair` on `stream`.
+    /// Has `stream` write a timestamp into `pair`.
     pub(super) fn write_timestamp(stream: &mut Stream, pair: &mut TimestampPair) -> Result<Self> {
         let epoch = stream.gpu().reset_epoch()?;
         Ok(Self::new(stream.write_timestamp(pair)?, epoch))
@@ -44,9 +44,9 @@ impl Promise {
     }
 }
 
-/// A place in a [`Stream`] at which the GPU notes the time.
+/// A point in a [`Stream`] at which the GPU records the time.
 ///
-/// Its memory comes from a pool of the stream's and goes back there. It can outlive the stream.
+/// It uses a little memory from its stream's pool, and may outlive the stream.
 ///
 /// ```
 /// # let gpu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_gpu()?;
@@ -63,13 +63,13 @@ impl Promise {
 pub struct Timestamp {
     gpu: Device,
     pair: TimestampPair,
-    promise: Promise,
+    times: PendingTimes,
 }
 
 impl Timestamp {
-    /// The moment at which it is written, to poll, to wait for or to make a stream wait for.
+    /// The event that finishes once the time has been written.
     pub fn event(&self) -> Event {
-        self.promise.event
+        self.times.event
     }
 
     /// The time, on its stream's clock.
@@ -79,15 +79,16 @@ impl Timestamp {
     /// [`Busy`](ErrorKind::Busy) until it is written, the stream's failure if it never will be, and
     /// [`FailedPrecondition`](ErrorKind::FailedPrecondition) once the GPU has been reset.
     pub fn ticks(&self) -> Result<Ticks> {
-        Ok(self.promise.read(&self.gpu, &self.pair)?[0])
+        Ok(self.times.read(&self.gpu, &self.pair)?[0])
     }
 
     /// The interval from `earlier` to this one.
     ///
     /// # Errors
     ///
-    /// As for [`ticks`](Self::ticks), and [`InvalidArgument`](ErrorKind::InvalidArgument) if they
-    /// are of different streams: libamdf promises no common epoch for two queues.
+    /// As for [`ticks`](Self::ticks), and [`InvalidArgument`](ErrorKind::InvalidArgument) if the
+    /// two are of different streams: libamdf does not promise that two queues count from the same
+    /// zero.
     #[doc(alias = "elapsed_time")]
     pub fn since(&self, earlier: &Self) -> Result<Interval> {
         self.ticks()?.since(earlier.ticks()?)
@@ -111,7 +112,7 @@ impl Stream {
     pub fn timestamp(&mut self) -> Result<Timestamp> {
         let mut pair = self.timestamp_pair()?;
         Ok(Timestamp {
-            promise: Promise::write_timestamp(self, &mut pair)?,
+            times: PendingTimes::write_timestamp(self, &mut pair)?,
             gpu: self.device(),
             pair,
         })

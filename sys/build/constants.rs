@@ -238,9 +238,10 @@ fn carrier_of(enumeration: &str, typedefs: &BTreeSet<String>) -> Option<String> 
             format!("{one}s_t"),
             format!("{}ies_t", one.trim_end_matches('y')),
             // Each packet format has its own bits for one shared field.
-            match one.ends_with("_format_feature") {
-                true => "amdf_queue_format_features_t".to_owned(),
-                false => format!("{one}_t"),
+            if one.ends_with("_format_feature") {
+                "amdf_queue_format_features_t".to_owned()
+            } else {
+                format!("{one}_t")
             },
         ],
         None => vec![format!("{stem}_t"), format!("{stem}s_t")],

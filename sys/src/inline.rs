@@ -1,4 +1,4 @@
-//! Rust twins of the headers' inline functions, which no library exports.
+//! Rust versions of the headers' inline functions, which no library exports.
 
 use crate::bindings::*;
 

@@ -38,9 +38,12 @@ pub(crate) fn run(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
     let may_trace = args.firmware_trace || fabric.provider().kind() == ProviderKind::Mock;
     let mut report = Report::new(&fabric);
     // Text appears case by case, so that a provider that crashes still leaves a useful report.
-    let mut show = |line: &dyn std::fmt::Display| match args.json {
-        true => Ok(()),
-        false => writeln!(out, "{}", printable(line)).and_then(|()| out.flush()),
+    let mut show = |line: &dyn std::fmt::Display| {
+        if args.json {
+            Ok(())
+        } else {
+            writeln!(out, "{}", printable(line)).and_then(|()| out.flush())
+        }
     };
     for line in report.heading() {
         show(&line)?;

@@ -48,12 +48,13 @@ pub(super) fn examine(root: &Path, may_have_npu: bool, npu_works: bool) -> Findi
                  start a container with `--ulimit memlock=-1`"
             }
         };
-        match npu_works {
-            true => finding(
+        if npu_works {
+            finding(
                 Level::Warning,
                 "the NPU activates, but its buffers may count against it",
-            ),
-            false => finding(Level::Problem, "an NPU may need more than 64 MiB"),
+            )
+        } else {
+            finding(Level::Problem, "an NPU may need more than 64 MiB")
         }
         .advise(advice)
     }

@@ -27,9 +27,10 @@ pub(super) fn examine(root: &Path, hardware: &Hardware, working: &[EngineKind]) 
             None => names_in(&root.join(folder), prefix).unwrap_or_default(),
         };
         if engine == Engine::Gpu {
-            findings.push(match names.is_empty() && !root.join(KFD).exists() {
-                true => Node.finding(Level::Info, format_args!("/{KFD}"), "does not exist"),
-                false => open(root, KFD),
+            findings.push(if names.is_empty() && !root.join(KFD).exists() {
+                Node.finding(Level::Info, format_args!("/{KFD}"), "does not exist")
+            } else {
+                open(root, KFD)
             });
         }
         if names.is_empty() {

@@ -48,7 +48,7 @@ impl Grid {
         Ok(grid)
     }
 
-    /// From 1 to 3.
+    /// The number of dimensions, from 1 to 3.
     pub const fn dimensions(self) -> u16 {
         self.dimensions
     }

@@ -23,7 +23,7 @@ impl Signal {
     /// Where the `u64` end time lies in a block.
     pub const END_TICKS_OFFSET: usize = 40;
 
-    /// A fresh block that holds `value`, with the zero times that a timed dispatch needs.
+    /// The bytes of a new block that holds `value`. Its times are zero, as a timed dispatch needs.
     #[inline]
     pub fn encode(value: i64) -> [u8; Self::BYTES] {
         let mut block = [0; Self::BYTES];
@@ -36,7 +36,7 @@ impl Signal {
     ///
     /// # Errors
     ///
-    /// If it is not a user signal.
+    /// If the block's kind field is not that of a user signal.
     #[inline]
     pub fn decode(block: &[u8; Self::BYTES]) -> Result<Self> {
         match u64_at(block, 0) {

@@ -16,9 +16,9 @@ impl Fabric {
     /// Starts to record this fabric's work on all threads: the copies, fills and launches of its
     /// streams, its NPU submissions and its [host spans](Self::trace_span).
     ///
-    /// The first `max_events` are kept, at under 1.5 KiB each, and later ones are only counted.
-    /// While it runs, submitting takes locks and puts timestamps around GPU work. While no fabric
-    /// of the process is traced, all that is left of it is one branch.
+    /// The first `max_events` events are kept, at under 1.5 KiB each. Later ones are only counted.
+    /// During a capture, submitting takes locks and puts timestamps around GPU work. While no
+    /// capture runs in the process, tracing costs a submission one branch.
     ///
     /// ```
     /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?;
@@ -50,15 +50,14 @@ impl Fabric {
         })
     }
 
-    /// Puts the time until the result is dropped on this thread's track, if a trace is being
-    /// captured. Up to 256 bytes of `name` are kept.
+    /// Records a span on this thread's track, from now until the result is dropped. It does nothing
+    /// unless a trace is being captured. Up to 256 bytes of `name` are kept.
     #[inline]
     pub fn trace_span<'a>(&self, name: &'a str) -> HostSpan<'a> {
         let started = recorder::is_on().then(|| self.start_span()).flatten();
         HostSpan { name, started }
     }
 
-    #[cold]
     fn start_span(&self) -> Option<(Arc<Recorder>, u64)> {
         let recorder = recorder::find(&self.0).filter(|recorder| recorder.admit())?;
         recorder.now().map(|start| (recorder, start))
@@ -102,9 +101,9 @@ pub struct Capture {
 impl Capture {
     /// Adds what the timers of one NPU submission measured, in the order that its programs ran.
     ///
-    /// The NPU's timer has no relation to the host clock, so the spans are placed
-    /// [within the submission's bracket](super::Placement::WithinBracket). Those that have no
-    /// duration, do not fit in it or belong to no recorded submission count as dropped.
+    /// The NPU's timer cannot be related to the host clock, so the spans are only known to lie
+    /// [between the submission and its end](super::Placement::WithinBracket). A span counts as
+    /// dropped if it has no duration, is longer than that, or belongs to no recorded submission.
     pub fn add_npu_spans(&self, submission: Event, spans: &[NpuSpan]) {
         let mut all = lock(&self.timer_spans);
         for span in spans {

@@ -1,7 +1,8 @@
 //! Placing a GPU queue's timestamps on the host clock.
 //!
-//! Every piece of work is itself a bracket around two of the queue's stamps, so the relation comes
-//! from the counter that wrote them, and never from the driver's sample.
+//! The host reads its clock before each submission and after its end, so the two timestamps of that
+//! work are observations for a `Correlation`. The driver's clock sample is not used, because it may
+//! read another counter.
 
 use std::time::Duration;
 
@@ -18,9 +19,9 @@ const DRIFT_PPM: u32 = 200;
 const WINDOWS_DRIFT_PPM: u32 = 2500;
 
 struct Reading {
-    /// Host readings.
+    /// The host clock before the work was submitted, and after it was seen to end.
     bracket: [Ticks; 2],
-    stamps: [Ticks; 2],
+    timestamps: [Ticks; 2],
     duration: Duration,
 }
 
@@ -28,26 +29,28 @@ impl Reading {
     fn of(work: &Work, clock: Clock, axis: Axis) -> Option<Self> {
         let bracket = [work.submitted, work.retired?].map(|value| axis.ticks(value));
         let values = work.what.times.as_ref()?.read().ok()?;
-        let stamps = Some(values.map(|value| clock.ticks(value))).filter(|_| values != [0; 2])?;
+        let timestamps =
+            Some(values.map(|value| clock.ticks(value))).filter(|_| values != [0; 2])?;
         Some(Self {
             bracket,
-            stamps,
-            duration: stamps[1].since(stamps[0]).ok()?.duration()?,
+            timestamps,
+            duration: timestamps[1].since(timestamps[0]).ok()?.duration()?,
         })
     }
 
-    /// The earliest and the latest start that `relation` allows once it has this reading too.
+    /// Adds this reading to `relation`, and returns the earliest and latest start that it then
+    /// allows.
     fn start_within(&self, relation: &mut Correlation, axis: Axis) -> Option<[Duration; 2]> {
         let [before, after] = self.bracket;
-        for stamp in self.stamps {
-            relation.observe(before, stamp, after).ok()?;
+        for timestamp in self.timestamps {
+            relation.observe(before, timestamp, after).ok()?;
         }
-        let start = relation.host_time(self.stamps[0]).ok()?;
+        let start = relation.host_time(self.timestamps[0]).ok()?;
         Some([start.earliest(), start.latest()].map(|ticks| axis.time(ticks)))
     }
 }
 
-/// The bounds of each start, from the readings up to it since the last contradiction.
+/// Bounds each start by the readings before it. A contradiction starts the correlation again.
 fn sweep<'a>(
     readings: impl Iterator<Item = &'a Option<Reading>>,
     axis: Axis,
@@ -65,14 +68,15 @@ fn sweep<'a>(
         .collect()
 }
 
-/// Work whose stamps are missing, have no rate or do not fit its bracket is shown as the bracket.
+/// Work whose timestamps are missing, have no rate or do not fit its bracket is shown as the bracket.
 pub(super) fn spans(queue: &QueueLog, family: &QueueFamily, axis: Axis) -> Vec<Span> {
     let clock = Clock::new(queue_clock(&queue.device, family.ordinal).unwrap_or_default());
     let read = |work| Reading::of(work, clock, axis);
     let readings: Vec<_> = queue.work.iter().map(read).collect();
-    let drift_ppm = match family.publication_modes.contains(PublicationModes::USER) {
-        true => DRIFT_PPM,
-        false => WINDOWS_DRIFT_PPM,
+    let drift_ppm = if family.publication_modes.contains(PublicationModes::USER) {
+        DRIFT_PPM
+    } else {
+        WINDOWS_DRIFT_PPM
     };
     let forward = sweep(readings.iter(), axis, drift_ppm);
     let backward = sweep(readings.iter().rev(), axis, drift_ppm)
@@ -90,7 +94,8 @@ pub(super) fn spans(queue: &QueueLog, family: &QueueFamily, axis: Axis) -> Vec<S
             continue;
         };
         if let (Some(reading), Some([earliest, latest])) = (reading, bounds) {
-            // The queue runs in order, which estimates that drift apart must not hide.
+            // The queue runs in order, so a span must not be drawn starting before the previous one
+            // ends.
             let start = ((earliest + latest) / 2).max(previous_end.min(latest));
             span = Span {
                 name: work.what.name.clone(),

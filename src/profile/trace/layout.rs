@@ -23,7 +23,7 @@ impl Axis {
         self.0.clock().ticks(value)
     }
 
-    /// Zero for what lies before the start.
+    /// The time since the start of the capture; zero for an earlier reading.
     pub(super) fn time(self, ticks: Ticks) -> Duration {
         let interval = ticks.since(self.0).ok();
         interval.and_then(|it| it.duration()).unwrap_or_default()
@@ -111,7 +111,7 @@ struct Tracks {
 }
 
 impl Tracks {
-    /// Adds the rows that `spans` need, and returns the name that they got.
+    /// Adds as many rows as `spans` need, and returns the name that the rows were given.
     fn add(&mut self, name: &str, engine: Option<EngineKind>, spans: Vec<Span>) -> String {
         let uses = self.uses_of_name.entry(name.to_owned()).or_default();
         *uses += 1;
@@ -137,7 +137,7 @@ impl Tracks {
 /// Spreads spans over rows in which none partly overlap, since viewers drop those that do.
 fn nested_rows(mut spans: Vec<Span>) -> Vec<Vec<Span>> {
     spans.sort_by_key(|span| (span.start, Reverse(span.duration)));
-    // Each with the ends of its spans that are still open, outermost first.
+    // Each row, with the end times of its open spans, outermost first.
     let mut rows: Vec<(Vec<Span>, Vec<Duration>)> = Vec::new();
     for span in spans {
         let fitting = rows.iter_mut().position(|(_, open)| {

@@ -28,8 +28,8 @@ impl Trace {
         &self.tracks
     }
 
-    /// How many events are missing: those past the limit, and those that had not ended well when
-    /// the capture stopped.
+    /// How many events are missing: those past the limit, and those that had failed or were
+    /// unfinished when the capture stopped.
     pub fn dropped(&self) -> u64 {
         self.dropped
     }
@@ -45,9 +45,10 @@ impl Trace {
     /// `provider` and the number of `dropped_events`.
     pub fn write_chrome(&self, out: impl Write) -> io::Result<()> {
         let mut writer = TraceWriter::new(out)?;
-        let about = writer.track(match self.is_simulated() {
-            true => "Capture (mock provider: simulated time)",
-            false => "Capture",
+        let about = writer.track(if self.is_simulated() {
+            "Capture (mock provider: simulated time)"
+        } else {
+            "Capture"
         })?;
         let provider = self.provider.to_string();
         let facts = [
@@ -93,13 +94,13 @@ impl Track {
         self.engine
     }
 
-    /// Its spans by their start, each before those that it encloses.
+    /// Its spans in order of their start. A span comes before those that it encloses.
     pub fn spans(&self) -> &[Span] {
         &self.spans
     }
 }
 
-/// One stretch of a [`Track`].
+/// One timed piece of work on a [`Track`].
 #[derive(Clone, Debug)]
 pub struct Span {
     name: Box<str>,
@@ -126,7 +127,7 @@ impl Span {
         self.duration
     }
 
-    /// What its start and its duration rest on.
+    /// How its start and its duration were found.
     pub fn placement(&self) -> Placement {
         self.placement
     }
@@ -146,20 +147,21 @@ impl Span {
     }
 }
 
-/// What is known of a [`Span`]. It prints as in a trace file, such as `within_bracket`.
+/// How the start and duration of a [`Span`] were found. It prints as in a trace file, such as
+/// `within_bracket`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Placement {
     /// The host read its own clock at both ends.
     Host,
-    /// A GPU measured the duration, and the start is from the [relation](super::Correlation) of its
-    /// queue's clock to the host's.
+    /// A GPU measured the duration. The start was converted to the host clock by a
+    /// [`Correlation`](super::Correlation).
     Correlated,
-    /// An NPU measured the duration. Of the start nothing is known but that the span lies in its
-    /// submission's bracket, so it is drawn in the middle of that.
+    /// An NPU measured the duration, but its start is unknown. The span is drawn in the middle of
+    /// its submission's [bracket](Self::Bracket).
     WithinBracket,
-    /// The span is not the work, but a bracket around it: from before the host submitted it until
-    /// the host first saw it finished.
+    /// The work itself was not timed. The span is a bracket around it: from just before the host
+    /// submitted the work until the host first saw it finished.
     Bracket,
 }
 

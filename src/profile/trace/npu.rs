@@ -1,4 +1,5 @@
-//! Placing an NPU's timer spans, of which only the submission's bracket is known.
+//! Placing an NPU's timer spans between the submission and its end, which is all that the host
+//! knows.
 
 use std::time::Duration;
 

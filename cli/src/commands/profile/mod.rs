@@ -100,9 +100,10 @@ pub(crate) fn run(args: &Args, out: &mut impl Write) -> Result<()> {
             it.write(|file| svg::draw(&trace, &report, file))
         })?;
     }
-    match args.json {
-        true => report.print_json(out),
-        false => report.print_text(out),
+    if args.json {
+        report.print_json(out)
+    } else {
+        report.print_text(out)
     }
 }
 
@@ -199,10 +200,12 @@ fn open_npu(fabric: &Fabric, stream: Option<Transaction>, traced: bool) -> Resul
 /// No GPU stands in the way of an NPU's timers.
 fn open_gpu(fabric: &Fabric, has_npu: bool) -> Result<Option<Gpu>> {
     let gpu = match fabric.open_gpu() {
-        Err(error) if error.kind() == ErrorKind::NotFound => match has_npu {
-            true => return Ok(None),
-            false => bail!("there is no GPU or NPU to profile; `amdf doctor` looks for the cause"),
-        },
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            if has_npu {
+                return Ok(None);
+            }
+            bail!("there is no GPU or NPU to profile; `amdf doctor` looks for the cause");
+        }
         opened => opened.map_err(Into::into).and_then(|gpu| Gpu::new(&gpu)),
     };
     match gpu {

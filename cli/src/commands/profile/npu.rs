@@ -55,10 +55,11 @@ impl Npu {
         let fabric = context.device().fabric();
         queue.attach_results(program.timer_count())?;
         let event = run_stage(&fabric, stages, STAGE, |_| {
-            let event = match program.is_inert() {
-                true => queue.submit(&[program]),
+            let event = if program.is_inert() {
+                queue.submit(&[program])
+            } else {
                 // SAFETY: the stream is the user's own code, which `--stream` says is run on trust.
-                false => unsafe { queue.submit_unchecked(&[program], &[]) },
+                unsafe { queue.submit_unchecked(&[program], &[]) }
             }?;
             finish(event, "the stream").map(|()| event)
         })?;
@@ -118,9 +119,10 @@ fn name_spans(stream: &Transaction) -> Result<Option<NpuTimers>> {
 pub(super) fn read_stream(path: &Path) -> Result<Transaction> {
     let is_stdin = path == Path::new("-");
     let read = || {
-        let reader: Box<dyn Read> = match is_stdin {
-            true => Box::new(std::io::stdin().lock()),
-            false => Box::new(File::open(path)?),
+        let reader: Box<dyn Read> = if is_stdin {
+            Box::new(std::io::stdin().lock())
+        } else {
+            Box::new(File::open(path)?)
         };
         let mut bytes = Vec::new();
         let past_limit = Transaction::MAX_BYTES as u64 + 1;
@@ -133,9 +135,12 @@ pub(super) fn read_stream(path: &Path) -> Result<Transaction> {
             _ => anyhow::Ok(stream),
         }
     };
-    read().with_context(|| match is_stdin {
-        true => "cannot run standard input".to_owned(),
-        false => format!("cannot run {}", printable(path.display())),
+    read().with_context(|| {
+        if is_stdin {
+            "cannot run standard input".to_owned()
+        } else {
+            format!("cannot run {}", printable(path.display()))
+        }
     })
 }
 

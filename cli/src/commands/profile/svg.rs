@@ -204,9 +204,10 @@ impl<W: Write> Canvas<W> {
         for offset in (0..=length / step).map(|index| Duration::from_nanos(index * step)) {
             let (x, top) = (self.x(self.window.start + offset), HEADER - 10.0);
             self.path("#e6e6e6", format_args!("M{x:.1} {top}V{bottom}"))?;
-            let label = match offset.is_zero() {
-                true => "0".to_owned(),
-                false => format!("{offset:?}"),
+            let label = if offset.is_zero() {
+                "0".to_owned()
+            } else {
+                format!("{offset:?}")
             };
             self.text(
                 (x, top - 4.0),

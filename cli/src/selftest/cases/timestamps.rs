@@ -26,13 +26,13 @@ const PAUSE: std::time::Duration = std::time::Duration::from_millis(5);
 fn stamps_advance_in_stream_order(fabric: &Fabric) -> Outcome {
     on_each_stream(fabric, |stream| {
         let mut buffer = Buffer::<u8>::zeroed(&stream.device(), FILL_BYTES)?;
-        let mut stamps = vec![stream.timestamp()?];
+        let mut timestamps = vec![stream.timestamp()?];
         for value in 1..4 {
             stream.fill(&mut buffer, value)?;
-            stamps.push(stream.timestamp()?);
+            timestamps.push(stream.timestamp()?);
         }
         finish(stream.record())?;
-        for pair in stamps.windows(2) {
+        for pair in timestamps.windows(2) {
             let interval = pair[1].since(&pair[0])?;
             ensure!(interval.ticks() > 0, "a fill took {interval}");
         }
@@ -66,9 +66,9 @@ fn stamps_relate_to_the_host_clock(fabric: &Fabric) -> Outcome {
         let (host, mut relation) = (offered(fabric.host_clock())?, Correlation::new(DRIFT_PPM));
         for _ in 0..4 {
             let before = host.now()?;
-            let stamp = stream.timestamp()?;
-            finish(stamp.event())?;
-            offered(relation.observe(before, stamp.ticks()?, host.now()?))?;
+            let timestamp = stream.timestamp()?;
+            finish(timestamp.event())?;
+            offered(relation.observe(before, timestamp.ticks()?, host.now()?))?;
             std::thread::sleep(PAUSE);
         }
         Ok(())

@@ -158,7 +158,7 @@ impl Ring<'_> {
             store(0, Ordering::Release);
         }
         device_fence();
-        // SAFETY: likewise for the doorbell, which is only ever stored to.
+        // SAFETY: the mapping is live, and its doorbell is an aligned word that is never read.
         let doorbell = unsafe { AtomicU64::from_ptr(self.info.doorbell_address as *mut u64) };
         doorbell.store(index - u64::from(is_aql), Ordering::Release);
 
