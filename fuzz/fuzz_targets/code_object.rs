@@ -1,15 +1,27 @@
 #![no_main]
 
 use amdf::format::aql::Grid;
-use amdf::format::code_object::{ArgumentKind, ArgumentValue, CodeObject};
+use amdf::format::code_object::{ArgumentKind, ArgumentValue, Bundle, CodeObject};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(code) = CodeObject::parse(bytes) else {
+    let Ok(bundle) = Bundle::parse(bytes) else {
         return;
     };
+    if let Ok(code) = bundle.entry_for(11, 5, 1).and_then(|it| it.code_object()) {
+        code.check_target(11, 5, 1).unwrap();
+    }
+    for code in bundle.entries().flat_map(|entry| entry.code_object()) {
+        load_and_launch(&code);
+    }
+});
+
+fn load_and_launch(code: &CodeObject) {
     assert!(code.image_bytes() < CodeObject::MAX_BYTES + (1 << 20));
     if code.image_bytes() < 1 << 20 {
         let _ = code.write_image(1 << 40, &mut vec![0; code.image_bytes()]);
+    }
+    for variable in code.variables() {
+        assert!(variable.offset() as usize + variable.bytes() <= code.image_bytes());
     }
     let grid = Grid::new(&[8, 4, 2], &[8, 4, 2]).unwrap();
     for kernel in code.kernels() {
@@ -25,4 +37,4 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             });
         let _ = kernel.write_kernargs(grid, 8, values, &mut zeros.clone());
     }
-});
+}

@@ -7,15 +7,23 @@ use super::metadata::ArgumentEntry;
 use crate::format::aql::Grid;
 use crate::format::error::Result;
 
-/// Hidden arguments that point at services of AMD's runtime.
-const RUNTIME_SERVICES: [&str; 6] = [
-    "hidden_hostcall_buffer",
-    "hidden_multigrid_sync_arg",
-    "hidden_heap_v1",
-    "hidden_default_queue",
-    "hidden_completion_action",
-    "hidden_queue_ptr",
-];
+/// The hidden arguments that point at services of AMD's runtime, in a code object of `version`.
+fn runtime_services(version: u32) -> &'static [&'static str] {
+    const SERVICES: [&str; 6] = [
+        "hidden_hostcall_buffer",
+        "hidden_multigrid_sync_arg",
+        "hidden_default_queue",
+        "hidden_completion_action",
+        // Version 5 added these two.
+        "hidden_heap_v1",
+        "hidden_queue_ptr",
+    ];
+    if version == 4 {
+        &SERVICES[..4]
+    } else {
+        &SERVICES
+    }
+}
 
 /// Which [`ArgumentValue`] a parameter takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -112,7 +120,7 @@ impl Hidden {
     pub(super) fn value(self, grid: Grid, dynamic_group_bytes: u32) -> u32 {
         let (items, group) = (grid.work_items(), grid.workgroup().map(u32::from));
         match self {
-            // Whole groups only; the kernel tells a partial last group by this count.
+            // This counts whole groups only. A group whose index reaches it is the partial one.
             Self::BlockCount(axis) => items[axis] / group[axis],
             Self::GroupSize(axis) => group[axis],
             Self::Remainder(axis) => items[axis] % group[axis],
@@ -126,28 +134,32 @@ impl Hidden {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Signature {
     pub(super) explicit: Vec<Argument>,
-    /// With their offsets.
+    /// The hidden arguments to fill in, each with its offset. The others stay zero.
     pub(super) hidden: Vec<(Hidden, usize)>,
     /// The kind of the first argument that the kernel needs and nobody can supply.
     pub(super) unsupported: Option<String>,
+    /// Where the last argument ends.
+    pub(super) end: usize,
 }
 
 impl Signature {
-    pub(super) fn new(entries: &[ArgumentEntry<'_>], kernarg_bytes: usize) -> Result<Self> {
-        // An optimised build lists the services that it uses. Any other lists them all, used or not.
+    pub(super) fn new(entries: &[ArgumentEntry<'_>], version: u32) -> Result<Self> {
+        // An optimised build lists only the services that it uses. An unoptimised one lists them
+        // all, used or not, and would never run if that counted against it.
+        let services = runtime_services(version);
         let is_listed = |service: &&str| entries.iter().any(|entry| entry.kind == *service);
-        let lists_every_service = RUNTIME_SERVICES.iter().all(is_listed);
+        let lists_every_service = services.iter().all(is_listed);
 
-        let (mut signature, mut end) = (Self::default(), 0);
+        let mut signature = Self::default();
         for entry in entries {
             let start = entry.offset as usize;
             let place = start..start.saturating_add(entry.bytes as usize);
-            if start < end || place.end > kernarg_bytes {
+            if start < signature.end {
                 return Err(malformed(format_args!(
-                    "the argument at offset {start} overlaps another or passes the kernarg size"
+                    "the argument at offset {start} overlaps the one before it"
                 )));
             }
-            end = place.end;
+            signature.end = place.end;
             match entry.kind {
                 "global_buffer" => signature.add(entry, place, ArgumentKind::Buffer)?,
                 "by_value" => signature.add(entry, place, ArgumentKind::Bytes)?,
@@ -156,7 +168,7 @@ impl Signature {
                 | "hidden_global_offset_x"
                 | "hidden_global_offset_y"
                 | "hidden_global_offset_z" => {}
-                kind if lists_every_service && RUNTIME_SERVICES.contains(&kind) => {}
+                kind if lists_every_service && services.contains(&kind) => {}
                 kind => match Hidden::named(kind) {
                     Some(hidden) => {
                         check_size(entry, hidden.bytes())?;

@@ -1,7 +1,7 @@
 //! Reads the ELF container.
 //!
-//! ELF tables may point at the same bytes any number of times, so each walk here is bounded by
-//! the file's size and not only by the counts in it.
+//! The tables of a damaged file may point at the same bytes again and again. To keep the work
+//! small, each loop here also stops once it has seen more bytes than the file has.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,7 @@ use object::{LittleEndian as Le, SymbolIndex};
 
 use super::image::{Field, Image, Relocation, Segment};
 use super::kernel::DESCRIPTOR_BYTES;
-use super::{CodeObject, malformed};
+use super::{CodeObject, Variable, bundle, malformed, too_large};
 use crate::format::error::Result;
 use crate::format::{FormatError, file_kind};
 
@@ -29,6 +29,14 @@ pub(super) struct File<'a> {
     programs: &'a [ProgramHeader64<Le>],
     sections: object::read::elf::SectionTable<'a, Header>,
     symbols: object::read::elf::SymbolTable<'a, Header>,
+}
+
+/// The data symbols that a file exports.
+#[derive(Default)]
+pub(super) struct Exports<'a> {
+    /// The offset in the image of each symbol that has the size of a kernel descriptor.
+    pub(super) descriptors: HashMap<&'a [u8], u64>,
+    pub(super) variables: Vec<Variable>,
 }
 
 impl<'a> File<'a> {
@@ -56,40 +64,73 @@ impl<'a> File<'a> {
         })
     }
 
-    pub(super) fn machine_id(&self) -> u8 {
-        self.header.e_flags(Le).0 as u8
+    /// The header's flags, which name the target.
+    pub(super) fn flags(&self) -> u32 {
+        self.header.e_flags(Le).0
     }
 
-    pub(super) fn metadata(&self) -> Result<&'a [u8]> {
+    /// The code object version.
+    pub(super) fn version(&self) -> u32 {
+        version(self.header)
+    }
+
+    /// The linker keeps one note for each source file.
+    pub(super) fn metadata_notes(&self) -> Result<Vec<&'a [u8]>> {
+        let (mut found, mut note_bytes) = (Vec::new(), 0);
         for program in self.programs {
             let notes = program.notes(Le, self.bytes).map_err(malformed)?;
             for note in notes.into_iter().flatten() {
                 let note = note.map_err(malformed)?;
+                note_bytes += size_of::<elf::NoteHeader64<Le>>() + note.desc().len();
+                if note_bytes > self.bytes.len() {
+                    return Err(malformed("notes overlap"));
+                }
                 if note.name() == b"AMDGPU" && note.n_type(Le).0 == METADATA_NOTE {
-                    return Ok(note.desc());
+                    found.push(note.desc());
                 }
             }
         }
-        Err(malformed("no AMDGPU metadata note"))
-    }
-
-    /// The image offset of each exported object that has the size of a kernel descriptor.
-    pub(super) fn descriptor_symbols(&self) -> Result<HashMap<&'a [u8], u64>> {
-        let (mut found, mut name_bytes) = (HashMap::new(), 0);
-        for symbol in self.symbols.iter() {
-            if symbol.st_type() == elf::STT_OBJECT
-                && symbol.st_size(Le) == DESCRIPTOR_BYTES as u64
-                && !symbol.is_undefined(Le)
-            {
-                let name = self.symbols.symbol_name(Le, symbol).map_err(malformed)?;
-                name_bytes += name.len();
-                if name_bytes > self.bytes.len() {
-                    return Err(malformed("symbol names overlap"));
-                }
-                found.insert(name, symbol.st_value(Le));
-            }
+        if found.is_empty() {
+            return Err(malformed("no AMDGPU metadata note"));
         }
         Ok(found)
+    }
+
+    pub(super) fn exports(&self) -> Result<Exports<'a>> {
+        let (mut exports, mut name_bytes) = (Exports::default(), 0);
+        for symbol in self.symbols.iter() {
+            if symbol.st_type() != elf::STT_OBJECT || symbol.is_undefined(Le) {
+                continue;
+            }
+            let name = self.symbols.symbol_name(Le, symbol).map_err(malformed)?;
+            name_bytes += name.len();
+            if name_bytes > self.bytes.len() {
+                return Err(malformed("symbol names overlap"));
+            }
+            let (offset, bytes) = (symbol.st_value(Le), symbol.st_size(Le));
+            if bytes == DESCRIPTOR_BYTES as u64 {
+                exports.descriptors.insert(name, offset);
+            }
+            // HIP marks each source file with a `__hip_cuid_` byte, which is not the user's.
+            let is_compilers = name.ends_with(b".kd") || name.starts_with(b"__hip_cuid_");
+            if !is_compilers && !symbol.is_absolute(Le) {
+                exports.variables.extend(self.variable(name, offset, bytes));
+            }
+        }
+        Ok(exports)
+    }
+
+    /// `None` unless the symbol lies inside one loaded segment.
+    fn variable(&self, name: &[u8], offset: u64, bytes: u64) -> Option<Variable> {
+        let end = offset.checked_add(bytes)?;
+        let mut loads = self.programs_of(elf::PT_LOAD);
+        let load = loads.find(|load| span(load).0 <= offset && end <= span(load).1)?;
+        Some(Variable {
+            name: str::from_utf8(name).ok()?.to_owned(),
+            offset,
+            bytes: usize::try_from(bytes).ok()?,
+            is_writable: self.holds_variables(load),
+        })
     }
 
     pub(super) fn image(&self) -> Result<Image> {
@@ -135,7 +176,8 @@ impl<'a> File<'a> {
         self.programs.iter().filter(move |p| p.p_type(Le) == kind)
     }
 
-    // Every file has a writable segment for `.dynamic`, which only the loader would write.
+    /// Whether kernels may write the segment. The flag alone does not tell: every file has a
+    /// writable segment for the loader's use, which it marks as read-only once loaded (RELRO).
     fn holds_variables(&self, load: &ProgramHeader64<Le>) -> bool {
         let (start, end) = span(load);
         let mut read_only = self.programs_of(elf::PT_GNU_RELRO).map(span);
@@ -218,9 +260,8 @@ fn span(program: &ProgramHeader64<Le>) -> (u64, u64) {
     (start, start.saturating_add(program.p_memsz(Le)))
 }
 
-fn too_large(what: &str) -> FormatError {
-    let limit = CodeObject::MAX_BYTES >> 20;
-    FormatError::new(format_args!("{what} exceeds the limit of {limit} MiB"))
+fn version(header: &Header) -> u32 {
+    u32::from(header.e_ident().abi_version) + 2
 }
 
 fn identify(bytes: &[u8]) -> Result<&Header> {
@@ -232,6 +273,9 @@ fn identify(bytes: &[u8]) -> Result<&Header> {
         ([0x7f, b'E', b'L', b'F', 2, 1, ..], _) => {}
         ([0x7f, b'E', b'L', b'F', ..], _) => return refuse(4, "not 64-bit little-endian ELF"),
         ([], _) => return refuse(0, "it is empty"),
+        _ if bundle::is_bundle(bytes) => {
+            return refuse(0, "it is a clang offload bundle, which `Bundle` reads");
+        }
         (_, Some(kind)) => return refuse(0, &format!("it looks like {kind}")),
         (_, None) => return refuse(0, "it is not an ELF file"),
     }
@@ -251,9 +295,8 @@ fn identify(bytes: &[u8]) -> Result<&Header> {
             "it is not for HSA; build with --target=amdgcn-amd-amdhsa",
         );
     }
-    // Version 6 adds only generic targets to version 5.
-    match u32::from(ident.abi_version) + 2 {
-        5 | 6 => Ok(header),
+    match version(header) {
+        4..=6 => Ok(header),
         other => refuse(
             8,
             &format!("it has version {other}; build with -mcode-object-version=5"),

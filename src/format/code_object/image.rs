@@ -1,4 +1,4 @@
-//! The memory image of a code object. `elf` has checked every range in it.
+//! The code and data as they must lie in GPU memory. `elf` has checked every range here.
 
 use crate::format::FormatError;
 use crate::format::error::Result;
@@ -22,6 +22,7 @@ pub(super) struct Segment {
     pub(super) is_executable: bool,
 }
 
+/// A place in the image that holds an address, which is known only once the image has one.
 #[derive(Clone, Copy)]
 pub(super) struct Relocation {
     pub(super) offset: usize,
@@ -67,7 +68,7 @@ impl Image {
         })
     }
 
-    /// `memory` must reach [`end`](Self::end).
+    /// Lays the image out for the GPU address `base`. `memory` must reach [`end`](Self::end).
     pub(super) fn write(&self, base: u64, memory: &mut [u8]) -> Result<()> {
         check_aligned("the code image address", base, self.alignment)?;
         let overflows = |r: &Relocation| r.field == Field::Whole32 && high(r.resolve(base)) != 0;

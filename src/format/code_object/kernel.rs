@@ -1,10 +1,12 @@
+//! A kernel: what its descriptor and metadata say, and the checks of a launch against that.
+
 use std::fmt;
 
 use super::argument::Signature;
 use super::image::Image;
 use super::metadata::KernelEntry;
 use super::target::Target;
-use super::{Argument, ArgumentKind, ArgumentValue, check_room, malformed};
+use super::{Argument, ArgumentKind, ArgumentValue, MALFORMED, check_room, malformed};
 use crate::format::FormatError;
 use crate::format::aql::Grid;
 use crate::format::bytes::{u32_at, u64_at};
@@ -12,7 +14,7 @@ use crate::format::error::Result;
 
 pub(super) const DESCRIPTOR_BYTES: usize = 64;
 const ENTRY_ALIGNMENT: u64 = 256;
-const MAX_KERNARG_BYTES: u32 = 64 << 10;
+const MAX_KERNARG_BYTES: usize = 64 << 10;
 const PROPERTY_WAVE32: u32 = 1 << 10;
 const PROPERTY_DYNAMIC_STACK: u32 = 1 << 11;
 
@@ -30,6 +32,33 @@ pub struct Kernel {
     required_workgroup: Option<[u32; 3]>,
     needs_whole_workgroups: bool,
     uses_dynamic_stack: bool,
+}
+
+/// A kernel that cannot be used, because its file describes it wrongly.
+#[derive(Clone, Debug)]
+pub struct RefusedKernel {
+    name: String,
+    error: FormatError,
+}
+
+impl RefusedKernel {
+    pub(super) fn new(name: &str, cause: &FormatError) -> Self {
+        let cause = cause.message().trim_start_matches(MALFORMED);
+        Self {
+            name: name.to_owned(),
+            error: FormatError::new(format_args!("kernel {name:?} is malformed: {cause}")),
+        }
+    }
+
+    /// Its name, which is empty if the file gives none.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What is wrong with it.
+    pub fn error(&self) -> &FormatError {
+        &self.error
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,11 +90,14 @@ impl Descriptor {
 impl Kernel {
     pub(super) fn new(
         entry: KernelEntry<'_>,
-        descriptor_offset: u64,
+        descriptor_offset: Option<u64>,
         image: &Image,
         target: &Target,
+        version: u32,
     ) -> Result<Self> {
-        let bad = |fault| malformed(format_args!("kernel {:?} has {fault}", entry.name));
+        let bad = |fault| malformed(format_args!("it has {fault}"));
+        let descriptor_offset = descriptor_offset
+            .ok_or_else(|| malformed(format_args!("no kernel descriptor {:?}", entry.symbol)))?;
         let descriptor = Descriptor::read(image, descriptor_offset)
             .ok_or_else(|| bad("a descriptor that is misaligned or outside the image"))?;
         let code = image.content_at(descriptor.entry_offset);
@@ -74,7 +106,11 @@ impl Kernel {
         {
             return Err(bad("an entry point that is misaligned or outside the code"));
         }
-        let kernarg_bytes = entry.kernarg_bytes.max(descriptor.kernarg_bytes);
+        // Hand-written kernels often state a size that is too small, or none. A larger block does
+        // no harm, so it covers whatever the file mentions.
+        let signature = Signature::new(&entry.arguments, version)?;
+        let stated_bytes = entry.kernarg_bytes.max(descriptor.kernarg_bytes);
+        let kernarg_bytes = signature.end.max(stated_bytes as usize);
         if kernarg_bytes > MAX_KERNARG_BYTES {
             return Err(bad("more than the limit of 64 KiB of arguments"));
         }
@@ -87,8 +123,8 @@ impl Kernel {
             descriptor,
             prefetch_end: descriptor.entry_offset as usize
                 + target.prefetch_bytes(descriptor.rsrc3),
-            signature: Signature::new(&entry.arguments, kernarg_bytes as usize)?,
-            kernarg_bytes: kernarg_bytes as usize,
+            signature,
+            kernarg_bytes,
             kernarg_alignment: entry.kernarg_alignment.max(16),
             max_workgroup_items: entry.max_workgroup_items,
             required_workgroup: entry.required_workgroup,
@@ -132,22 +168,21 @@ impl Kernel {
         self.kernarg_alignment.into()
     }
 
-    /// The shared memory (LDS) that each workgroup needs before a launch adds any.
+    /// The bytes of shared memory (LDS) that each workgroup needs. A launch may add more.
     pub fn group_bytes(&self) -> u32 {
         self.descriptor.group_bytes
     }
 
-    /// The scratch of each work-item. Above 0, the queue must have been created with scratch.
+    /// The bytes of scratch memory that each work-item needs for its stack. Unless this is 0, an
+    /// AQL queue must have been created with that much.
     pub fn private_bytes(&self) -> u32 {
         self.descriptor.private_bytes
     }
 
-    /// 32 or 64 work-items.
+    /// How many work-items run in lockstep as one wave: 32 or 64.
     pub fn wavefront_size(&self) -> u32 {
-        match self.descriptor.properties & PROPERTY_WAVE32 {
-            0 => 64,
-            _ => 32,
-        }
+        let is_wave32 = self.descriptor.properties & PROPERTY_WAVE32 != 0;
+        if is_wave32 { 32 } else { 64 }
     }
 
     /// The most work-items that a workgroup may have.

@@ -1,4 +1,7 @@
-//! A MessagePack reader that neither recurses nor allocates for a length in the input.
+//! Reads MessagePack, the encoding of the metadata.
+//!
+//! It does not recurse, and never reserves memory for a length that the input states. Deep nesting
+//! or a huge length in a damaged file therefore cannot exhaust the stack or the heap.
 
 use rmp::{Marker, decode};
 
@@ -6,6 +9,7 @@ use super::malformed;
 use crate::format::FormatError;
 use crate::format::error::Result;
 
+#[derive(Clone)]
 pub(super) struct Reader<'a>(pub(super) &'a [u8]);
 
 fn expected(what: &str) -> FormatError {
@@ -31,7 +35,7 @@ impl<'a> Reader<'a> {
         str::from_utf8(self.text_bytes()?).map_err(|_| expected("a UTF-8 string"))
     }
 
-    /// Collects an array. Each `item` reads at least a byte, which bounds the result.
+    /// Collects an array. Each `item` reads at least a byte, so a wrong length soon fails.
     pub(super) fn array<T>(&mut self, item: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = Vec::new();
         for _ in 0..self.array_len()? {
@@ -50,6 +54,25 @@ impl<'a> Reader<'a> {
         mut field: impl FnMut(&str, &mut Self) -> Result<()>,
     ) -> Result<()> {
         (0..self.map_len()?).try_for_each(|_| field(self.text()?, self))
+    }
+
+    /// The string under `key` in the map that comes next, whatever else is wrong with that map.
+    pub(super) fn text_field(&self, key: &str) -> Option<&'a str> {
+        let mut reader = self.clone();
+        for _ in 0..reader.map_len().ok()? {
+            if reader.split_value().ok()?.text_bytes() == Ok(key.as_bytes()) {
+                return reader.text().ok();
+            }
+            reader.skip().ok()?;
+        }
+        None
+    }
+
+    /// Moves past the next value, and returns a reader for that value alone.
+    pub(super) fn split_value(&mut self) -> Result<Self> {
+        let start = self.0;
+        self.skip()?;
+        Ok(Self(&start[..start.len() - self.0.len()]))
     }
 
     pub(super) fn skip(&mut self) -> Result<()> {

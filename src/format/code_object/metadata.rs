@@ -1,13 +1,21 @@
-//! The fields of the AMDGPU metadata note that a loader needs.
+//! Reads the metadata notes, in which the compiler describes each kernel and its parameters.
 
-use super::malformed;
 use super::message_pack::Reader;
+use super::{RefusedKernel, malformed};
 use crate::format::FormatError;
 use crate::format::error::Result;
 
+/// A refusal takes far more memory than the single byte that can cause it.
+const MAX_UNREADABLE_KERNELS: usize = 65536;
+
+/// What all the notes of a file say.
+#[derive(Default)]
 pub(super) struct Metadata<'a> {
-    pub(super) target: &'a str,
+    /// The target of each note that names one.
+    pub(super) targets: Vec<&'a str>,
     pub(super) kernels: Vec<KernelEntry<'a>>,
+    /// The kernels whose entries cannot be read.
+    pub(super) refused_kernels: Vec<RefusedKernel>,
 }
 
 #[derive(Default)]
@@ -33,35 +41,62 @@ pub(super) struct ArgumentEntry<'a> {
     pub(super) pointee_alignment: Option<u32>,
 }
 
-pub(super) fn parse(note: &[u8]) -> Result<Metadata<'_>> {
-    let (mut target, mut kernels) = (None, None);
-    Reader(note).map(|key, value| {
-        match key {
-            "amdhsa.target" => target = Some(value.text()?),
-            "amdhsa.kernels" => kernels = Some(value.array(kernel)?),
-            _ => value.skip()?,
+pub(super) fn parse<'a>(notes: &[&'a [u8]]) -> Result<Metadata<'a>> {
+    let (mut metadata, mut lists_kernels) = (Metadata::default(), false);
+    for note in notes {
+        Reader(note).map(|key, value| {
+            match key {
+                "amdhsa.target" => metadata.targets.push(value.text()?),
+                "amdhsa.kernels" => {
+                    lists_kernels = true;
+                    for _ in 0..value.array_len()? {
+                        metadata.add_kernel(value.split_value()?)?;
+                    }
+                }
+                _ => value.skip()?,
+            }
+            Ok(())
+        })?;
+    }
+    required(lists_kernels.then_some(metadata), "amdhsa.kernels")
+}
+
+impl<'a> Metadata<'a> {
+    fn add_kernel(&mut self, entry: Reader<'a>) -> Result<()> {
+        // Without its constructors every kernel of the file would see wrong variables.
+        if entry.text_field(".kind") == Some("init") {
+            return Err(FormatError::new(
+                "the code object has global constructors, which this loader does not run",
+            ));
+        }
+        match kernel(entry.clone()) {
+            Ok(kernel) => self.kernels.push(kernel),
+            Err(cause) if self.refused_kernels.len() == MAX_UNREADABLE_KERNELS => {
+                return Err(cause);
+            }
+            Err(cause) => {
+                let from_symbol = || entry.text_field(".symbol")?.strip_suffix(".kd");
+                let name = entry.text_field(".name").or_else(from_symbol);
+                let refused = RefusedKernel::new(name.unwrap_or_default(), &cause);
+                self.refused_kernels.push(refused);
+            }
         }
         Ok(())
-    })?;
-    Ok(Metadata {
-        target: required(target, "amdhsa.target")?,
-        kernels: required(kernels, "amdhsa.kernels")?,
-    })
+    }
 }
 
 fn required<T>(value: Option<T>, key: &str) -> Result<T> {
     value.ok_or_else(|| malformed(format_args!("the metadata has no {key}")))
 }
 
-fn kernel<'a>(reader: &mut Reader<'a>) -> Result<KernelEntry<'a>> {
+fn kernel(mut reader: Reader<'_>) -> Result<KernelEntry<'_>> {
     let mut entry = KernelEntry::default();
-    let (mut name, mut symbol, mut kind) = (None, None, "normal");
+    let (mut name, mut symbol) = (None, None);
     let (mut kernarg_bytes, mut alignment, mut max_items) = (None, None, None);
     reader.map(|key, value| {
         match key {
             ".name" => name = Some(value.text()?),
             ".symbol" => symbol = Some(value.text()?),
-            ".kind" => kind = value.text()?,
             ".args" => entry.arguments = value.array(argument)?,
             ".kernarg_segment_size" => kernarg_bytes = Some(value.integer()?),
             ".kernarg_segment_align" => alignment = Some(value.integer()?),
@@ -73,11 +108,6 @@ fn kernel<'a>(reader: &mut Reader<'a>) -> Result<KernelEntry<'a>> {
         }
         Ok(())
     })?;
-    if kind == "init" {
-        return Err(FormatError::new(
-            "the code object has global constructors, which this loader does not run",
-        ));
-    }
     Ok(KernelEntry {
         name: required(name, ".name")?,
         symbol: required(symbol, ".symbol")?,

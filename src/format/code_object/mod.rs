@@ -1,4 +1,13 @@
-//! AMDGPU code objects (`.hsaco`, version 5 or 6), as clang builds them.
+//! Files of compiled GPU code: AMDGPU code objects (`.hsaco` or `.co`, versions 4 to 6), and the
+//! [bundles](Bundle) that hold one for each of several GPUs.
+//!
+//! To run kernels, use [`Module`](crate::stream::Module), which does all of this for you. This
+//! module is for looking into a file, and for launching on a queue of your own. Three terms recur:
+//!
+//! - The *image* is the code and its data, laid out as they must be in GPU memory.
+//! - A kernel's *descriptor* is a record in the image that tells the GPU how to start it.
+//! - The *kernarg block* holds the arguments of one launch. After those of the source come *hidden*
+//!   ones, such as the size of the grid.
 //!
 //! ```
 //! use amdf::format::aql::{Dispatch, Grid};
@@ -24,39 +33,49 @@
 //! ```
 
 mod argument;
+mod bundle;
+mod compression;
 mod elf;
 mod image;
 mod kernel;
 mod message_pack;
 mod metadata;
 mod target;
+mod variable;
 
 use std::fmt;
 
 pub use argument::{Argument, ArgumentKind, ArgumentValue};
-pub use kernel::Kernel;
+pub use bundle::{Bundle, BundleEntry};
+pub use kernel::{Kernel, RefusedKernel};
+pub use variable::Variable;
 
 use super::FormatError;
 use super::error::Result;
 use image::Image;
 use target::Target;
 
-/// A checked code object: its loadable image and its kernels.
+/// The code for one GPU target: its image, its kernels and its variables.
 ///
-/// The checks cover the file's structure. They say nothing about what its code does.
+/// Parsing checks the file's structure. It says nothing about what the code does.
 #[derive(Clone)]
 pub struct CodeObject {
     target: Target,
     image: Image,
     image_bytes: usize,
     kernels: Vec<Kernel>,
+    refused_kernels: Vec<RefusedKernel>,
+    variables: Vec<Variable>,
 }
 
 impl CodeObject {
     /// The limit on a file, and on the memory that it asks to be loaded into: 512 MiB.
     pub const MAX_BYTES: usize = 512 << 20;
 
-    /// Checks a file and copies what is needed to load it.
+    /// Checks a bare code object and copies what is needed to load it. [`Bundle::parse`] also takes
+    /// the files that HIP writes.
+    ///
+    /// A fault in the description of one kernel [refuses that kernel](Self::refused_kernels) only.
     ///
     /// # Errors
     ///
@@ -64,44 +83,54 @@ impl CodeObject {
     /// global constructors, or one past [`MAX_BYTES`](Self::MAX_BYTES).
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let file = elf::File::parse(bytes)?;
-        let metadata = metadata::parse(file.metadata()?)?;
-        let target = Target::new(metadata.target, file.machine_id())?;
+        let metadata = metadata::parse(&file.metadata_notes()?)?;
+        let target = Target::of_code_object(&metadata.targets, file.flags())?;
         let image = file.image()?;
-        let descriptors = file.descriptor_symbols()?;
+        let exports = file.exports()?;
 
-        // Instruction fetch runs ahead of the last instruction.
+        // The GPU fetches instructions ahead, so memory must go on past the last one.
         let mut image_bytes = image.end().next_multiple_of(64) + 192;
-        let mut kernels = Vec::new();
+        let (mut kernels, mut refused_kernels) = (Vec::new(), metadata.refused_kernels);
         for entry in metadata.kernels {
-            let offset = descriptors.get(entry.symbol.as_bytes()).ok_or_else(|| {
-                malformed(format_args!("no kernel descriptor {:?}", entry.symbol))
-            })?;
-            let kernel = Kernel::new(entry, *offset, &image, &target)?;
-            image_bytes = image_bytes.max(kernel.prefetch_end());
-            kernels.push(kernel);
+            let name = entry.name;
+            let offset = exports.descriptors.get(entry.symbol.as_bytes()).copied();
+            match Kernel::new(entry, offset, &image, &target, file.version()) {
+                Ok(kernel) => {
+                    image_bytes = image_bytes.max(kernel.prefetch_end());
+                    kernels.push(kernel);
+                }
+                Err(cause) => refused_kernels.push(RefusedKernel::new(name, &cause)),
+            }
         }
         Ok(Self {
             target,
             image,
             image_bytes,
             kernels,
+            refused_kernels,
+            variables: exports.variables,
         })
     }
 
-    /// The chip that the code was built for, such as `gfx1151`.
+    /// What the code was built for: a chip such as `gfx1151`, or a family such as `gfx11-generic`.
     pub fn target(&self) -> &str {
         self.target.name()
     }
 
-    /// Checks that the code was built for the GPU with this `gfx_ip`.
+    /// Checks that the code runs on the GPU with this `gfx_ip`: that it was built for that chip, or
+    /// for the generic target that covers it.
     ///
-    /// libamdf reports neither XNACK nor SRAM ECC, so a build for one setting is not checked.
+    /// libamdf does not report whether `xnack` and `sramecc` are on, so they are not checked.
     ///
     /// # Errors
     ///
-    /// For any other chip, and for a generic target.
+    /// For any other GPU.
     pub fn check_target(&self, major: u32, minor: u32, stepping: u32) -> Result<()> {
-        self.target.check(major, minor, stepping)
+        let chip = target::chip_name(major, minor, stepping);
+        if self.target.rank_for(&chip).is_none() {
+            return Err(target::wrong_gpu(self.target(), &chip));
+        }
+        Ok(())
     }
 
     /// How much executable memory the image needs, padding included.
@@ -114,7 +143,7 @@ impl CodeObject {
         self.image.alignment
     }
 
-    /// Whether the code has variables, so that the GPU must be able to write the image.
+    /// Whether kernels write variables in the image, so that the GPU needs permission to write it.
     pub fn needs_writable_image(&self) -> bool {
         self.image.has_variables
     }
@@ -134,25 +163,45 @@ impl CodeObject {
         self.image.write(address, memory)
     }
 
-    /// Every kernel, in the order of the metadata.
+    /// The kernels, in the order of the file, without the [refused](Self::refused_kernels) ones.
     pub fn kernels(&self) -> &[Kernel] {
         &self.kernels
+    }
+
+    /// The kernels that cannot be used, because the file describes them wrongly.
+    pub fn refused_kernels(&self) -> &[RefusedKernel] {
+        &self.refused_kernels
     }
 
     /// The kernel called `name`, which for C++ is the mangled name.
     ///
     /// # Errors
     ///
-    /// If there is none; the message lists the first few that there are.
+    /// If it was refused, or if there is none. The message then lists the first few that there are.
     pub fn kernel(&self, name: &str) -> Result<&Kernel> {
-        let found = self.kernels.iter().find(|kernel| kernel.name() == name);
-        found.ok_or_else(|| {
-            let names: Vec<_> = self.kernels.iter().take(8).map(Kernel::name).collect();
-            FormatError::new(format_args!(
-                "the code object has no kernel {name:?}; it has {} in all, starting with {names:?}",
-                self.kernels.len()
-            ))
-        })
+        if let Some(kernel) = self.kernels.iter().find(|kernel| kernel.name() == name) {
+            return Ok(kernel);
+        }
+        if let Some(refused) = self.refused_kernels.iter().find(|it| it.name() == name) {
+            return Err(refused.error().clone());
+        }
+        let names = self.kernels.iter().map(Kernel::name);
+        Err(not_found("kernel", name, names))
+    }
+
+    /// The variables that the code exports. `static` and hidden ones are not among them.
+    pub fn variables(&self) -> &[Variable] {
+        &self.variables
+    }
+
+    /// The variable called `name`.
+    ///
+    /// # Errors
+    ///
+    /// If there is none. The message lists the first few that there are.
+    pub fn variable(&self, name: &str) -> Result<&Variable> {
+        let found = self.variables.iter().find(|it| it.name() == name);
+        found.ok_or_else(|| not_found("variable", name, self.variables.iter().map(Variable::name)))
     }
 }
 
@@ -166,11 +215,28 @@ impl fmt::Debug for CodeObject {
     }
 }
 
+const MALFORMED: &str = "malformed code object: ";
+
 fn malformed(cause: impl fmt::Display) -> FormatError {
-    FormatError::new(format_args!("malformed code object: {cause}"))
+    FormatError::new(format_args!("{MALFORMED}{cause}"))
 }
 
-#[inline]
+fn too_large(what: &str) -> FormatError {
+    let limit = CodeObject::MAX_BYTES >> 20;
+    FormatError::new(format_args!("{what} exceeds the limit of {limit} MiB"))
+}
+
+fn not_found<'a>(
+    what: &str,
+    name: &str,
+    names: impl ExactSizeIterator<Item = &'a str>,
+) -> FormatError {
+    let (count, first) = (names.len(), Vec::from_iter(names.take(8)));
+    FormatError::new(format_args!(
+        "the code object has no {what} {name:?}; it has {count} in all, starting with {first:?}"
+    ))
+}
+
 fn check_room(what: &str, needed: usize, memory: &[u8]) -> Result<()> {
     if memory.len() < needed {
         return Err(FormatError::new(format_args!(

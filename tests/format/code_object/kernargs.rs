@@ -47,6 +47,14 @@ fn hidden_arguments_describe_the_grid() {
 }
 
 #[test]
+fn version_4_has_hidden_arguments_that_stay_zero() {
+    let vadd = ("vadd_unoptimized_v4.gfx1151", "vadd");
+    let (block, _) = launch(vadd, grid(&[1000, 7], &[64, 2]), 0, &VADD).unwrap();
+    // Three global offsets and four runtime services, which the kernel lists and does not use.
+    assert_eq!((block[24], &block[32..]), (4, &[0; 56][..]));
+}
+
+#[test]
 fn shared_memory_follows_the_kernels_own() {
     let values = [Buffer(0), Shared(100), Bytes(&[7]), Bytes(&[9; 8])];
     let one = grid(&[1], &[1]);

@@ -1,9 +1,10 @@
-//! Offsets and sizes in these tests are as `llvm-readelf-19` prints them for the same files.
+//! Offsets and sizes in these tests are as `llvm-readelf-22` prints them for the same files.
 
+mod bundles;
 mod kernargs;
 mod malformed;
 
-use amdf::format::code_object::CodeObject;
+use amdf::format::code_object::{Bundle, CodeObject};
 
 use crate::support::refused;
 use crate::vectors::{self, hex, number};
@@ -97,7 +98,7 @@ fn descriptors_match_the_golden_vectors() {
 fn segments_go_to_their_addresses_with_zeros_between() {
     let (file, code) = (file("vadd.gfx1151"), load("vadd.gfx1151"));
     let mut expected = vec![0; 0x3000 + 192];
-    for (from, to, bytes) in [(0, 0, 0x884), (0x900, 0x1900, 0x280), (0xb80, 0x2b80, 0x70)] {
+    for (from, to, bytes) in [(0, 0, 0x8c0), (0x900, 0x1900, 0x300), (0xc00, 0x2c00, 0x70)] {
         expected[to..][..bytes].copy_from_slice(&file[from..][..bytes]);
     }
     assert!(image(&code) == expected);
@@ -128,11 +129,11 @@ fn the_image_covers_instruction_prefetch() {
 #[test]
 fn relocations_point_into_the_placed_image() {
     let relative = image(&load("lookup.gfx1151"));
-    assert_eq!(relative[0x3c40..][..8], (BASE + 0x3c34).to_le_bytes());
-    assert_eq!(relative[0x3c34], 20);
+    assert_eq!(relative[0x3d40..][..8], (BASE + 0x3d34).to_le_bytes());
+    assert_eq!(relative[0x3d34], 20);
 
-    let with_type = |kind| CodeObject::parse(&patched("symbols.gfx1151", 0x520, &[kind]));
-    let address = BASE + 0x38a4;
+    let with_type = |kind| CodeObject::parse(&patched("symbols.gfx1151", 0x560, &[kind]));
+    let address = BASE + 0x3924;
     for (kind, stored) in [
         (3, address),
         (1, address & 0xffff_ffff),
@@ -140,15 +141,53 @@ fn relocations_point_into_the_placed_image() {
         (0, 0),
     ] {
         assert_eq!(
-            image(&with_type(kind).unwrap())[0x38b0..][..8],
+            image(&with_type(kind).unwrap())[0x3930..][..8],
             stored.to_le_bytes()
         );
     }
     let (narrow, mut memory) = (with_type(6).unwrap(), vec![0; 0x4000]);
     refused(narrow.write_image(BASE, &mut memory), "32-bit relocation");
     narrow.write_image(0x1_0000, &mut memory).unwrap();
-    assert_eq!(memory[0x38b0..][..4], 0x1_38a4_u32.to_le_bytes());
+    assert_eq!(memory[0x3930..][..4], 0x1_3924_u32.to_le_bytes());
     refused(with_type(4), "unsupported type 4");
+}
+
+#[test]
+fn every_metadata_note_counts() {
+    let code = load("two_sources.gfx1151");
+    let names = Vec::from_iter(code.kernels().iter().map(|kernel| kernel.name()));
+    assert_eq!(names, ["scratch", "vadd"]);
+}
+
+#[test]
+fn a_handwritten_file_keeps_its_sound_kernels() {
+    let code = load("handwritten.gfx942");
+    assert_eq!((code.target(), code.kernels().len()), ("gfx942", 1));
+    // The metadata states 16 bytes, and puts a parameter after them.
+    assert_eq!(code.kernel("padded").unwrap().kernarg_bytes(), 20);
+    assert_eq!(code.refused_kernels()[0].name(), "overlapping");
+    refused(code.kernel("overlapping"), "offset 4 overlaps");
+    refused(
+        CodeObject::parse(&patched("handwritten.gfx942", 48, &[0xee])),
+        "no amdhsa.target, and ELF machine 0xee",
+    );
+}
+
+#[test]
+fn variables_are_found_by_name() {
+    let file = file("saxpy.bundle");
+    let bundle = Bundle::parse(&file).unwrap();
+    let code = bundle.entry_for(11, 5, 1).unwrap().code_object().unwrap();
+    let facts = |name| {
+        let variable = code.variable(name).unwrap();
+        (variable.bytes(), variable.is_writable())
+    };
+    assert_eq!(facts("launches"), (4, true));
+    assert_eq!(facts("offsets"), (16, false));
+    let offset = code.variable("offsets").unwrap().offset() as usize;
+    let expected = [1f32, 2., 3., 4.].map(f32::to_le_bytes).concat();
+    assert_eq!(image(&code)[offset..][..16], expected);
+    refused(code.variable("saxpy.kd"), "it has 2 in all");
 }
 
 #[test]
