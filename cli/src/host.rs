@@ -18,6 +18,8 @@ impl Host {
     /// `root` is the folder that holds `proc`.
     pub(crate) fn under(root: &Path) -> Self {
         let kernel = fs::read_to_string(root.join("proc/sys/kernel/osrelease")).ok();
+        // Wine shows a program the files of the system below it.
+        let kernel = kernel.filter(|_| cfg!(unix) || root != Path::new("/"));
         Self {
             amdf_version: env!("CARGO_PKG_VERSION"),
             os: consts::OS,

@@ -13,7 +13,11 @@ use crate::output;
 pub(crate) fn open() -> amdf::Result<Fabric> {
     let fabric = Fabric::builder().mock_fallback(true).open()?;
     if fabric.provider().is_fallback() {
-        output::warn("no libamdf was found, so this runs on the mock; `amdf doctor` says why");
+        output::warn(if cfg!(target_os = "macos") {
+            "AMD makes no libamdf for macOS, so this runs on the mock"
+        } else {
+            "no libamdf was found, so this runs on the mock; `amdf doctor` says why"
+        });
     }
     Ok(fabric)
 }

@@ -1,23 +1,38 @@
 //! Compiles `mock/` once, and links that object into every form that `amdf::mock` embeds.
 
+#[path = "toolchain.rs"]
+mod toolchain;
+
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::{Result, cfgs, setting};
+use toolchain::{System, Toolchain, is_msvc_target};
 
 pub(crate) fn build(abi: u32) -> Result<()> {
     println!("cargo::rerun-if-env-changed=DOCS_RS");
     if env::var_os("DOCS_RS").is_some() {
         return Ok(());
     }
-    if setting("CARGO_CFG_TARGET_OS")? != "linux" {
-        println!(
-            "cargo::warning=the mock provider runs on Linux only; on {} using it is an error",
-            setting("TARGET")?
-        );
-        return Ok(());
-    }
     println!("cargo::rerun-if-changed=mock");
+    let Err(error) = build_libraries(abi) else {
+        println!("cargo::rustc-cfg=amdf_mock_compiled");
+        return Ok(());
+    };
+    let message = format!("cannot build the mock provider: {error}");
+    if setting("CARGO_CFG_TARGET_OS")? == "linux" {
+        return Err(message.into());
+    }
+    // The rest of the crate is of use without a C11 compiler for the target: for a check across
+    // systems, or with a real libamdf and an older Visual Studio.
+    for line in message.lines().chain(["using the mock will be an error"]) {
+        println!("cargo::warning={line}");
+    }
+    Ok(())
+}
+
+fn build_libraries(abi: u32) -> Result<()> {
+    let system = System::of_target()?;
     let out = PathBuf::from(setting("OUT_DIR")?);
     let include = stage_headers(&out)?;
     fs::create_dir_all(out.join("export"))?;
@@ -28,47 +43,70 @@ pub(crate) fn build(abi: u32) -> Result<()> {
         .define("AMDF_MOCK_ABI", abi.to_string().as_str())
         .define("AMDF_MOCK_ENTRY", "amdf_mock_builtin_query_api")
         .opt_level(if setting("OPT_LEVEL")? == "0" { 1 } else { 2 })
-        .debug(false)
-        .pic(true)
-        .flag("-pthread");
+        .debug(false);
     for (name, holds) in cfgs()? {
         if let Some(declaration) = name.strip_prefix("amdf_has_") {
             let name = format!("AMDF_MOCK_HAS_{}", declaration.to_uppercase());
             compiler.define(&name, if holds { "1" } else { "0" });
         }
     }
-    // GCC clears small structs with `rep stos`, whose start-up would be much of a fast-mode call.
-    if setting("CARGO_CFG_TARGET_ARCH")? == "x86_64" {
-        compiler.flag_if_supported("-mstringop-strategy=libcall");
-    }
-    let compile = |source| compiler.clone().file(source).try_compile_intermediates();
-    let provider = compile("mock/amdf_mock.c")?;
-    let exported = [provider.clone(), compile("mock/build/export_entry.c")?].concat();
+    let tools = Toolchain::new(compiler, system)?;
+    let objects = [
+        tools.compile("mock/amdf_mock.c", out.join("amdf_mock.o"))?,
+        tools.compile("mock/build/export_entry.c", out.join("export_entry.o"))?,
+    ];
 
-    compiler
-        .clone()
-        .objects(&provider)
-        .try_compile("amdf_mock_builtin")?;
-    compiler
-        .clone()
-        .cargo_metadata(false)
-        .objects(&exported)
-        .out_dir(out.join("export"))
-        .try_compile("amdf_static")?;
+    // The loader matches names across a process. The copy that tests load has its own, so that it
+    // is never taken for a vendor library.
+    let private_name = match system {
+        System::Elf => "libamdf_mock.so",
+        System::Apple => "libamdf_mock.dylib",
+        System::Windows => "amdf_mock.dll",
+    };
+    tools.link(&objects, private_name, &out.join(private_name))?;
+    println!("cargo::rustc-env=AMDF_MOCK_PRIVATE_NAME={private_name}");
+    build_export(&tools, system, &objects, abi, &out)?;
 
-    // The loader matches sonames across a process. The copy that tests load has its own, so that
-    // it is never taken for a vendor library.
+    let built_in = if is_msvc_target() {
+        "amdf_mock_builtin.lib"
+    } else {
+        "libamdf_mock_builtin.a"
+    };
+    tools.archive(&objects[..1], &out.join(built_in))?;
+    println!("cargo::rustc-link-search=native={}", out.display());
+    println!("cargo::rustc-link-lib=static=amdf_mock_builtin");
+    Ok(())
+}
+
+/// Builds the libraries of a libamdf install on `system`, and lists them in `libraries.rs`.
+fn build_export(
+    tools: &Toolchain,
+    system: System,
+    objects: &[PathBuf],
+    abi: u32,
+    out: &Path,
+) -> Result<()> {
     let soname = format!("libamdf.so.{abi}");
-    link(
-        &compiler,
-        &exported,
-        &soname,
-        &out.join("export/libamdf.so"),
-    )?;
-    let private_name = "libamdf_mock.so";
-    link(&compiler, &exported, private_name, &out.join(private_name))?;
-    println!("cargo::rustc-env=AMDF_MOCK_SONAME={soname}");
-    println!("cargo::rustc-cfg=amdf_mock_compiled");
+    let (loader_name, files): (&str, &[&str]) = match system {
+        System::Elf => (&soname, &["lib/libamdf.so", "lib/libamdf_static.a"]),
+        System::Apple => (
+            "libamdf.dylib",
+            &["lib/libamdf.dylib", "lib/libamdf_static.a"],
+        ),
+        System::Windows => (
+            "amdf.dll",
+            &["bin/amdf.dll", "lib/amdf_static.lib", "lib/amdf.lib"],
+        ),
+    };
+    let built = |file: &str| format!("export/{}", file.rsplit('/').next().unwrap_or(file));
+    tools.link(objects, loader_name, &out.join(built(files[0])))?;
+    tools.archive(objects, &out.join(built(files[1])))?;
+    let entry = |file: &&str| format!("({file:?}, include_bytes!({:?})),\n", built(file));
+    let list: String = files.iter().map(entry).collect();
+    fs::write(out.join("libraries.rs"), format!("&[\n{list}]\n"))?;
+    if system == System::Elf {
+        println!("cargo::rustc-env=AMDF_MOCK_SONAME={soname}");
+    }
     Ok(())
 }
 
@@ -111,24 +149,4 @@ fn find_headers(folder: &Path, prefix: &str, found: &mut Vec<(String, PathBuf)>)
         }
     }
     Ok(())
-}
-
-fn link(compiler: &cc::Build, objects: &[PathBuf], soname: &str, library: &Path) -> Result<()> {
-    let mut command = compiler.try_get_compiler()?.to_command();
-    command
-        .args([
-            "-shared",
-            "-Wl,--version-script=mock/build/export_entry.map",
-        ])
-        // Worker threads and the exit report outlive a client's dlclose.
-        .arg(format!("-Wl,-z,nodelete,-soname,{soname}"))
-        .args(objects)
-        .arg("-o")
-        .arg(library);
-    let output = command.output()?;
-    if output.status.success() {
-        return Ok(());
-    }
-    let log = String::from_utf8_lossy(&output.stderr);
-    Err(format!("linking the mock provider failed: {command:?}\n{log}").into())
 }

@@ -4,8 +4,7 @@
 amdf_status_t AMDF_MOCK_ENTRY(uint32_t minimum_version, uint32_t maximum_version,
                               const amdf_api_t** out_api);
 
-__attribute__((visibility("default"))) amdf_status_t amdf_query_api(uint32_t minimum_version,
-                                                                    uint32_t maximum_version,
-                                                                    const amdf_api_t** out_api) {
+amdf_status_t amdf_query_api(uint32_t minimum_version, uint32_t maximum_version,
+                             const amdf_api_t** out_api) {
   return AMDF_MOCK_ENTRY(minimum_version, maximum_version, out_api);
 }

@@ -34,35 +34,69 @@ impl KernelQueue {
 
 #[cfg(not(windows))]
 mod os {
-    use std::ffi::{c_int, c_uint};
     use std::fs::File;
     use std::io::{self, Read, Write};
-    use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+    use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
     use amdf_sys as sys;
 
     use crate::info::NotificationTypes;
 
-    const EFD_CLOEXEC: c_int = 0o2_000_000;
-    const EFD_NONBLOCK: c_int = 0o4000;
-
-    unsafe extern "C" {
-        safe fn eventfd(count: c_uint, flags: c_int) -> c_int;
-    }
-
-    /// A nonblocking eventfd.
+    /// A nonblocking eventfd or, on a system that has none, a pair of sockets that acts as one.
     #[derive(Debug)]
-    pub(crate) struct NativeEvent(File);
+    pub(crate) struct NativeEvent {
+        reader: File,
+        /// The other socket of a pair.
+        writer: Option<File>,
+    }
 
     impl NativeEvent {
         pub(super) const KIND: NotificationTypes = NotificationTypes::EVENTFD;
 
+        #[cfg(target_os = "linux")]
         pub(crate) fn new() -> io::Result<Self> {
-            match eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) {
-                -1 => Err(io::Error::last_os_error()),
-                // SAFETY: the descriptor is new.
-                descriptor => Ok(Self(unsafe { File::from_raw_fd(descriptor) })),
+            use std::ffi::{c_int, c_uint};
+            use std::os::fd::FromRawFd;
+
+            const EFD_CLOEXEC: c_int = 0o2_000_000;
+            const EFD_NONBLOCK: c_int = 0o4000;
+            unsafe extern "C" {
+                safe fn eventfd(count: c_uint, flags: c_int) -> c_int;
             }
+
+            let reader = match eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) {
+                -1 => return Err(io::Error::last_os_error()),
+                // SAFETY: the descriptor is new.
+                descriptor => unsafe { File::from_raw_fd(descriptor) },
+            };
+            Ok(Self {
+                reader,
+                writer: None,
+            })
+        }
+
+        /// Only the mock runs on such a system, and it writes to any nonblocking descriptor.
+        #[cfg(not(target_os = "linux"))]
+        pub(crate) fn new() -> io::Result<Self> {
+            Self::socket_pair()
+        }
+
+        #[cfg(any(test, not(target_os = "linux")))]
+        pub(super) fn socket_pair() -> io::Result<Self> {
+            use std::os::fd::OwnedFd;
+            use std::os::unix::net::UnixStream;
+
+            let (reader, writer) = UnixStream::pair()?;
+            reader.set_nonblocking(true)?;
+            writer.set_nonblocking(true)?;
+            Ok(Self {
+                reader: OwnedFd::from(reader).into(),
+                writer: Some(OwnedFd::from(writer).into()),
+            })
+        }
+
+        fn writer(&self) -> &File {
+            self.writer.as_ref().unwrap_or(&self.reader)
         }
 
         pub(super) fn describe(&self) -> sys::amdf_native_event_t {
@@ -70,29 +104,38 @@ mod os {
                 type_: sys::AMDF_NATIVE_EVENT_TYPE_EVENTFD,
                 reserved: 0,
                 payload: sys::amdf_native_event_payload_t {
-                    file_descriptor: self.0.as_raw_fd().into(),
+                    file_descriptor: self.writer().as_raw_fd().into(),
                 },
             }
         }
 
         pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
-            self.0.as_fd()
+            self.reader.as_fd()
         }
 
         pub(crate) fn signal(&self) -> io::Result<()> {
             // A counter too full to add to is signalled already.
-            unless_blocked((&self.0).write_all(&1_u64.to_ne_bytes())).map(drop)
+            unless_blocked(self.writer().write_all(&1_u64.to_ne_bytes())).map(drop)
         }
 
         /// Clears the signal, and says whether there was one.
         pub(crate) fn drain(&self) -> io::Result<bool> {
-            unless_blocked((&self.0).read_exact(&mut [0; 8]))
+            let read_one = || unless_blocked((&self.reader).read_exact(&mut [0; 8]));
+            let signalled = read_one()?;
+            // One read clears an eventfd, but a socket holds every signal.
+            while signalled && self.writer.is_some() && read_one()? {}
+            Ok(signalled)
         }
 
         /// Sleeps until it is signalled, for at most `milliseconds`. It may return early.
         #[cfg(feature = "async")]
         pub(crate) fn sleep(&self, milliseconds: u16) -> io::Result<()> {
-            use std::ffi::{c_short, c_ulong};
+            use std::ffi::{c_int, c_short};
+
+            #[cfg(target_os = "linux")]
+            type Count = std::ffi::c_ulong;
+            #[cfg(not(target_os = "linux"))]
+            type Count = std::ffi::c_uint;
 
             const POLLIN: c_short = 1;
             #[repr(C)]
@@ -102,11 +145,11 @@ mod os {
                 revents: c_short,
             }
             unsafe extern "C" {
-                fn poll(entries: *mut PollFd, count: c_ulong, milliseconds: c_int) -> c_int;
+                fn poll(entries: *mut PollFd, count: Count, milliseconds: c_int) -> c_int;
             }
 
             let mut entry = PollFd {
-                fd: self.0.as_raw_fd(),
+                fd: self.reader.as_raw_fd(),
                 events: POLLIN,
                 revents: 0,
             };
@@ -215,6 +258,23 @@ mod os {
         match succeeded {
             0 => Err(io::Error::last_os_error()),
             _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::NativeEvent;
+
+    #[test]
+    fn a_socket_pair_is_drained_of_any_number_of_signals() {
+        let event = NativeEvent::socket_pair().unwrap();
+        assert!(!event.drain().unwrap());
+        // The second count is more than a socket holds.
+        for signals in [1, 50_000] {
+            (0..signals).for_each(|_| event.signal().unwrap());
+            assert!(event.drain().unwrap());
+            assert!(!event.drain().unwrap());
         }
     }
 }

@@ -30,6 +30,12 @@ impl From<QueryApi> for Found {
     }
 }
 
+const HOW_TO_GET_THE_MOCK: &str = if cfg!(feature = "mock") {
+    "the mock could not be compiled; a warning of the build says why"
+} else {
+    "build it with the `mock` feature of amdf"
+};
+
 pub(super) fn choose(source: Option<Source>, mock_fallback: Option<bool>) -> Result<Found> {
     match source {
         Some(Source::Entry(entry)) => return Ok(entry.into()),
@@ -46,7 +52,7 @@ pub(super) fn choose(source: Option<Source>, mock_fallback: Option<bool>) -> Res
         Some(name) if name.eq_ignore_ascii_case("mock") => {
             return built_in_mock().map(Found::from).ok_or_else(|| {
                 Error::unsupported("AMDF_PROVIDER is mock, but this program has no mock in it")
-                    .with_hint("build it with the `mock` feature of amdf")
+                    .with_hint(HOW_TO_GET_THE_MOCK)
             });
         }
         Some(name) => {
@@ -80,7 +86,11 @@ fn installed() -> Result<Found> {
     }
     let mut attempts: Vec<_> = absent.iter().map(LoadError::to_string).collect();
     attempts.extend(native::link_failure().map(str::to_owned));
-    let error = not_found(format!("no libamdf is installed: {}", attempts.join("; ")));
+    let error = not_found(if cfg!(target_os = "macos") {
+        "AMD makes no libamdf for macOS, so there the mock is the only provider".to_owned()
+    } else {
+        format!("no libamdf is installed: {}", attempts.join("; "))
+    });
     Err(match absent.into_iter().next() {
         Some(first) => error.with_source(first),
         None => error,
@@ -126,10 +136,12 @@ fn load_error(error: LoadError) -> Error {
 }
 
 fn not_found(message: String) -> Error {
-    Error::new(ErrorKind::LibraryNotFound, message).with_hint(
+    Error::new(ErrorKind::LibraryNotFound, message).with_hint(if cfg!(target_os = "macos") {
+        "on macOS, build with the `mock` feature and set AMDF_PROVIDER=mock"
+    } else {
         "install AMD's libamdf or set AMDF_LIBRARY to its path; to run without a device, build \
-         with the `mock` feature and set AMDF_PROVIDER=mock",
-    )
+         with the `mock` feature and set AMDF_PROVIDER=mock"
+    })
 }
 
 #[cfg(feature = "mock")]
@@ -160,7 +172,15 @@ fn has_raised_privileges() -> bool {
     getauxval(AT_SECURE) != 0
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(target_os = "macos")]
+fn has_raised_privileges() -> bool {
+    unsafe extern "C" {
+        safe fn issetugid() -> std::ffi::c_int;
+    }
+    issetugid() != 0
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
 fn has_raised_privileges() -> bool {
     false
 }

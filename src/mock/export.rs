@@ -6,22 +6,26 @@ use crate::Result;
 
 /// Writes the mock into `folder` in the layout of a libamdf install, for clients in any language:
 ///
-/// | Path | Content |
-/// |---|---|
-/// | `lib/libamdf.so` | The shared library |
-/// | `lib/libamdf.so.N` | A link to it under its soname, where `N` is the ABI |
-/// | `lib/libamdf_static.a` | The static library; link it with `-pthread` |
-/// | `include/` | `amdf/*.h`, and the mock's controls in `amdf_mock.h` |
+/// | | Linux | macOS | Windows |
+/// |---|---|---|---|
+/// | Shared library | `lib/libamdf.so`, and a link under its soname `libamdf.so.N` | `lib/libamdf.dylib` | `bin/amdf.dll`, with the import library `lib/amdf.lib` |
+/// | Static library | `lib/libamdf_static.a`; link it with `-pthread` | `lib/libamdf_static.a` | `lib/amdf_static.lib` |
 ///
-/// Folders are created as needed. Exporting again replaces the files, also while they are in use.
+/// `include/` gets `amdf/*.h`, and the mock's controls in `amdf_mock.h`.
+///
+/// Folders are created as needed. Exporting again replaces the files, also while they are in use,
+/// except that Windows refuses to change a DLL that is loaded.
 ///
 /// # Errors
 ///
-/// The folder holds a libamdf that is not the mock, which is left untouched; a file cannot be
-/// written; or the target is not Linux.
+/// The folder holds a libamdf that is not the mock, which is left untouched; or a file cannot be
+/// written.
 pub fn export(folder: impl AsRef<Path>) -> Result<()> {
     install::write(folder.as_ref())
 }
+
+#[cfg(all(amdf_mock_compiled, windows))]
+pub(super) use install::replace;
 
 #[cfg(not(amdf_mock_compiled))]
 mod install {
@@ -34,7 +38,6 @@ mod install {
 
 #[cfg(amdf_mock_compiled)]
 mod install {
-    use std::os::unix::fs::symlink;
     use std::path::Path;
     use std::sync::atomic::{AtomicU64, Ordering};
     use std::{fs, io, process};
@@ -42,18 +45,9 @@ mod install {
     use crate::{Error, Result};
 
     const CONTROLS_HEADER: &str = "include/amdf_mock.h";
-    const SONAME_LINK: &str = concat!("lib/", env!("AMDF_MOCK_SONAME"));
+    const SONAME: Option<&str> = option_env!("AMDF_MOCK_SONAME");
     const HEADERS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/headers.rs"));
-    const LIBRARIES: &[(&str, &[u8])] = &[
-        (
-            "lib/libamdf.so",
-            include_bytes!(concat!(env!("OUT_DIR"), "/export/libamdf.so")),
-        ),
-        (
-            "lib/libamdf_static.a",
-            include_bytes!(concat!(env!("OUT_DIR"), "/export/libamdf_static.a")),
-        ),
-    ];
+    const LIBRARIES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
 
     pub(super) fn write(folder: &Path) -> Result<()> {
         refuse_foreign_install(folder)?;
@@ -64,19 +58,26 @@ mod install {
             })?;
         }
         for (name, bytes) in LIBRARIES {
-            replace(&folder.join(name), |path| fs::write(path, bytes))?;
+            let path = folder.join(name);
+            // Windows cannot replace a loaded DLL, and for the same build it need not.
+            if !(cfg!(windows) && fs::read(&path).is_ok_and(|old| old == *bytes)) {
+                replace(&path, |path| fs::write(path, bytes))?;
+            }
         }
-        replace(&folder.join(SONAME_LINK), |path| {
-            symlink("libamdf.so", path)
-        })?;
-        remove_other_sonames(folder)
+        #[cfg(unix)]
+        if let Some(soname) = SONAME {
+            let (lib, link) = (folder.join("lib"), folder.join("lib").join(soname));
+            replace(&link, |path| std::os::unix::fs::symlink("libamdf.so", path))?;
+            remove_other_sonames(&lib, &link)?;
+        }
+        Ok(())
     }
 
     /// The link of an earlier export for another ABI would now lead to this one.
-    fn remove_other_sonames(folder: &Path) -> Result<()> {
-        let (lib, own) = (folder.join("lib"), folder.join(SONAME_LINK));
+    #[cfg(unix)]
+    fn remove_other_sonames(lib: &Path, own: &Path) -> Result<()> {
         let remove = || {
-            for entry in fs::read_dir(&lib)? {
+            for entry in fs::read_dir(lib)? {
                 let entry = entry?;
                 let is_soname = entry
                     .file_name()
@@ -98,12 +99,18 @@ mod install {
             let marker = b"AMDF_MOCK_MACHINE";
             fs::read(path).is_ok_and(|bytes| bytes.windows(marker.len()).any(|at| at == marker))
         };
-        let libraries = LIBRARIES.iter().map(|(name, _)| *name).chain([SONAME_LINK]);
+        // These hold no code, so only the controls header tells whose they are.
+        let unmarked = ["include/amdf", "lib/amdf.lib"];
+        let libraries = LIBRARIES
+            .iter()
+            .filter(|(name, _)| !unmarked.contains(name));
         let mut foreign = libraries
-            .map(|name| folder.join(name))
+            .map(|(name, _)| folder.join(name))
+            .chain(SONAME.map(|name| folder.join("lib").join(name)))
             .find(|path| path.exists() && !is_mock(path));
         if !folder.join(CONTROLS_HEADER).exists() {
-            foreign = foreign.or(Some(folder.join("include/amdf")).filter(|path| path.exists()));
+            let mut paths = unmarked.iter().map(|name| folder.join(name));
+            foreign = foreign.or(paths.find(|path| path.exists()));
         }
         foreign.map_or(Ok(()), |path| {
             Err(Error::invalid(format!(
@@ -114,7 +121,10 @@ mod install {
 
     /// Creates a file beside `path` and renames it, since writing to a loaded library would crash
     /// its users.
-    fn replace(path: &Path, create: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
+    pub(in crate::mock) fn replace(
+        path: &Path,
+        create: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> Result<()> {
         static SEQUENCE: AtomicU64 = AtomicU64::new(0);
         let sequence = SEQUENCE.fetch_add(1, Ordering::Relaxed);
         let partial = path.with_file_name(format!(".partial-{}-{sequence}", process::id()));

@@ -1,5 +1,8 @@
 //! The two copies of the mock that a program can run: built in, and loaded as a shared library.
 
+#[cfg(amdf_mock_compiled)]
+mod shared;
+
 use std::mem::offset_of;
 use std::ptr;
 use std::sync::OnceLock;
@@ -9,7 +12,8 @@ use amdf_sys::{QueryApi, amdf_api_t};
 use super::table::{self, Controls};
 use crate::{Error, Result};
 
-pub(super) const ABSENT: &str = "the mock provider runs on Linux only and is not in this build";
+pub(super) const ABSENT: &str =
+    "the mock provider could not be compiled for this program; a warning of its build says why";
 
 #[derive(Clone, Copy)]
 pub(super) struct Library {
@@ -72,14 +76,9 @@ fn controls(entry: QueryApi) -> Option<&'static Controls> {
 
 #[cfg(amdf_mock_compiled)]
 mod embedded {
-    use std::ffi::{c_char, c_int, c_uint};
-    use std::fs::File;
-    use std::io::{self, Write};
-    use std::os::fd::{FromRawFd, IntoRawFd};
+    use amdf_sys::{amdf_api_t, amdf_status_t};
 
-    use amdf_sys::{QueryApi, amdf_api_t, amdf_status_t};
-
-    use crate::error::{Error, Result};
+    pub(super) use super::shared::load;
 
     unsafe extern "C" {
         pub(super) fn amdf_mock_builtin_query_api(
@@ -87,33 +86,6 @@ mod embedded {
             maximum_version: u32,
             out_api: *mut *const amdf_api_t,
         ) -> amdf_status_t;
-
-        fn memfd_create(name: *const c_char, flags: c_uint) -> c_int;
-    }
-
-    pub(super) fn load() -> Result<QueryApi> {
-        load_from_memory().map_err(|cause| {
-            let message = format!(
-                "cannot load the mock as a shared library ({cause}); try MockBuilder::built_in"
-            );
-            Error::unsupported(message).with_source(cause)
-        })
-    }
-
-    fn load_from_memory() -> Result<QueryApi, Box<dyn std::error::Error + Send + Sync>> {
-        const MFD_CLOEXEC: c_uint = 1;
-        // SAFETY: the name is NUL-terminated.
-        let descriptor = unsafe { memfd_create(c"libamdf_mock.so".as_ptr(), MFD_CLOEXEC) };
-        if descriptor < 0 {
-            return Err(io::Error::last_os_error().into());
-        }
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        let mut file = unsafe { File::from_raw_fd(descriptor) };
-        file.write_all(include_bytes!(concat!(env!("OUT_DIR"), "/libamdf_mock.so")))?;
-        // The loader knows a library by its path, so this number must never name another file.
-        let path = format!("/proc/self/fd/{}", file.into_raw_fd());
-        // SAFETY: the file holds the mock that the build script made.
-        Ok(unsafe { amdf_sys::load(path.as_ref()) }?)
     }
 }
 

@@ -12,9 +12,12 @@ use crate::{AMDF_QUERY_API_SYMBOL, QueryApi};
 
 /// The names libamdf is installed under on this target, in the order to try them.
 ///
-/// On Linux the name with the bindings' ABI comes first: a runtime package has only that one.
+/// On Linux the name with the bindings' ABI comes first: a runtime package has only that one. AMD
+/// makes no libamdf for macOS, so the name there is that of an exported mock.
 pub const LIBRARY_NAMES: &[&str] = if cfg!(windows) {
     &["amdf.dll"]
+} else if cfg!(target_os = "macos") {
+    &["libamdf.dylib"]
 } else {
     &[concat!("libamdf.so.", env!("AMDF_SYS_ABI")), "libamdf.so"]
 };
@@ -103,12 +106,13 @@ fn diagnose(path: &Path, message: String) -> (LoadErrorKind, String) {
                 io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
             )
         });
-        let kind = if absent {
-            LoadErrorKind::NotFound
+        return if absent {
+            (LoadErrorKind::NotFound, message)
+        } else if cfg!(windows) && reports_absence(path, &message) {
+            (LoadErrorKind::Unloadable, despite(path, &message))
         } else {
-            LoadErrorKind::Unloadable
+            (LoadErrorKind::Unloadable, message)
         };
-        return (kind, message);
     }
     if !reports_absence(path, &message) {
         return (LoadErrorKind::Unloadable, message);
@@ -119,12 +123,19 @@ fn diagnose(path: &Path, message: String) -> (LoadErrorKind, String) {
         .map(|folder| folder.join(path))
         .find(|file| file.exists())
     {
-        Some(file) => (
-            LoadErrorKind::Unloadable,
-            format!("{message}, although {} exists", file.display()),
-        ),
+        Some(file) => (LoadErrorKind::Unloadable, despite(&file, &message)),
         None => (LoadErrorKind::NotFound, message),
     }
+}
+
+/// Corrects a loader that says `file` is not there.
+fn despite(file: &Path, message: &str) -> String {
+    let reason = if cfg!(windows) {
+        ", so a DLL that it needs is missing"
+    } else {
+        ""
+    };
+    format!("{message}, although {} exists{reason}", file.display())
 }
 
 /// Whether the loader says that `name` itself, rather than a dependency, does not exist.
@@ -133,6 +144,10 @@ fn reports_absence(name: &Path, message: &str) -> bool {
     const ERROR_MOD_NOT_FOUND: i32 = 126;
     if cfg!(windows) {
         return message == io::Error::from_raw_os_error(ERROR_MOD_NOT_FOUND).to_string();
+    }
+    // The wording of its loader changes between releases, so there only the search decides.
+    if cfg!(target_os = "macos") {
+        return true;
     }
     // Asking the C library for its wording keeps this right in every locale.
     let no_such_file = io::Error::from_raw_os_error(ENOENT).to_string();
@@ -149,6 +164,8 @@ fn search_folders() -> impl Iterator<Item = PathBuf> {
             "PATH",
             Vec::from_iter(program.and_then(|file| Some(file.parent()?.to_owned()))),
         )
+    } else if cfg!(target_os = "macos") {
+        ("DYLD_LIBRARY_PATH", vec!["/usr/local/lib".into()])
     } else {
         let multiarch = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
         (

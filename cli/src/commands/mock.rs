@@ -16,8 +16,9 @@ pub(crate) struct Args {
 enum Action {
     /// Write the mock as a stand-in for a libamdf install, for clients in any language
     ///
-    /// Writes lib/libamdf.so with its soname link, lib/libamdf_static.a and include/, and prints
-    /// the shared library's path. An earlier export is replaced; another libamdf is left alone.
+    /// Writes the shared library, the static library and the headers as this system lays them out,
+    /// and prints the shared library's path. An earlier export is replaced; another libamdf is left
+    /// alone.
     #[command(after_help = "Example:
   AMDF_LIBRARY=$(amdf mock export /tmp/amdf) ./my-program")]
     Export {
@@ -29,6 +30,13 @@ enum Action {
 pub(crate) fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     let Action::Export { dir } = &args.action;
     amdf::mock::export(dir)?;
-    let library = std::path::absolute(dir.join("lib/libamdf.so"))?;
+    let library = if cfg!(windows) {
+        r"bin\amdf.dll"
+    } else if cfg!(target_vendor = "apple") {
+        "lib/libamdf.dylib"
+    } else {
+        "lib/libamdf.so"
+    };
+    let library = std::path::absolute(dir.join(library))?;
     Ok(writeln!(out, "{}", printable(library.display()))?)
 }

@@ -28,7 +28,11 @@ pub(super) fn examine(fabric: &Fabric) -> (Vec<Finding>, Vec<EngineKind>) {
         findings.push(
             Device
                 .finding(Level::Problem, "discovery", "libamdf lists no device")
-                .advise("it lists only devices that have a driver, and may hide those whose node does not open"),
+                .advise(if cfg!(windows) {
+                    "it lists only devices that have a driver: look for them in Device Manager"
+                } else {
+                    "it lists only devices that have a driver, and may hide those whose node does not open"
+                }),
         );
     }
     (findings, working)
@@ -43,15 +47,16 @@ fn judge(endpoint: &Endpoint, outcome: amdf::Result<()>, has_working_peer: bool)
     }
     match outcome {
         Ok(()) => Device.finding(Level::Ok, name, format_args!("activates as {target}")),
-        Err(error) if has_working_peer && error.kind() == ErrorKind::NotFound => {
+        Err(error) if !cfg!(windows) && has_working_peer && error.kind() == ErrorKind::NotFound => {
             Device.finding(Level::Warning, name, "its node is missing, as in a container that was given only other devices")
         }
         Err(error) if error.hint().is_some() => Device.error(name, &error),
         Err(error) => Device.error(name, &error).advise(match (error.kind(), endpoint.kind()) {
-            (ErrorKind::Unsupported, EngineKind::GPU) => {
+            (ErrorKind::Unsupported, EngineKind::GPU) if !cfg!(windows) => {
                 "on Linux libamdf needs KFD interface 1.18 or later: update the kernel or amdgpu"
             }
             (ErrorKind::Unsupported, _) => "update the device's driver and firmware, or libamdf",
+            (ErrorKind::NotFound, _) if cfg!(windows) => "its driver is missing: see Device Manager",
             (ErrorKind::NotFound, _) => "its driver or device node is missing",
             _ => "the system's log may show the driver's reason",
         }),

@@ -24,10 +24,15 @@ pub(super) fn examine(root: &Path, fabric: Result<&Fabric, &Error>) -> Vec<Findi
         Ok(provider) => findings.extend(describe(provider)),
         Err(error) if error.kind() == ErrorKind::LibraryNotFound => findings.push(not_found(root)),
         Err(error) if error.kind() == ErrorKind::LibraryUnusable && error.hint().is_none() => {
-            findings.push(Library.error("libamdf", error).advise(
-                "reinstall libamdf, or set AMDF_LIBRARY to a working copy; `ldd` on the file lists \
-                 missing dependencies",
-            ));
+            let lister = match env::consts::OS {
+                "windows" => "dumpbin /dependents",
+                "macos" => "otool -L",
+                _ => "ldd",
+            };
+            findings.push(Library.error("libamdf", error).advise(format_args!(
+                "reinstall libamdf, or set AMDF_LIBRARY to a working copy; `{lister}` on the file \
+                 lists its dependencies"
+            )));
         }
         Err(error) => findings.push(Library.error("libamdf", error)),
     }
@@ -93,6 +98,9 @@ fn not_found(root: &Path) -> Finding {
             "the loader does not search where {} is: set AMDF_LIBRARY to that file",
             path.display()
         ),
+        (None, None) if cfg!(target_os = "macos") => {
+            "AMD makes no libamdf for macOS: set AMDF_PROVIDER=mock".to_owned()
+        }
         (None, None) => "install AMD's libamdf or set AMDF_LIBRARY to its path; \
                          AMDF_PROVIDER=mock runs without it"
             .to_owned(),
@@ -122,6 +130,10 @@ fn copy_off_the_search_path(root: &Path) -> Option<PathBuf> {
 fn describe(provider: &Provider) -> Vec<Finding> {
     let abi = provider.abi_version();
     let mut findings = vec![match provider.kind() {
+        ProviderKind::Mock if provider.is_fallback() && cfg!(target_os = "macos") => {
+            let detail = format!("AMD makes none for macOS, so the mock stands in, at ABI {abi}");
+            Library.finding(Level::Ok, "libamdf", detail)
+        }
         ProviderKind::Mock if provider.is_fallback() => {
             let detail =
                 format!("not found; AMDF_PROVIDER=auto lets the mock stand in, at ABI {abi}");

@@ -6,6 +6,7 @@ mod hardware;
 mod library;
 mod locked_memory;
 mod nodes;
+mod windows;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -30,10 +31,16 @@ pub(crate) struct Diagnosis {
 pub(crate) fn examine(root: Option<&Path>) -> Diagnosis {
     let has_linux_tree = cfg!(target_os = "linux") || root.is_some();
     let root = root.unwrap_or(Path::new("/"));
-    let fabric = Fabric::builder().mock_fallback(false).open();
+    // On macOS the mock is the only provider that there can be.
+    let fabric = Fabric::builder()
+        .mock_fallback(cfg!(target_os = "macos"))
+        .open();
     let provider = fabric.as_ref().ok().map(Fabric::provider);
 
     let mut findings = library::examine(root, fabric.as_ref());
+    if cfg!(windows) {
+        findings.extend(windows::examine(provider));
+    }
     let (activations, working) = fabric.as_ref().map(activation::examine).unwrap_or_default();
     if has_linux_tree {
         let is_mock = provider.is_some_and(|provider| provider.kind() == ProviderKind::Mock);
