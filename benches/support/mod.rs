@@ -58,9 +58,10 @@ impl Rig {
 
 /// Fails the benchmark unless the measured work had the effect that `what` describes.
 pub(crate) fn check(holds: bool, what: &str) -> Result {
-    match holds {
-        true => Ok(()),
-        false => Err(format!("the work was not done: expected {what}").into()),
+    if holds {
+        Ok(())
+    } else {
+        Err(format!("the work was not done: expected {what}").into())
     }
 }
 
@@ -129,9 +130,10 @@ pub(crate) fn run(rig: &Rig, peer: Option<Peer<'_>>) -> Result {
     if let Some(error) = rig.fabric.take_teardown_errors().pop() {
         return Err(error.into());
     }
-    match options.json {
-        true => report::print_json(&targets, &further),
-        false => report::print_table(targets.iter().chain(&further)),
+    if options.json {
+        report::print_json(&targets, &further)
+    } else {
+        report::print_table(targets.iter().chain(&further))
     }
     Ok(())
 }

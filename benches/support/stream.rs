@@ -100,9 +100,10 @@ pub(super) fn copy_on_threads(rig: &Rig, at_once: bool) -> Result<Work> {
         thread::scope(|scope| {
             let first = scope.spawn(|| run(0, first));
             let second = || run(1, second);
-            Ok(match at_once {
-                true => f64::max(join(scope.spawn(second))?, join(first)?),
-                false => f64::max(join(first)?, join(scope.spawn(second))?),
+            Ok(if at_once {
+                f64::max(join(scope.spawn(second))?, join(first)?)
+            } else {
+                f64::max(join(first)?, join(scope.spawn(second))?)
             })
         })
     }))

@@ -51,7 +51,7 @@ def promises(workspace: Path, sources: Path, *flags: str) -> dict[str, str]:
     as_json = "-Zunstable-options --output-format=json --cap-lints=allow"
     if not cargo(workspace, *command, RUSTDOC=str(rustdoc), RUSTDOCFLAGS=as_json):
         sys.exit(f"The crates in {sources} cannot be documented.")
-    found = {}
+    found: dict[str, str] = {}
     for crate, manifest in ("amdf", "Cargo.toml"), ("amdf_sys", "sys/Cargo.toml"):
         output = TARGET / "doc" / f"{crate}.json"
         found |= Crate(output).promises()

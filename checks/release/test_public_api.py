@@ -1,4 +1,4 @@
-"""Shows that the comparison fails: each kind of break is made in a small crate and must be found."""
+"""Shows that the comparison can fail, by making each kind of break in a small crate."""
 
 import os
 import subprocess

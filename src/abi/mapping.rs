@@ -24,7 +24,7 @@ pub(crate) struct HostView {
 
 // SAFETY: this type never follows `pointer`. Code that does must rule out conflicting access.
 unsafe impl Send for HostView {}
-// SAFETY: as above.
+// SAFETY: sharing it only lets `pointer` be copied.
 unsafe impl Sync for HostView {}
 
 /// The handle behind a view. Its [`Memory`] destroys it before releasing itself.
@@ -32,7 +32,7 @@ pub(super) struct Mapping(NonNull<sys::amdf_host_mapping_t>);
 
 // SAFETY: libamdf ties no handle to a thread, and only `cache_control` shares this one.
 unsafe impl Send for Mapping {}
-// SAFETY: as above.
+// SAFETY: libamdf ties no handle to a thread, and only `cache_control` uses this one shared.
 unsafe impl Sync for Mapping {}
 
 /// What it takes to carry out one cache operation on a view.

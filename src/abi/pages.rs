@@ -15,7 +15,7 @@ pub(crate) struct Pages {
 
 // SAFETY: it owns its bytes, and gives out only their address.
 unsafe impl Send for Pages {}
-// SAFETY: as above.
+// SAFETY: sharing it gives out only the address and the length.
 unsafe impl Sync for Pages {}
 
 impl Pages {

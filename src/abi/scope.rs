@@ -25,7 +25,7 @@ pub(crate) struct Scope {
 
 // SAFETY: a scope is immutable, and its queries are thread-safe by contract.
 unsafe impl Send for Scope {}
-// SAFETY: as above.
+// SAFETY: a scope is immutable, and its queries are thread-safe by contract.
 unsafe impl Sync for Scope {}
 
 /// What one device needs of an allocation.

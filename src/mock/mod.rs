@@ -4,7 +4,7 @@
 //! records what the libamdf contract forbids, and fails on request. It runs on Linux. It cannot run
 //! GPU machine code or tile programs, and its times say nothing about hardware.
 //!
-//! Each [`Mock`] is a machine of its own, so parallel tests do not meet.
+//! Each [`Mock`] is a machine of its own, so tests can run in parallel.
 //!
 //! ```
 //! use amdf::mock::{Machine, Mock};
@@ -77,7 +77,7 @@ impl Mock {
         MockBuilder::default()
     }
 
-    /// Opens a new fabric on this machine. No environment variable has a say in it.
+    /// Opens a new fabric on this machine. It ignores the `AMDF_` environment variables.
     ///
     /// # Errors
     ///

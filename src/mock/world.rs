@@ -22,7 +22,7 @@ pub(super) struct World {
 
 // SAFETY: `amdf_mock.h` makes every control thread-safe.
 unsafe impl Send for World {}
-// SAFETY: as for `Send`.
+// SAFETY: `amdf_mock.h` allows controls to be called from several threads at once.
 unsafe impl Sync for World {}
 
 impl World {

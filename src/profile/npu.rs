@@ -1,4 +1,4 @@
-//! Names for the stretches between an NPU program's timers.
+//! Named spans between the timers of an NPU program.
 
 use std::sync::Arc;
 
@@ -10,7 +10,8 @@ use crate::xdna::LoadedDesign;
 
 /// Named spans between the RECORD_TIMER ops of one transaction.
 ///
-/// Ticks compare only within one run of one program, and this keeps them so.
+/// Timer readings can be compared only within one run of one program, so each run gets a clock of
+/// its own.
 ///
 /// ```
 /// # let npu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_npu()?;
@@ -34,12 +35,12 @@ use crate::xdna::LoadedDesign;
 #[derive(Clone, Debug)]
 pub struct NpuTimers {
     ids: Vec<u32>,
-    /// Each with the places in `ids` of its start and its end.
+    /// Each span's name, and the indices in `ids` of its start and end timers.
     spans: Vec<(Arc<str>, [usize; 2])>,
 }
 
 impl NpuTimers {
-    /// Starts with no names for the timers of `transaction`.
+    /// Reads the timers of `transaction`. No span is named yet.
     pub fn new(transaction: &Transaction) -> Self {
         Self {
             ids: transaction.timer_ids().collect(),
@@ -75,8 +76,8 @@ impl NpuTimers {
         }
     }
 
-    /// Names the stretch from the timer `start_id` to the next timer `end_id`. Where ids repeat,
-    /// each end makes a span with the nearest start before it that has no end yet.
+    /// Names the span from the timer `start_id` to the next timer `end_id`. If the ids repeat, they
+    /// pair up as parentheses do: each end closes the nearest start that is still open.
     ///
     /// # Errors
     ///
@@ -101,8 +102,9 @@ impl NpuTimers {
 
     /// The spans of each run in `records`, run by run and in the order that they were named.
     ///
-    /// `clock` is [the timer's](crate::xdna::Context::timer_clock), or the default if that is
-    /// unknown. The rate follows the NPU's power state, so ask for it right after the work.
+    /// Pass the result of [`Context::timer_clock`](crate::xdna::Context::timer_clock) as `clock`,
+    /// or the default if there is none. The rate changes with the NPU's power state, so query it
+    /// right after the work.
     ///
     /// # Errors
     ///
@@ -119,7 +121,7 @@ impl NpuTimers {
                 let id = record.id();
                 return Err(not_a_run(format!("record {index} has the id {id}")));
             }
-            // Each run has its own epoch, and so has what follows a restart of the timer.
+            // Each run gets a new clock, and so do the records that follow a restart of the timer.
             let continued = run.last().and_then(|&last| {
                 let ticks = last.clock().ticks(record.ticks());
                 (!ticks.since(last).ok()?.is_reversed()).then_some(ticks)
@@ -141,12 +143,11 @@ impl NpuTimers {
     }
 }
 
-#[cold]
 fn not_a_run(cause: String) -> Error {
     Error::new(ErrorKind::InvalidData, cause).context("these are not runs of the transaction")
 }
 
-/// One named stretch of one run of an NPU program.
+/// One named span in one run of an NPU program.
 #[derive(Clone, Debug)]
 pub struct NpuSpan {
     name: Arc<str>,
@@ -160,12 +161,12 @@ impl NpuSpan {
         &self.name
     }
 
-    /// The timer at its start, on a clock that only this run has.
+    /// The timer's reading at the start. It can be compared only with readings of the same run.
     pub fn start(&self) -> Ticks {
         self.start
     }
 
-    /// The timer at its end.
+    /// The timer's reading at the end.
     pub fn end(&self) -> Ticks {
         self.end
     }

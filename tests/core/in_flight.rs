@@ -177,9 +177,10 @@ fn memory_of_work_that_is_not_proven_over_stays_out_of_reach() -> Result<()> {
         let mut buffer = npu.buffer()?;
         let _gate = mock.hold();
         let event = npu.run(&[Binding::read(&buffer)])?;
-        match is_lost {
-            true => mock.lose_device(),
-            false => mock.misbehave(&[Misbehaviour::ProgressOverrun]),
+        if is_lost {
+            mock.lose_device()
+        } else {
+            mock.misbehave(&[Misbehaviour::ProgressOverrun])
         }
         assert_eq!(event.poll().unwrap_err().kind(), kind);
         fails(buffer.write(0, &[1]), kind, "never proven to have stopped");

@@ -303,9 +303,10 @@ fn close_gives_the_error_of_a_failed_destroy_once() {
         setup.run_leaking(|rig| {
             let (mut worker, mut job) = prepare(rig, kind)?;
             worker.run(&mut job)?;
-            let entry = match setup.is_windows() {
-                true => "core.kernel_queue_destroy",
-                false => "core.user_queue_destroy",
+            let entry = if setup.is_windows() {
+                "core.kernel_queue_destroy"
+            } else {
+                "core.user_queue_destroy"
             };
             rig.mock.fail(entry, 1, Status::errno(5))?;
             assert_eq!(worker.close().unwrap_err().status(), Some(Status::errno(5)));

@@ -15,11 +15,12 @@ pub(crate) enum Expert {
 
 impl Expert {
     pub(crate) fn new(rig: &Rig, format: CommandType) -> Result<Self> {
-        match rig.setup.is_windows() {
-            true => KernelQueue::builder(&rig.gpu, format)
+        if rig.setup.is_windows() {
+            KernelQueue::builder(&rig.gpu, format)
                 .build()
-                .map(Self::Kernel),
-            false => UserQueue::builder(&rig.gpu, format).build().map(Self::User),
+                .map(Self::Kernel)
+        } else {
+            UserQueue::builder(&rig.gpu, format).build().map(Self::User)
         }
     }
 

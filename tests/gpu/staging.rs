@@ -84,7 +84,7 @@ fn odd_and_very_aligned_elements_are_read_back_whole() {
     struct Tile([u8; 1024]);
     // SAFETY: it is bytes with no padding.
     unsafe impl bytemuck::Zeroable for Tile {}
-    // SAFETY: as above.
+    // SAFETY: it is bytes with no padding, so any bit pattern is a value.
     unsafe impl bytemuck::Pod for Tile {}
 
     RX7900.run(|rig| {

@@ -31,7 +31,7 @@ unsafe impl GlobalAlloc for Audited {
         if self.0.exhausted.load(Relaxed) {
             return std::ptr::null_mut();
         }
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises that the layout is not empty.
         let block = unsafe { System.alloc(layout) };
         self.0.live.lock().unwrap().insert(block.addr(), layout);
         block
@@ -42,7 +42,7 @@ unsafe impl GlobalAlloc for Audited {
         // A block that comes back with another layout stays on the books.
         if live.get(&block.addr()) == Some(&layout) {
             live.remove(&block.addr());
-            // SAFETY: the caller's.
+            // SAFETY: `live` shows that `System` gave this block with this layout.
             unsafe { System.dealloc(block, layout) }
         }
     }

@@ -90,7 +90,7 @@ fn shared_memory_is_copied_and_never_lent_by_safe_code() {
         unsafe { ours.view_mut_unchecked(1..2) }?[0] = 2;
         ours.write(2, &[3])?;
         theirs.write(3, &[4])?;
-        // SAFETY: as above.
+        // SAFETY: the other buffer is not used during the borrow.
         assert_eq!(unsafe { ours.view_unchecked(..5) }?, [1, 2, 3, 4, 0]);
         ours.close()?;
         assert_eq!(theirs.to_vec()?[..5], [1, 2, 3, 4, 0]);

@@ -15,7 +15,7 @@ struct Overaligned([u8; 65536]);
 
 // SAFETY: it is bytes, with no padding.
 unsafe impl Zeroable for Overaligned {}
-// SAFETY: as above.
+// SAFETY: it is bytes with no padding, so any bit pattern is a value.
 unsafe impl Pod for Overaligned {}
 
 #[test]

@@ -187,7 +187,7 @@ fn blocks_have_the_builders_alignment_and_no_more_is_pretended() {
     struct Tile([u8; 1024]);
     // SAFETY: it is bytes without padding.
     unsafe impl bytemuck::Zeroable for Tile {}
-    // SAFETY: as above.
+    // SAFETY: it is bytes with no padding, so any bit pattern is a value.
     unsafe impl bytemuck::Pod for Tile {}
 
     with_gpu(StrixHalo, |_, gpu| {

@@ -43,9 +43,10 @@ impl RangeBounds<usize> for Growing {
     }
 
     fn end_bound(&self) -> Bound<&usize> {
-        match self.0.replace(true) {
-            false => Bound::Excluded(&PAGE),
-            true => Bound::Unbounded,
+        if self.0.replace(true) {
+            Bound::Unbounded
+        } else {
+            Bound::Excluded(&PAGE)
         }
     }
 }

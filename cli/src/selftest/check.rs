@@ -27,7 +27,7 @@ impl Stop {
     }
 }
 
-/// Lets cases on the safe API use `?`. They skip by asking for capabilities, so an error fails.
+/// Lets cases on the safe API use `?`. They check capabilities first, so any error is a failure.
 impl From<amdf::Error> for Stop {
     #[track_caller]
     fn from(error: amdf::Error) -> Self {

@@ -79,7 +79,7 @@ pub(super) fn run(fabric: &Fabric, cases: &[&Case], may_trace: bool, progress: &
 
     runner.send(Progress::Started(TEARDOWN, Vec::new()));
     if runner.has_leaked.get() {
-        // What a failed case left behind needs its device and instance for good.
+        // Objects that a failed case leaked still need their device and instance, so leak those too.
         api.abandon();
         super::leak(fabric.clone());
     }
@@ -95,7 +95,7 @@ pub(super) fn run(fabric: &Fabric, cases: &[&Case], may_trace: bool, progress: &
 
 impl Runner<'_> {
     fn send(&self, progress: Progress) {
-        // Nobody listens only once the watchdog has given up and the process is ending.
+        // Sending fails only after the watchdog has given up, when the process is ending.
         let _ = self.progress.send(progress);
     }
 

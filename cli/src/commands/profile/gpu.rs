@@ -9,7 +9,7 @@ use super::report::GpuSummary;
 use super::{finish, run_stage};
 use crate::timer_rows::Decimal;
 
-/// Within a stream's staging memory, so that only `finish` waits.
+/// Small enough for a stream's staging memory, so that only `finish` has to wait.
 const BYTES: usize = 1 << 20;
 
 pub(super) struct Gpu {

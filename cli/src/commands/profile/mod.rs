@@ -172,7 +172,7 @@ fn measure(
     Ok((report, capture.map(|capture| capture.stop())))
 }
 
-/// An NPU that is there and should work, but does not, is an error: no timers would hide that.
+/// An NPU that should work but does not is an error. Leaving out its stage would hide the fault.
 fn open_npu(fabric: &Fabric, stream: Option<Transaction>, traced: bool) -> Result<Option<Npu>> {
     let is_needed = stream.is_some();
     let npu = match fabric.open_npu() {
@@ -197,7 +197,7 @@ fn open_npu(fabric: &Fabric, stream: Option<Transaction>, traced: bool) -> Resul
     }
 }
 
-/// No GPU stands in the way of an NPU's timers.
+/// If there is an NPU to profile, a missing or failing GPU is no error.
 fn open_gpu(fabric: &Fabric, has_npu: bool) -> Result<Option<Gpu>> {
     let gpu = match fabric.open_gpu() {
         Err(error) if error.kind() == ErrorKind::NotFound => {

@@ -17,7 +17,7 @@ use super::{finish, run_stage};
 use crate::output::{printable, warn};
 use crate::timer_rows::{Decimal, Deltas, TimerRow};
 
-/// Naming spans takes time in the square of this.
+/// The time to name the spans grows with the square of their number, hence this limit.
 const MAX_TRACED_TIMERS: usize = 4096;
 
 pub(super) struct Npu {
@@ -128,7 +128,7 @@ pub(super) fn read_stream(path: &Path) -> Result<Transaction> {
         let past_limit = Transaction::MAX_BYTES as u64 + 1;
         reader.take(past_limit).read_to_end(&mut bytes)?;
         let stream = Transaction::parse(&bytes)?;
-        // Before timers move the ops, so that an offset is one in the file.
+        // Checked before timers are added, so that an error's offset matches the file.
         stream.check_runnable()?;
         match stream.timer_count() {
             0 => Ok(stream.with_timers_around(0, 1)?),

@@ -113,11 +113,12 @@ impl Actor<'_> {
         };
         let range = random.part(region.whole());
         let bytes = random.bytes(range.len());
-        let written = match random.one_in(2) {
-            true => region.write(range.start, &bytes),
-            false => region
+        let written = if random.one_in(2) {
+            region.write(range.start, &bytes)
+        } else {
+            region
                 .view_mut(range.clone())
-                .map(|view| view.copy_from_slice(&bytes)),
+                .map(|view| view.copy_from_slice(&bytes))
         };
         if unless_busy(written)?.is_some() {
             assert!(range.is_empty() || behind.is_none() || region.used_behind != behind);
