@@ -16,13 +16,7 @@
 #include "amdf/observation.h"
 #include "amdf/xdna.h"
 #include "amdf_mock.h"
-
-// The headers' version macros contain casts, which #if cannot read.
-#ifndef AMDF_MOCK_ABI
-#define AMDF_MOCK_ABI 10
-#endif
-_Static_assert(AMDF_MOCK_ABI == AMDF_ABI_VERSION_LATEST, "set AMDF_MOCK_ABI to the headers' ABI");
-_Static_assert(AMDF_MOCK_ABI >= 10 && AMDF_MOCK_ABI <= 14, "the mock knows ABI 10 to 14");
+#include "declarations.h"
 
 #define MOCK_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define MOCK_KIB UINT64_C(1024)
@@ -88,10 +82,17 @@ static inline void* mock_grow(void* items, size_t* capacity, size_t needed, size
   return items;
 }
 
-static inline amdf_status_t mock_check_header(const void* structure, uint32_t type, size_t size) {
+// The header of a structure that is not NULL, input or output.
+static inline amdf_input_structure_t mock_header(const void* structure) {
   amdf_input_structure_t header;
-  if (!structure) return MOCK_INVALID;
   memcpy(&header, structure, sizeof header);
+  return header;
+}
+
+// UNSUPPORTED means that the header is valid and has an extension.
+static inline amdf_status_t mock_check_header(const void* structure, uint32_t type, size_t size) {
+  if (!structure) return MOCK_INVALID;
+  const amdf_input_structure_t header = mock_header(structure);
   if (header.type != type || header.structure_size < size) return MOCK_INVALID;
   return header.next ? MOCK_UNSUPPORTED : MOCK_OK;
 }

@@ -1,4 +1,4 @@
-// The slots of the four tables, from which names, counters, thunks and tables are generated.
+// The slots of the tables, from which names, counters, thunks and tables are generated.
 #ifndef AMDF_MOCK_ENTRIES_H_
 #define AMDF_MOCK_ENTRIES_H_
 
@@ -21,6 +21,32 @@ typedef enum mock_entry_mode_t {
 #else
 #define MOCK_ENTRIES_OF_14(X)
 #endif
+#if AMDF_MOCK_HAS_SCOPE_CAPACITY
+#define MOCK_CAPACITY_ENTRIES(X) \
+  X(core, memory_scope_sample_observation, scope, PLAIN, 1, amdf_memory_scope_observation_t*)
+#else
+#define MOCK_CAPACITY_ENTRIES(X)
+#endif
+#if AMDF_MOCK_HAS_DEVICE_PLACEMENT
+#define MOCK_PLACEMENT_ENTRIES(X) \
+  X(core, device_query_queue_family_placement_info, device, HOT, 2, \
+    uint32_t, amdf_queue_family_placement_info_t*)
+#else
+#define MOCK_PLACEMENT_ENTRIES(X)
+#endif
+#if AMDF_MOCK_HAS_QUEUE_STOP
+#define MOCK_INACTIVATE_ENTRIES(X) \
+  X(gpu, user_queue_inactivate, user_queue, STAGED, 0, ) \
+  X(gpu, kernel_queue_inactivate, kernel_queue, STAGED, 0, )
+#else
+#define MOCK_INACTIVATE_ENTRIES(X)
+#endif
+#if AMDF_MOCK_HAS_ROCJITSU
+#define MOCK_ROCJITSU_ENTRIES(X) \
+  X(rocjitsu, instance_add_machine, instance, PLAIN, 1, const amdf_rocjitsu_machine_create_info_t*)
+#else
+#define MOCK_ROCJITSU_ENTRIES(X)
+#endif
 
 // X(table, slot, kind of the first argument, mode, number of other arguments, their types).
 // The implementation is mock_TABLE_SLOT, which gets the object in place of its handle.
@@ -31,12 +57,14 @@ typedef enum mock_entry_mode_t {
   X(core, endpoint_query_info, endpoint, HOT, 1, amdf_endpoint_info_t*) \
   X(core, endpoint_close, endpoint, DESTROY, 0, ) \
   X(core, endpoint_query_queue_family_info, endpoint, HOT, 2, uint32_t, amdf_queue_family_info_t*) \
+  MOCK_PLACEMENT_ENTRIES(X) \
   X(core, device_destroy, device, DESTROY, 0, ) \
   X(core, instance_enumerate_memory_scopes, instance, HOT, 3, \
     uint32_t, amdf_memory_scope_t**, uint32_t*) \
   X(core, device_enumerate_memory_scopes, device, HOT, 3, \
     uint32_t, amdf_memory_scope_t**, uint32_t*) \
   X(core, memory_scope_query_info, scope, HOT, 1, amdf_memory_scope_info_t*) \
+  MOCK_CAPACITY_ENTRIES(X) \
   X(core, memory_scope_query_device_profile, scope, HOT, 5, uint32_t, uint32_t, \
     const amdf_memory_device_access_t*, amdf_memory_profile_t*, \
     amdf_memory_access_capabilities_t*) \
@@ -101,6 +129,7 @@ typedef enum mock_entry_mode_t {
     const amdf_gpu_kernel_queue_submission_info_t*, uint64_t*) \
   X(gpu, user_queue_create, device, PLAIN, 2, \
     const amdf_gpu_user_queue_create_info_t*, amdf_user_queue_t**) \
+  MOCK_INACTIVATE_ENTRIES(X) \
   X(gpu, device_query_queue_clock_info, device, PLAIN, 2, \
     uint32_t, amdf_observation_clock_info_t*) \
   X(gpu, device_query_clock_sample, device, PLAIN, 2, uint32_t, amdf_observation_clock_sample_t*)
@@ -145,7 +174,8 @@ typedef enum mock_entry_mode_t {
   X(observation, query_host_clock, )
 
 #define MOCK_BOUND_ENTRIES(X) \
-  MOCK_CORE_ENTRIES(X) MOCK_RELEASING_ENTRIES(X) MOCK_GPU_ENTRIES(X) MOCK_XDNA_ENTRIES(X)
+  MOCK_CORE_ENTRIES(X) MOCK_RELEASING_ENTRIES(X) MOCK_GPU_ENTRIES(X) MOCK_XDNA_ENTRIES(X) \
+  MOCK_ROCJITSU_ENTRIES(X)
 #define MOCK_ALL_ENTRIES(X) MOCK_UNBOUND_ENTRIES(X) MOCK_BOUND_ENTRIES(X)
 
 #define MOCK_PARAMETERS_0(none)

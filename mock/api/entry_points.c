@@ -139,6 +139,10 @@ static amdf_status_t find_extension(amdf_extension_id_t id, uint32_t minimum, ui
       return mock_negotiate(MOCK_TABLE_xdna, minimum, maximum, out_api);
     case AMDF_EXTENSION_OBSERVATION:
       return mock_negotiate(MOCK_TABLE_observation, minimum, maximum, out_api);
+#if AMDF_MOCK_HAS_ROCJITSU
+    case AMDF_EXTENSION_ROCJITSU:
+      return mock_negotiate(MOCK_TABLE_rocjitsu, minimum, maximum, out_api);
+#endif
     case AMDF_MOCK_EXTENSION:
       if (minimum > AMDF_MOCK_EXTENSION_VERSION_1 || maximum < AMDF_MOCK_EXTENSION_VERSION_1) {
         return MOCK_API(VERSION_MISMATCH);
@@ -281,12 +285,22 @@ static const amdf_xdna_api_t xdna_table = {
     .extension_version = AMDF_XDNA_EXTENSION_VERSION_LATEST,
     MOCK_XDNA_ENTRIES(TABLE_SLOT)
 };
+#if AMDF_MOCK_HAS_ROCJITSU
+static const amdf_rocjitsu_api_t rocjitsu_table = {
+    .structure_size = sizeof(amdf_rocjitsu_api_t),
+    .extension_version = AMDF_ROCJITSU_EXTENSION_VERSION_1,
+    MOCK_ROCJITSU_ENTRIES(TABLE_SLOT)
+};
+#endif
 // clang-format on
 
 const void* mock_full_table(mock_table_t table, const mock_config_t* config) {
   if (table == MOCK_TABLE_core) return &core_table;
   if (table == MOCK_TABLE_gpu) return &gpu_table;
   if (table == MOCK_TABLE_xdna) return &xdna_table;
+#if AMDF_MOCK_HAS_ROCJITSU
+  if (table == MOCK_TABLE_rocjitsu) return &rocjitsu_table;
+#endif
   if (mock_machine(config)->windows) {
     return config->fast ? &fast_windows_observation : &windows_observation;
   }

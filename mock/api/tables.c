@@ -5,10 +5,10 @@
 #define AMDF_MOCK_ENTRY amdf_query_api
 #endif
 
-// All four tables have this shape.
+// All the tables have this shape.
 typedef struct table_image_t {
   uint32_t size, version;
-  void (*slots[64])(void);
+  void (*slots[128])(void);
 } table_image_t;
 
 // A variant lives at the end of its page, before an unreadable one, and for good: the contract
@@ -48,6 +48,9 @@ static void clear_null_slots(table_image_t* image, mock_table_t table,
   typedef amdf_gpu_api_t gpu_api_t;
   typedef amdf_xdna_api_t xdna_api_t;
   typedef amdf_observation_api_t observation_api_t;
+#if AMDF_MOCK_HAS_ROCJITSU
+  typedef amdf_rocjitsu_api_t rocjitsu_api_t;
+#endif
 #define SLOT_PLACE(table, slot, ...) {MOCK_TABLE_##table, offsetof(table##_api_t, slot)},
   static const struct {
     mock_table_t table;
@@ -75,14 +78,14 @@ static void negotiating_config(mock_config_t* config) {
 
 amdf_status_t mock_negotiate(mock_table_t table, uint32_t minimum, uint32_t maximum,
                              const void** out_table) {
-  // By version. Slots past version 2 stay null.
-  static const uint64_t gpu_slots[] = {0, 6, 8, 13, 16, 17}, xdna_slots[] = {0, 10, 18, 19};
+  // By version. The slots of versions 3 to 5 stay null, and newer headers keep their whole table.
+  static const uint64_t gpu_slots[] = {0, 6, 8, 13, 16, 17, 19}, xdna_slots[] = {0, 10, 18, 19};
   mock_config_t config;
   negotiating_config(&config);
   const uint64_t highest[] = {config.abi, config.gpu_extension, config.xdna_extension,
-                              config.observation_extension};
+                              config.observation_extension, config.rocjitsu_extension};
   const uint64_t slot_limits[] = {config.core_slots, config.gpu_slots, config.xdna_slots,
-                                  config.observation_slots};
+                                  config.observation_slots, MOCK_UNSET};
   if (highest[table] == 0) return MOCK_UNSUPPORTED;
   const uint64_t version = mock_min(highest[table], maximum);
   const uint64_t lowest = table == MOCK_TABLE_core ? config.abi : 1;
@@ -94,8 +97,8 @@ amdf_status_t mock_negotiate(mock_table_t table, uint32_t minimum, uint32_t maxi
   memcpy(&full_size, full, sizeof full_size);
   memcpy(&image, full, full_size);
   uint64_t slots = (full_size - offsetof(table_image_t, slots)) / sizeof image.slots[0];
-  if (table == MOCK_TABLE_gpu) slots = gpu_slots[version];
-  if (table == MOCK_TABLE_xdna) slots = xdna_slots[version];
+  if (table == MOCK_TABLE_gpu && version < MOCK_COUNT(gpu_slots)) slots = gpu_slots[version];
+  if (table == MOCK_TABLE_xdna && version < MOCK_COUNT(xdna_slots)) slots = xdna_slots[version];
   slots = mock_min(slots, slot_limits[table]);
   image.size = (uint32_t)(offsetof(table_image_t, slots) + slots * sizeof image.slots[0]);
   image.version = (uint32_t)version;

@@ -144,8 +144,6 @@ typedef struct mock_engine_config_t {
   // For benchmarks: addresses are host pointers that need no `resolve`, and a transaction runs
   // without being validated first.
   bool trusting;
-  // XDNA: how far above such a pointer its DMA address lies.
-  uint64_t dma_offset;
 } mock_engine_config_t;
 
 // What an engine remembers between steps. Private to mock/engine.

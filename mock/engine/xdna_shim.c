@@ -92,9 +92,8 @@ static uint32_t shim_next_run(shim_t* shim, shim_channel_t* channel) {
   return shim_run_words(&channel->transfer, channel->words_done);
 }
 
-static uint64_t shim_position(const mock_engine_t* engine, const shim_channel_t* channel) {
-  const uint64_t address = shim_word_address(&channel->transfer, channel->words_done);
-  return engine->config.trusting ? address - engine->config.dma_offset : address;
+static uint64_t shim_position(const shim_channel_t* channel) {
+  return shim_word_address(&channel->transfer, channel->words_done);
 }
 
 // Moving bytes
@@ -125,8 +124,8 @@ static mock_step_t shim_copy(mock_engine_t* engine, shim_t* shim, shim_channel_t
     }
     if (words == 0) return MOCK_STEP_PROGRESSED;
     for (uint32_t i = 0; i < sink_count; ++i) {
-      ENGINE_TRY(engine_copy(engine, shim_position(engine, sinks[i]), shim_position(engine, source),
-                             4 * (uint64_t)words));
+      ENGINE_TRY(
+          engine_copy(engine, shim_position(sinks[i]), shim_position(source), 4 * (uint64_t)words));
       sinks[i]->words_done += words;
     }
     source->words_done += words;
@@ -150,7 +149,7 @@ static mock_step_t shim_serve_design(mock_engine_t* engine, shim_t* shim, shim_c
     // The span includes the gaps between rows, so only the words themselves can prove a fault.
     while (channel->words_done < transfer->words) {
       const uint32_t words = shim_run_words(transfer, channel->words_done);
-      const uint64_t address = shim_position(engine, channel), bytes = 4 * (uint64_t)words;
+      const uint64_t address = shim_position(channel), bytes = 4 * (uint64_t)words;
       ENGINE_TRY(fills ? engine_fill(engine, address, MOCK_ENGINE_DESIGN_FILL, bytes)
                        : engine_check(engine, address, bytes, access));
       channel->words_done += words;

@@ -1,6 +1,8 @@
 // GPU and NPU devices.
 #include "../queue/queues.h"
 
+enum { FIRST_XDNA_INFO_SIZE = 112 };
+
 static amdf_status_t create_device(mock_endpoint_t* endpoint, amdf_device_t** out_device) {
   mock_world_t* world = endpoint->object.world;
   MOCK_MAYBE_ANSWER_NULL(world, out_device);
@@ -37,7 +39,9 @@ amdf_status_t mock_gpu_device_create(mock_endpoint_t* endpoint,
   if (info->reserved) return MOCK_INVALID;
   if (!endpoint->hardware->gpu) return MOCK_UNSUPPORTED;
   MOCK_TRY(claim_process_address_space(endpoint->object.instance));
-  return create_device(endpoint, out_device);
+  MOCK_TRY(create_device(endpoint, out_device));
+  endpoint->object.instance->activated_real_gpu = !endpoint->object.instance->simulates;
+  return MOCK_OK;
 }
 
 amdf_status_t mock_xdna_device_create(mock_endpoint_t* endpoint,
@@ -73,7 +77,8 @@ amdf_status_t mock_gpu_device_query_info(mock_device_t* device, amdf_gpu_device_
 amdf_status_t mock_xdna_device_query_info(mock_device_t* device,
                                           amdf_xdna_device_info_t* out_info) {
   const mock_world_t* world = device->object.world;
-  MOCK_CHECK(out_info, XDNA_DEVICE_INFO);
+  // Libraries go on accepting the structure as it was before it gained the instruction features.
+  MOCK_TRY(mock_check_header(out_info, AMDF_STRUCTURE_TYPE_XDNA_DEVICE_INFO, FIRST_XDNA_INFO_SIZE));
   if (!device->hardware->npu) return MOCK_UNSUPPORTED;
   amdf_xdna_device_info_t info = {
       .id = device->id,
@@ -96,8 +101,26 @@ amdf_status_t mock_xdna_device_query_info(mock_device_t* device,
     info.context.scheduling_modes |= MOCK_UNKNOWN_FLAG;
     info.instruction.format.format = MOCK_UNKNOWN_VALUE;
   }
+#if AMDF_MOCK_HAS_LOAD_PDI
+  if (!world->machine->windows) info.instruction.features = AMDF_XDNA_INSTRUCTION_FEATURE_LOAD_PDI;
+#endif
+  const bool has_room = out_info->structure_size >= sizeof info;
+  return mock_copy_body(out_info, &info, has_room ? sizeof info : FIRST_XDNA_INFO_SIZE);
+}
+
+#if AMDF_MOCK_HAS_DEVICE_PLACEMENT
+amdf_status_t mock_core_device_query_queue_family_placement_info(
+    mock_device_t* device, uint32_t ordinal, amdf_queue_family_placement_info_t* out_info) {
+  MOCK_CHECK(out_info, QUEUE_FAMILY_PLACEMENT_INFO);
+  if (ordinal >= device->hardware->info.queue_family_count) return MOCK_OUT_OF_RANGE;
+  amdf_queue_family_placement_info_t info = {.ordinal = ordinal};
+  if (device->hardware->families[ordinal].publication_modes & AMDF_QUEUE_PUBLICATION_MODE_USER) {
+    info.placement_capabilities = MOCK_RING_PLACEMENTS;
+    mock_describe_publication(&device->object.world->config, info.host_publication);
+  }
   return MOCK_ANSWER(out_info, info);
 }
+#endif
 
 amdf_status_t mock_core_device_enumerate_memory_scopes(mock_device_t* device, uint32_t capacity,
                                                        amdf_memory_scope_t** scopes,

@@ -42,18 +42,23 @@ static void offer_user_queues(const mock_config_t* config, amdf_queue_family_inf
   family->minimum_ring_byte_length = is_pm4 && config->hrx_build ? MOCK_MIB : MOCK_PAGE;
   family->ring_byte_length_alignment = family->minimum_ring_byte_length;
   family->maximum_ring_byte_length = UINT64_C(1) << 31;
-#if AMDF_MOCK_ABI >= 13
-  family->placement_capabilities = AMDF_QUEUE_PLACEMENT_CAPABILITY_HOST_LOCAL;
+#if AMDF_MOCK_ABI >= 13 && !AMDF_MOCK_HAS_DEVICE_PLACEMENT
+  family->placement_capabilities = MOCK_RING_PLACEMENTS;
 #endif
+#if AMDF_MOCK_ABI >= 14 && !AMDF_MOCK_HAS_DEVICE_PLACEMENT
+  mock_describe_publication(config, family->host_publication);
+#endif
+}
+
 #if AMDF_MOCK_ABI >= 14
+void mock_describe_publication(const mock_config_t* config, uint32_t* out_costs) {
   uint32_t cost = AMDF_QUEUE_HOST_PUBLICATION_FLAG_KNOWN;
   if (mock_publish_duty(config) == MOCK_PUBLISH_FLUSH) {
     cost |= AMDF_QUEUE_HOST_PUBLICATION_FLAG_KERNEL_CALL;
   }
-  family->host_publication[AMDF_QUEUE_PLACEMENT_DEFAULT] = cost;
-  family->host_publication[AMDF_QUEUE_PLACEMENT_HOST_LOCAL] = cost;
-#endif
+  out_costs[AMDF_QUEUE_PLACEMENT_DEFAULT] = out_costs[AMDF_QUEUE_PLACEMENT_HOST_LOCAL] = cost;
 }
+#endif
 
 static void add_sdma_family(const mock_config_t* config, mock_hardware_t* hardware) {
   uint64_t features = hardware->gpu->sdma_features;

@@ -16,11 +16,14 @@ amdf_status_t mock_create_instance(mock_world_t* world, const amdf_instance_crea
 
   if (world->objects[MOCK_KIND_instance].count == 0) {
     world->hardware_count = mock_describe_hardware(&world->config, world->hardware);
+    world->simulated_count = 0;
   }
   mock_instance_t* instance = mock_object_create(world, NULL, MOCK_KIND_instance, sizeof *instance);
   if (!instance) return MOCK_EXHAUSTED;
   instance->lifetime = info->native_lifetime;
   instance->allocator = *allocator;
+  instance->hardware_count = world->hardware_count;
+  for (uint32_t i = 0; i < world->hardware_count; ++i) instance->hardware[i] = &world->hardware[i];
   if (!mock_object_adopt(&instance->object, instance, sizeof *instance) ||
       !mock_scope_open(&instance->scope, &instance->object, AMDF_MEMORY_SCOPE_KIND_SYSTEM)) {
     mock_object_destroy(&instance->object);
@@ -69,15 +72,15 @@ amdf_status_t mock_core_endpoint_enumerate(mock_instance_t* instance, uint32_t c
                                            uint32_t* out_count) {
   const mock_world_t* world = instance->object.world;
   if (!out_count || (capacity && !summaries)) return MOCK_INVALID;
-  for (uint32_t i = 0; i < capacity && i < world->hardware_count; ++i) {
-    const amdf_endpoint_info_t info = told_endpoint_info(world, &world->hardware[i]);
+  for (uint32_t i = 0; i < capacity && i < instance->hardware_count; ++i) {
+    const amdf_endpoint_info_t info = told_endpoint_info(world, instance->hardware[i]);
     summaries[i].id = info.id;
     summaries[i].engine_kind = info.engine_kind;
     summaries[i].type_flags = info.type_flags;
     memcpy(summaries[i].name, info.name, sizeof info.name);
   }
-  *out_count = mock_lies(world, MOCK_LIE_ABSURD_COUNTS) ? UINT32_MAX : world->hardware_count;
-  return capacity && capacity < world->hardware_count ? MOCK_API(BUFFER_TOO_SMALL) : MOCK_OK;
+  *out_count = mock_lies(world, MOCK_LIE_ABSURD_COUNTS) ? UINT32_MAX : instance->hardware_count;
+  return capacity && capacity < instance->hardware_count ? MOCK_API(BUFFER_TOO_SMALL) : MOCK_OK;
 }
 
 amdf_status_t mock_core_endpoint_open(mock_instance_t* instance, const amdf_endpoint_id_t* id,
@@ -85,8 +88,8 @@ amdf_status_t mock_core_endpoint_open(mock_instance_t* instance, const amdf_endp
   const mock_world_t* world = instance->object.world;
   if (!id || !out_endpoint) return MOCK_INVALID;
   const mock_hardware_t* hardware = NULL;
-  for (uint32_t i = 0; i < world->hardware_count; ++i) {
-    if (memcmp(id, &world->hardware[i].info.id, sizeof *id) == 0) hardware = &world->hardware[i];
+  for (uint32_t i = 0; i < instance->hardware_count; ++i) {
+    if (!memcmp(id, &instance->hardware[i]->info.id, sizeof *id)) hardware = instance->hardware[i];
   }
   if (!hardware) return MOCK_API(NOT_FOUND);
   MOCK_MAYBE_ANSWER_NULL(world, out_endpoint);
@@ -112,21 +115,39 @@ amdf_status_t mock_core_endpoint_close(mock_endpoint_t* endpoint) {
   return MOCK_OK;
 }
 
+// Fills the one extension that may hang off an endpoint's information.
+static amdf_status_t answer_endpoint_extension(const mock_endpoint_t* endpoint, void* extension) {
+  switch (mock_header(extension).type) {
+#if AMDF_MOCK_ABI >= 11
+    case AMDF_STRUCTURE_TYPE_ENDPOINT_HOST_LOCALITY: {
+      amdf_endpoint_host_locality_t* locality = extension;
+      MOCK_CHECK(locality, ENDPOINT_HOST_LOCALITY);
+      locality->numa_node = endpoint->object.world->machine->windows ? UINT32_MAX : 0;
+      return MOCK_OK;
+    }
+#endif
+#if AMDF_MOCK_HAS_PCI_ADDRESS
+    case AMDF_STRUCTURE_TYPE_ENDPOINT_PCI_ADDRESS: {
+      amdf_endpoint_pci_address_t* out_address = extension;
+      MOCK_CHECK(out_address, ENDPOINT_PCI_ADDRESS);
+      amdf_endpoint_pci_address_t address = {.available = endpoint->hardware->pci_bus != 0,
+                                             .bus = endpoint->hardware->pci_bus,
+                                             .function = endpoint->hardware->pci_function};
+      return MOCK_ANSWER(out_address, address);
+    }
+#endif
+    default:
+      (void)endpoint;
+      return MOCK_UNSUPPORTED;
+  }
+}
+
 amdf_status_t mock_core_endpoint_query_info(mock_endpoint_t* endpoint,
                                             amdf_endpoint_info_t* out_info) {
   const amdf_status_t header =
       mock_check_header(out_info, AMDF_STRUCTURE_TYPE_ENDPOINT_INFO, sizeof *out_info);
-#if AMDF_MOCK_ABI >= 11
-  if (header == MOCK_UNSUPPORTED) {
-    amdf_endpoint_host_locality_t* locality = out_info->next;
-    if (locality->type != AMDF_STRUCTURE_TYPE_ENDPOINT_HOST_LOCALITY) return MOCK_UNSUPPORTED;
-    MOCK_CHECK(locality, ENDPOINT_HOST_LOCALITY);
-    locality->numa_node = endpoint->object.world->machine->windows ? UINT32_MAX : 0;
-  }
   if (header == MOCK_INVALID) return header;
-#else
-  MOCK_TRY(header);
-#endif
+  if (out_info->next) MOCK_TRY(answer_endpoint_extension(endpoint, out_info->next));
   amdf_endpoint_info_t info = told_endpoint_info(endpoint->object.world, endpoint->hardware);
   return MOCK_ANSWER(out_info, info);
 }
@@ -158,6 +179,9 @@ amdf_status_t mock_gpu_endpoint_query_info(mock_endpoint_t* endpoint,
                   .local_data_share_byte_length = 64 * MOCK_KIB},
       .topology = {gpu->xcc_count, gpu->shader_engines},
   };
+#if AMDF_MOCK_HAS_UNIQUE_ID
+  info.unique_id = endpoint->hardware->unique_id;
+#endif
   return MOCK_ANSWER(out_info, info);
 }
 

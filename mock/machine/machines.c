@@ -7,12 +7,12 @@
 #define PCI_DEVICE_NPU 0x17f0u
 
 // clang-format off
-//                                         PCI           gfx       wave CUs XCC SEs SDMA discrete
-static const mock_gpu_model_t gfx1151 = {0x1586, 0xc1, 11, 5, 1, 32,  40, 1,  2,  57,  false};
-static const mock_gpu_model_t gfx1150 = {0x150e, 0xc1, 11, 5, 0, 32,  16, 1,  1,  57,  false};
-static const mock_gpu_model_t gfx1100 = {0x744c, 0xc8, 11, 0, 0, 32,  96, 1,  6,  57,  true};
-static const mock_gpu_model_t gfx1201 = {0x7550, 0xc0, 12, 0, 1, 32,  64, 1,  4,  83,  true};
-static const mock_gpu_model_t gfx942  = {0x74a1, 0x00,  9, 4, 2, 64, 304, 8,  4,  16,  true};
+//                                         PCI           gfx       wave CUs XCC SEs SDMA discrete GiB
+static const mock_gpu_model_t gfx1151 = {0x1586, 0xc1, 11, 5, 1, 32,  40, 1,  2,  57,  false,   0};
+static const mock_gpu_model_t gfx1150 = {0x150e, 0xc1, 11, 5, 0, 32,  16, 1,  1,  57,  false,   0};
+static const mock_gpu_model_t gfx1100 = {0x744c, 0xc8, 11, 0, 0, 32,  96, 1,  6,  57,  true,   24};
+static const mock_gpu_model_t gfx1201 = {0x7550, 0xc0, 12, 0, 1, 32,  64, 1,  4,  83,  true,   16};
+static const mock_gpu_model_t gfx942  = {0x74a1, 0x00,  9, 4, 2, 64, 304, 8,  4,  16,  true,  192};
 // clang-format on
 
 static const mock_npu_model_t npu5 = {0x11, "amd.xdna.strix_halo.17f0_11"};
@@ -77,8 +77,22 @@ static void describe_gpu(const mock_config_t* config, mock_hardware_t* hardware)
                                          .revision_id = machine->gpu->pci_revision};
   hardware->has_local_memory = machine->gpu->discrete || machine->windows;
   hardware->local_memory_is_mappable = machine->gpu->discrete && !config->small_bar;
+  hardware->pci_bus = machine->gpu->discrete ? 0x03 + 0x20 * hardware->index : 0xc5;
+  // An integrated GPU has no serial number to make one from.
+  if (machine->gpu->discrete) hardware->unique_id = UINT64_C(0x0a5c31d07be49f60) + hardware->index;
   describe_identity(config, hardware, 128 + hardware->index);
 }
+
+#if AMDF_MOCK_HAS_ROCJITSU
+void mock_describe_simulated_gpu(const mock_config_t* config, uint32_t index,
+                                 mock_hardware_t* out_hardware) {
+  *out_hardware = (mock_hardware_t){.index = index, .gpu = &gfx942, .has_local_memory = true};
+  out_hardware->info.id = (amdf_endpoint_id_t){{UINT64_MAX, index}};
+  out_hardware->info.engine_kind = AMDF_ENGINE_KIND_GPU;
+  out_hardware->info.type_flags = AMDF_ENDPOINT_TYPE_FLAG_SOFTWARE_DEVICE;
+  mock_describe_families(config, out_hardware);
+}
+#endif
 
 static void describe_npu(const mock_config_t* config, mock_hardware_t* hardware, uint32_t revision,
                          uint32_t device_minor) {
@@ -106,6 +120,8 @@ uint32_t mock_describe_hardware(const mock_config_t* config,
   while (count < machine->gpu_count) describe_gpu(config, &out_hardware[count++]);
   if (machine->npu) {
     out_hardware[count].npu = machine->npu;
+    out_hardware[count].pci_bus = 0xc6;
+    out_hardware[count].pci_function = 1;
     describe_npu(config, &out_hardware[count++], machine->npu->pci_revision, 0);
   }
   for (uint32_t i = 0; i < count; ++i) mock_describe_families(config, &out_hardware[i]);

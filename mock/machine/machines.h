@@ -32,6 +32,8 @@ typedef struct mock_gpu_model_t {
   uint32_t wavefront_size, compute_units, xcc_count, shader_engines;
   uint64_t sdma_features;
   bool discrete;
+  // Its own memory, or 0.
+  uint64_t local_gib;
 } mock_gpu_model_t;
 
 typedef struct mock_npu_model_t {
@@ -56,6 +58,9 @@ typedef struct mock_hardware_t {
   const mock_gpu_model_t* gpu;
   const mock_npu_model_t* npu;
   amdf_queue_family_info_t families[3];
+  // Zero where it has none. The PCI domain and device number are always 0.
+  uint32_t pci_bus, pci_function;
+  uint64_t unique_id;
   bool has_local_memory, local_memory_is_mappable;
 } mock_hardware_t;
 
@@ -67,6 +72,19 @@ MOCK_INTERNAL uint32_t mock_publish_duty(const mock_config_t* config);
 // Returns the number of endpoints.
 MOCK_INTERNAL uint32_t mock_describe_hardware(const mock_config_t* config,
                                               mock_hardware_t out_hardware[MOCK_MAX_ENDPOINTS]);
+#if AMDF_MOCK_HAS_ROCJITSU
+// `index` tells it from all other hardware of the world.
+MOCK_INTERNAL void mock_describe_simulated_gpu(const mock_config_t* config, uint32_t index,
+                                               mock_hardware_t* out_hardware);
+#endif
 MOCK_INTERNAL void mock_describe_families(const mock_config_t* config, mock_hardware_t* hardware);
+#if AMDF_MOCK_ABI >= 13
+// Where the rings of a family with user queues can be.
+#define MOCK_RING_PLACEMENTS ((uint32_t)AMDF_QUEUE_PLACEMENT_CAPABILITY_HOST_LOCAL)
+#endif
+#if AMDF_MOCK_ABI >= 14
+// What publishing to such a ring costs, for each placement.
+MOCK_INTERNAL void mock_describe_publication(const mock_config_t* config, uint32_t* out_costs);
+#endif
 
 #endif  // AMDF_MOCK_MACHINES_H_

@@ -87,16 +87,86 @@ static amdf_status_t resolve_source(mock_reservation_t* reservation, uint32_t or
   return MOCK_OK;
 }
 
+#if AMDF_MOCK_HAS_PREVIOUS_MEMORY
+// Checks what a library checks: that the previous backing is a source that the group could hold.
+static amdf_status_t resolve_previous(mock_reservation_t* reservation, uint32_t ordinal,
+                                      const amdf_memory_mapping_update_t* update,
+                                      mock_binding_t* binding) {
+  const uint32_t access_ordinal = update->previous_memory_access_ordinal;
+  const uint64_t offset = update->previous_source_byte_offset;
+  if (update->reserved) return MOCK_INVALID;
+  if (!update->previous_memory) return access_ordinal || offset ? MOCK_INVALID : MOCK_OK;
+  const mock_projection_t* projection = &reservation->projections[ordinal];
+  const mock_projection_t* group = mock_group_of(reservation, ordinal);
+  const mock_memory_t* memory =
+      MOCK_ARGUMENT(&reservation->object, update->previous_memory, memory);
+  if (!memory || (!projection->device && access_ordinal)) return MOCK_INVALID;
+  if (!mock_fits(offset, update->byte_length, memory->info.byte_length) ||
+      (projection->device && access_ordinal >= memory->info.access_count)) {
+    return MOCK_OUT_OF_RANGE;
+  }
+  // The access may be that of any device of the group.
+  bool admitted = !projection->device;
+  for (uint32_t i = 0; i < reservation->projection_count && !admitted; ++i) {
+    const mock_access_t* access = &memory->accesses[access_ordinal];
+    admitted = mock_group_of(reservation, i) == group &&
+               reservation->projections[i].device == access->device && is_mapping_source(access, 0);
+  }
+  if (!admitted || (memory->info.source_byte_offset + offset) % group->info.mapping_granularity ||
+      (!is_gpu_group(group) && !suits_host_group(reservation, group, memory, 0))) {
+    return MOCK_UNSUPPORTED;
+  }
+  binding->previous_memory = memory->object.handle;
+  binding->previous_offset = memory->offset + offset;
+  return MOCK_OK;
+}
+#endif
+
+// The first offset of an update's range that does not hold what the update says, or its end.
+static uint64_t end_of_true_claim(const mock_projection_t* group, const mock_binding_t* update) {
+  const uint64_t end = mock_binding_end(update);
+  uint64_t reached = update->target;
+  MOCK_FOR_EACH_BINDING(group->installed, update->target, end, old) {
+    if (!update->previous_memory) return mock_max(reached, old->target);
+    const uint64_t claimed_offset = update->previous_offset + (reached - update->target);
+    if (old->target > reached || old->memory != update->previous_memory ||
+        mock_binding_extent(old, reached, 0).offset != claimed_offset) {
+      return reached;
+    }
+    reached = mock_min(end, mock_binding_end(old));
+  }
+  return update->previous_memory ? reached : end;
+}
+
+void mock_check_previous_backing(const mock_reservation_t* reservation,
+                                 const mock_projection_t* group, const mock_bindings_t* batch) {
+  if (!AMDF_MOCK_HAS_PREVIOUS_MEMORY || mock_is_fast(reservation->object.world)) return;
+  for (size_t i = 0; i < batch->count; ++i) {
+    const mock_binding_t* update = &batch->items[i];
+    const uint64_t target = end_of_true_claim(group, update);
+    if (target == mock_binding_end(update)) continue;
+    mock_violation(&reservation->object, MOCK_RULE_FALSE_PREVIOUS_BACKING,
+                   "offset %" PRIu64 " is not %s, as an update says", target,
+                   update->previous_memory ? "bound to that part of that memory" : "a hole");
+  }
+}
+
 static amdf_status_t resolve_update(mock_reservation_t* reservation, uint32_t ordinal,
                                     const amdf_memory_mapping_update_t* update,
                                     mock_binding_t* out_binding) {
   const uint64_t unit = reservation->projections[ordinal].info.mapping_granularity;
-  if (update->byte_length == 0 || (update->target_byte_offset | update->byte_length) % unit ||
+  // The last unit is short if the reservation's length is no multiple of it.
+  const bool reaches_end = update->target_byte_offset + update->byte_length == reservation->length;
+  if (update->byte_length == 0 || update->target_byte_offset % unit ||
+      (update->byte_length % unit && !reaches_end) ||
       !mock_fits(update->target_byte_offset, update->byte_length, reservation->length)) {
     return MOCK_OUT_OF_RANGE;
   }
   *out_binding =
       (mock_binding_t){.target = update->target_byte_offset, .extent.length = update->byte_length};
+#if AMDF_MOCK_HAS_PREVIOUS_MEMORY
+  MOCK_TRY(resolve_previous(reservation, ordinal, update, out_binding));
+#endif
   if (update->memory) return resolve_source(reservation, ordinal, update, out_binding);
   return update->memory_access_ordinal || update->access || update->source_byte_offset
              ? MOCK_INVALID

@@ -90,7 +90,7 @@ static bool aql_refers(const search_t* search, words_t packet, uint32_t type) {
 static bool ring_refers(const search_t* search, const mock_user_queue_t* queue) {
   const uint64_t unit = mock_index_unit(queue), ring_length = queue->info.ring_byte_length;
   const uint64_t first = queue->consumed, end = queue->control->write_index;
-  if (end <= first) return false;
+  if (end <= first || queue->base.inactivated) return false;
   const uint64_t pending = mock_min(end - first, ring_length / unit);
   const words_t words = {queue->storage->host, first * unit / 4, pending * unit / 4,
                          ring_length / 4 - 1};
@@ -110,8 +110,8 @@ static bool ring_refers(const search_t* search, const mock_user_queue_t* queue) 
   }
 }
 
-#define FOR_EACH_UNRETIRED(queue, command)                                    \
-  for (uint64_t index = (queue)->retired; index < (queue)->accepted; ++index) \
+#define FOR_EACH_UNRETIRED(queue, command)                                                \
+  for (uint64_t index = (queue)->retired; index < mock_live_commands_end(queue); ++index) \
     for (const mock_command_t* command = mock_command_at(queue, index); command; command = NULL)
 
 static bool commands_refer(const search_t* search, const mock_kernel_queue_t* queue) {

@@ -39,6 +39,7 @@ amdf_status_t mock_memory_build(const mock_plan_t* plan, const amdf_memory_info_
   memory->backing = backing;
   memory->offset = offset;
   memory->cache_class = mock_planned_cache_class(plan, AMDF_EXTERNAL_MEMORY_TYPE_NONE);
+  memory->local_to = scope->hardware;
   memory->context = scope->context ? scope->context->object.handle : 0;
   for (uint32_t i = 0; i < plan->count; ++i) mock_plan_access(plan, i, &memory->accesses[i]);
   for (uint32_t i = 0; i < profile->external_memory_support_count; ++i) {
@@ -182,16 +183,12 @@ static amdf_status_t register_memory(const mock_plan_t* plan, amdf_memory_info_t
 
 static amdf_status_t check_create_syntax(const amdf_memory_create_info_t* info) {
   MOCK_CHECK(info, MEMORY_CREATE_INFO);
-  const amdf_host_cacheability_t cacheability = info->registered_host_cacheability;
-  const bool known_cacheability = cacheability == AMDF_HOST_CACHEABILITY_UNKNOWN ||
-                                  (cacheability >= AMDF_HOST_CACHEABILITY_WRITE_BACK &&
-                                   cacheability <= AMDF_HOST_CACHEABILITY_UNCACHED);
   const bool known_placement =
       info->placement.kind == AMDF_MEMORY_PLACEMENT_KIND_HOST_NUMA ||
       (info->placement.kind == AMDF_MEMORY_PLACEMENT_KIND_NONE && info->placement.node == 0);
   return info->byte_length && mock_is_alignment(info->minimum_alignment) && !info->reserved &&
-                 !(info->required_flags & ~MOCK_BACKING_FLAGS) && known_cacheability &&
-                 known_placement
+                 !(info->required_flags & ~MOCK_BACKING_FLAGS) &&
+                 mock_is_known_caching(info->MOCK_REGISTERED_CACHING) && known_placement
              ? MOCK_OK
              : MOCK_INVALID;
 }
@@ -200,10 +197,10 @@ static amdf_status_t check_host_pointer(const amdf_memory_create_info_t* info,
                                         const amdf_memory_construction_capabilities_t* limits) {
   const uintptr_t pointer = (uintptr_t)info->registered_host_pointer;
   const uint64_t alignment = limits->registered_host_pointer_alignment;
-  if (alignment == 0) return pointer || info->registered_host_cacheability ? MOCK_INVALID : MOCK_OK;
+  if (alignment == 0) return pointer || info->MOCK_REGISTERED_CACHING ? MOCK_INVALID : MOCK_OK;
   if (!pointer || pointer % mock_max(alignment, info->minimum_alignment)) return MOCK_INVALID;
   if (info->byte_length > UINTPTR_MAX - pointer) return MOCK_OUT_OF_RANGE;
-  return info->registered_host_cacheability == limits->registered_host_cacheability
+  return mock_meets_caching(info->MOCK_REGISTERED_CACHING, limits->MOCK_REGISTERED_CACHING)
              ? MOCK_OK
              : MOCK_UNSUPPORTED;
 }

@@ -44,7 +44,7 @@ static amdf_status_t describe_device_site(const mock_access_t* access, uint32_t 
 static site_t describe_host_site(const amdf_host_mapping_info_t* view,
                                  amdf_memory_flags_t backing_flags) {
   return (site_t){.access = view->flags,
-                  .coherent = view->cacheability != AMDF_HOST_CACHEABILITY_UNKNOWN,
+                  .coherent = view->flush.kind != AMDF_CACHE_TRANSITION_KIND_UNKNOWN,
                   .mapping_source = backing_flags & AMDF_MEMORY_FLAG_HOST_MAPPING_SOURCE,
                   .release = view->flush,
                   .acquire = view->invalidate};
@@ -88,6 +88,9 @@ static amdf_status_t check_site_kind(amdf_memory_site_kind_t kind, uint32_t rese
 #if AMDF_MOCK_ABI >= 11
   if (kind == AMDF_MEMORY_SITE_KIND_FILE_IO) return MOCK_UNSUPPORTED;
 #endif
+#if AMDF_MOCK_HAS_PROGRAM_SITES
+  if (kind == AMDF_MEMORY_SITE_KIND_PROGRAM) return MOCK_UNSUPPORTED;
+#endif
   return reserved || kind > AMDF_MEMORY_SITE_KIND_HOST ? MOCK_INVALID : MOCK_OK;
 }
 
@@ -97,6 +100,9 @@ mock_handle_t mock_site_subject(const amdf_memory_site_t* site, mock_kind_t* out
     return 0;
   }
   if (site->kind == AMDF_MEMORY_SITE_KIND_DEVICE) return (uintptr_t)site->value.device.memory;
+#if AMDF_MOCK_HAS_PROGRAM_SITES
+  if (site->kind == AMDF_MEMORY_SITE_KIND_PROGRAM) return (uintptr_t)site->value.program.memory;
+#endif
   *out_kind = MOCK_KIND_view;
   return (uintptr_t)site->value.host.mapping;
 }
@@ -161,7 +167,12 @@ static amdf_status_t describe_planned_site(const mock_plan_t* plan,
                                            const amdf_memory_profile_site_t* site,
                                            site_t* out_site) {
   const amdf_memory_flags_t flags = query->required_flags | plan->profile.guaranteed_flags;
+#if AMDF_MOCK_HAS_PROGRAM_SITES
+  if (site->flags == AMDF_MEMORY_PROFILE_SITE_FLAG_HOST_RESERVATION) return MOCK_UNSUPPORTED;
+  MOCK_TRY(check_site_kind(site->kind, site->flags));
+#else
   MOCK_TRY(check_site_kind(site->kind, site->reserved));
+#endif
   if (site->kind == AMDF_MEMORY_SITE_KIND_DEVICE) {
     if (site->value.device.access_ordinal >= plan->count) return MOCK_OUT_OF_RANGE;
     mock_access_t access;
@@ -186,7 +197,8 @@ static amdf_status_t check_planned_construction(const amdf_memory_profile_t* pro
   if (imports && !mock_profile_imports(profile, query->external_memory_type, provenance)) {
     return MOCK_UNSUPPORTED;
   }
-  if (query->registered_host_cacheability != profile->registration.registered_host_cacheability) {
+  if (!mock_meets_caching(query->MOCK_REGISTERED_CACHING,
+                          profile->registration.MOCK_REGISTERED_CACHING)) {
     return profile->roles & AMDF_MEMORY_PROFILE_ROLE_REGISTER ? MOCK_UNSUPPORTED : MOCK_INVALID;
   }
   return mock_has_all(profile->supported_flags, query->required_flags) ? MOCK_OK : MOCK_UNSUPPORTED;

@@ -94,7 +94,7 @@ static void describe_registration(mock_plan_t* plan, const mock_world_t* world) 
   plan->profile.roles = AMDF_MEMORY_PROFILE_ROLE_REGISTER;
   offer_construction(limits, 1, largest_alignment(plan), plan->count ? MOCK_PAGE : 1);
   limits->registered_host_pointer_alignment = 1;
-  limits->registered_host_cacheability = AMDF_HOST_CACHEABILITY_WRITE_BACK;
+  limits->MOCK_REGISTERED_CACHING = MOCK_WRITE_BACK;
   if (!world->machine->windows || plan->count == 0) return;
   const uint64_t unit = plan->npu_count ? WINDOWS_UNIT : MOCK_PAGE;
   limits->registered_host_pointer_alignment = limits->byte_length_granularity = unit;

@@ -5,8 +5,8 @@
   ((amdf_memory_flags_t)(AMDF_MEMORY_FLAG_QUEUE_STORAGE | AMDF_MEMORY_FLAG_HOST_COHERENT | \
                          AMDF_MEMORY_FLAG_DEVICE_ADDRESS | AMDF_MEMORY_FLAG_MAPPING_SOURCE))
 
-// The size of a profile in the second shape of memory.h.
-enum { SECOND_SHAPE_PROFILE_SIZE = 576 };
+// The size of a profile in the two shapes of memory.h, from ABI 11 on.
+enum { FIRST_SHAPE_PROFILE_SIZE = 528, SECOND_SHAPE_PROFILE_SIZE = 576 };
 
 static uint32_t profile_count(const mock_scope_t* scope) {
   static const uint32_t counts[] = {[AMDF_MEMORY_SCOPE_KIND_SYSTEM] = 4,
@@ -92,8 +92,34 @@ mock_cache_class_t mock_planned_cache_class(const mock_plan_t* plan,
     mock_plan_access(plan, i, &access);
     if (access.hardware->gpu && !mock_is_coherent(&access)) return MOCK_CACHE_WRITE_BACK_WINDOWS;
   }
+  const bool allocates = plan->profile.roles & AMDF_MEMORY_PROFILE_ROLE_CREATE;
+  const uint64_t caching = plan->scope->object.world->config.host_caching;
+  if (allocates && caching == MOCK_CACHING_READ_CACHED) return MOCK_CACHE_READ_CACHED;
+  if (allocates && caching == MOCK_CACHING_UNSTATED) return MOCK_CACHE_UNSTATED;
   return MOCK_CACHE_WRITE_BACK;
 }
+
+#if AMDF_MOCK_HAS_HOST_PROPERTIES
+static uint32_t planned_properties(const mock_plan_t* plan, amdf_external_memory_type_t type) {
+  amdf_host_mapping_info_t view = {0};
+  mock_describe_cache(mock_planned_cache_class(plan, type), &view);
+  return view.properties;
+}
+
+// States what every view of the profile guarantees. For an import that depends on the transport.
+static void describe_host_properties(mock_plan_t* plan) {
+  amdf_memory_profile_t* profile = &plan->profile;
+  if (!(profile->roles & AMDF_MEMORY_PROFILE_ROLE_HOST_MAP)) return;
+  if (!(profile->roles & AMDF_MEMORY_PROFILE_ROLE_IMPORT)) {
+    profile->host_mapping.properties = planned_properties(plan, AMDF_EXTERNAL_MEMORY_TYPE_NONE);
+    return;
+  }
+  for (uint32_t i = 0; i < profile->external_memory_support_count; ++i) {
+    amdf_external_memory_support_t* support = &profile->external_memory_support[i];
+    support->host_properties = planned_properties(plan, support->type);
+  }
+}
+#endif
 
 amdf_status_t mock_core_memory_scope_query_info(mock_scope_t* scope,
                                                 amdf_memory_scope_info_t* out_info) {
@@ -102,6 +128,9 @@ amdf_status_t mock_core_memory_scope_query_info(mock_scope_t* scope,
   amdf_memory_scope_info_t info = {.kind = scope->kind,
                                    .memory_profile_count = profile_count(scope)};
   if (scope->hardware) info.physical_endpoint_id = scope->hardware->info.id;
+#if AMDF_MOCK_HAS_SCOPE_CAPACITY
+  mock_describe_capacity(scope, &info);
+#endif
   if (mock_lies(world, MOCK_LIE_ABSURD_COUNTS)) info.memory_profile_count = UINT32_MAX;
   if (mock_lies(world, MOCK_LIE_UNKNOWN_VALUES)) info.kind = MOCK_UNKNOWN_VALUE;
   return MOCK_ANSWER(out_info, info);
@@ -112,11 +141,12 @@ amdf_status_t mock_core_memory_scope_query_device_profile(
     const amdf_memory_device_access_t* requests, amdf_memory_profile_t* out_profile,
     amdf_memory_access_capabilities_t* out_capabilities) {
   const mock_world_t* world = scope->object.world;
-  MOCK_CHECK(out_profile, MEMORY_PROFILE);
-  if (world->config.second_memory_shape &&
-      out_profile->structure_size < SECOND_SHAPE_PROFILE_SIZE) {
-    return MOCK_INVALID;
-  }
+  // A library can be told to accept the sizes of the other shape. The layout stays that of the
+  // build.
+  const size_t size = world->config.second_memory_shape
+                          ? SECOND_SHAPE_PROFILE_SIZE
+                          : mock_min(sizeof *out_profile, FIRST_SHAPE_PROFILE_SIZE);
+  MOCK_TRY(mock_check_header(out_profile, AMDF_STRUCTURE_TYPE_MEMORY_PROFILE, size));
   if (count && !out_capabilities) return MOCK_INVALID;
   for (uint32_t i = 0; i < count; ++i) MOCK_CHECK(&out_capabilities[i], MEMORY_ACCESS_CAPABILITIES);
   mock_plan_t plan;
@@ -124,6 +154,9 @@ amdf_status_t mock_core_memory_scope_query_device_profile(
   for (uint32_t i = 0; i < count; ++i) {
     MOCK_ANSWER(&out_capabilities[i], *planned_capabilities(&plan, i));
   }
+#if AMDF_MOCK_HAS_HOST_PROPERTIES
+  describe_host_properties(&plan);
+#endif
   if (mock_lies(world, MOCK_LIE_ABSURD_COUNTS)) {
     plan.profile.external_memory_support_count = UINT32_MAX;
   }
@@ -132,5 +165,6 @@ amdf_status_t mock_core_memory_scope_query_device_profile(
     plan.profile.roles |= MOCK_UNKNOWN_FLAG;
     plan.profile.supported_flags |= MOCK_UNKNOWN_FLAG;
   }
-  return MOCK_ANSWER(out_profile, plan.profile);
+  return mock_copy_body(out_profile, &plan.profile,
+                        mock_min(out_profile->structure_size, sizeof plan.profile));
 }

@@ -63,7 +63,9 @@ static amdf_status_t describe_projection(const mock_instance_t* instance,
                            request->address_domain_ordinal, &limits));
   const uint64_t unit =
       request->mapping_granularity ? request->mapping_granularity : limits.mapping_granularity;
-  if (unit < limits.mapping_granularity || info->byte_length % unit ||
+  // The headers that name the previous backing also allow a short last unit.
+  const uint64_t length_unit = AMDF_MOCK_HAS_PREVIOUS_MEMORY ? limits.mapping_granularity : unit;
+  if (unit < limits.mapping_granularity || info->byte_length % length_unit ||
       info->byte_length > limits.maximum_byte_length ||
       info->minimum_alignment > limits.maximum_alignment ||
       !mock_has_all(limits.supported_access, request->access) ||
@@ -145,7 +147,13 @@ amdf_status_t mock_core_memory_reservation_create(mock_instance_t* instance,
   if (!out_reservation) return MOCK_INVALID;
   MOCK_CHECK(info, MEMORY_RESERVATION_CREATE_INFO);
   const uint32_t count = info->access_count;
-  if (info->reserved || info->byte_length == 0 || count == 0 || !info->accesses ||
+#if AMDF_MOCK_HAS_RESERVATION_FLAGS
+  if (info->flags == AMDF_MEMORY_RESERVATION_FLAG_REQUIRE_COMMON_ADDRESS) return MOCK_UNSUPPORTED;
+  if (info->flags) return MOCK_INVALID;
+#else
+  if (info->reserved) return MOCK_INVALID;
+#endif
+  if (info->byte_length == 0 || count == 0 || !info->accesses ||
       !mock_is_alignment(info->minimum_alignment)) {
     return MOCK_INVALID;
   }
@@ -229,6 +237,7 @@ amdf_status_t mock_core_memory_reservation_update(mock_reservation_t* reservatio
   mock_bindings_t batch;
   MOCK_TRY(group->poison);
   MOCK_TRY(mock_bindings_prepare(reservation, ordinal, count, updates, &batch));
+  mock_check_previous_backing(reservation, group, &batch);
   for (size_t i = 0; i < batch.count; ++i) {
     check_range_is_idle(reservation, group, batch.items[i].target, batch.items[i].extent.length);
   }

@@ -39,6 +39,9 @@ typedef struct mock_extent_t {
 typedef enum mock_cache_class_t {
   MOCK_CACHE_WRITE_BACK,
   MOCK_CACHE_WRITE_BACK_WINDOWS,
+  // These two behave as write-back, but promise only cached reads, or nothing.
+  MOCK_CACHE_READ_CACHED,
+  MOCK_CACHE_UNSTATED,
   MOCK_CACHE_WRITE_COMBINED,
   MOCK_CACHE_UNKNOWN,
 } mock_cache_class_t;
@@ -60,6 +63,8 @@ struct mock_memory_t {
   mock_cache_class_t cache_class;
   // Bit `1 << type` for each external type it can be exported as.
   uint32_t export_types;
+  // The owner of local memory.
+  const mock_hardware_t* local_to;
   // The owner of private memory.
   mock_handle_t context;
   // The memory whose host pages this one registers, if any.
@@ -88,6 +93,10 @@ typedef struct mock_binding_t {
   mock_extent_t extent;
   mock_handle_t memory;
   amdf_memory_access_t access;
+  // In an update, what the client says that the range holds: a memory, or 0 for a hole, and the
+  // offset in its backing.
+  mock_handle_t previous_memory;
+  uint64_t previous_offset;
 } mock_binding_t;
 
 typedef struct mock_bindings_t {
@@ -156,6 +165,22 @@ static inline bool mock_can_pin(const mock_world_t* world, uint64_t bytes) {
   return mock_fits(world->locked_bytes, bytes, world->config.locked_memory);
 }
 
+static inline bool mock_is_known_caching(uint32_t caching) {
+#if AMDF_MOCK_HAS_HOST_PROPERTIES
+  return mock_has_all(MOCK_WRITE_BACK | MOCK_WRITE_COMBINED, caching);
+#else
+  return caching == AMDF_HOST_CACHEABILITY_UNKNOWN ||
+         (caching >= AMDF_HOST_CACHEABILITY_WRITE_BACK &&
+          caching <= AMDF_HOST_CACHEABILITY_UNCACHED);
+#endif
+}
+
+// Whether what a client states of its pages is what a profile asks of them.
+static inline bool mock_meets_caching(uint32_t stated, uint32_t required) {
+  return AMDF_MOCK_HAS_HOST_PROPERTIES && required ? mock_has_all(stated, required)
+                                                   : stated == required;
+}
+
 static inline bool mock_is_coherent(const mock_access_t* access) {
   return access->info.flags & AMDF_MEMORY_FLAG_HOST_COHERENT;
 }
@@ -177,6 +202,12 @@ MOCK_INTERNAL mock_cache_class_t mock_planned_cache_class(const mock_plan_t* pla
                                                           amdf_external_memory_type_t imported_as);
 // profile_table.c. Fills in the profile and capabilities of a plan whose consumers are known.
 MOCK_INTERNAL bool mock_describe_profile(mock_plan_t* plan, uint32_t ordinal);
+
+#if AMDF_MOCK_HAS_SCOPE_CAPACITY
+// capacity.c
+MOCK_INTERNAL void mock_describe_capacity(const mock_scope_t* scope,
+                                          amdf_memory_scope_info_t* info);
+#endif
 
 // backing.c
 MOCK_INTERNAL amdf_status_t mock_out_of_memory(const mock_world_t* world);
@@ -278,6 +309,10 @@ MOCK_INTERNAL amdf_status_t mock_bindings_prepare(mock_reservation_t* reservatio
 MOCK_INTERNAL amdf_status_t mock_bindings_apply(mock_reservation_t* reservation,
                                                 mock_projection_t* group,
                                                 const mock_bindings_t* batch);
+// Reports an update of `batch` that is wrong about what the group holds now.
+MOCK_INTERNAL void mock_check_previous_backing(const mock_reservation_t* reservation,
+                                               const mock_projection_t* group,
+                                               const mock_bindings_t* batch);
 MOCK_INTERNAL void mock_bindings_clear(mock_bindings_t* bindings);
 // The part of a binding from `target` on, at most `length`.
 MOCK_INTERNAL mock_extent_t mock_binding_extent(const mock_binding_t* binding, uint64_t target,

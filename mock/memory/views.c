@@ -19,7 +19,7 @@ void mock_describe_cache(mock_cache_class_t cache_class, amdf_host_mapping_info_
       .executor = AMDF_CACHE_TRANSITION_EXECUTOR_HOST_API,
       .host_operation = AMDF_HOST_CACHE_OPERATION_FLUSH};
   if (cache_class == MOCK_CACHE_WRITE_COMBINED) {
-    info->cacheability = AMDF_HOST_CACHEABILITY_WRITE_COMBINED;
+    info->MOCK_VIEW_CACHING = MOCK_WRITE_COMBINED;
     info->flush = provider_flush;
     info->invalidate =
         (amdf_cache_transition_t){.kind = AMDF_CACHE_TRANSITION_KIND_GLOBAL,
@@ -28,7 +28,9 @@ void mock_describe_cache(mock_cache_class_t cache_class, amdf_host_mapping_info_
                                   .host_fence_after = AMDF_HOST_CACHE_FENCE_X86_MFENCE};
     return;
   }
-  info->cacheability = AMDF_HOST_CACHEABILITY_WRITE_BACK;
+  info->MOCK_VIEW_CACHING = MOCK_WRITE_BACK;
+  if (cache_class == MOCK_CACHE_READ_CACHED) info->MOCK_VIEW_CACHING = MOCK_READ_CACHED;
+  if (cache_class == MOCK_CACHE_UNSTATED) info->MOCK_VIEW_CACHING = 0;
   info->cache_line_size = MOCK_CACHE_LINE;
   info->flush = clflush_recipe;
   info->flush.host_operation = AMDF_HOST_CACHE_OPERATION_FLUSH;
@@ -110,7 +112,9 @@ amdf_status_t mock_core_host_mapping_query_info(mock_view_t* view,
   if (mock_lies(world, MOCK_LIE_NULL_POINTERS)) out_info->pointer = NULL;
   if (mock_lies(world, MOCK_LIE_SHORT_MAPPINGS)) out_info->byte_length /= 2;
   if (mock_lies(world, MOCK_LIE_UNKNOWN_VALUES)) {
-    out_info->cacheability = out_info->flush.kind = out_info->invalidate.kind = MOCK_UNKNOWN_VALUE;
+    out_info->MOCK_VIEW_CACHING =
+        AMDF_MOCK_HAS_HOST_PROPERTIES ? MOCK_UNKNOWN_FLAG : MOCK_UNKNOWN_VALUE;
+    out_info->flush.kind = out_info->invalidate.kind = MOCK_UNKNOWN_VALUE;
   }
   return MOCK_OK;
 }

@@ -100,8 +100,6 @@ void mock_queue_init(mock_queue_t* queue, mock_device_t* device, mock_context_t*
   } else {
     config.column_count = context->info.logical_column_count;
     config.array = &context->array;
-    config.dma_offset = MOCK_DMA_OFFSET;
-    config.loads_pdis = !queue->object.world->machine->windows;
   }
   const mock_engine_host_t host = {.context = queue,
                                    .resolve = mock_resolve,

@@ -14,6 +14,7 @@ typedef struct mock_worker_t {
 } mock_worker_t;
 
 static mock_run_t run_queue(mock_queue_t* queue) {
+  if (queue->inactivated) return MOCK_RUN_IDLE;
   // Only in fast mode can another thread be running it.
   if (!mock_claim(&queue->running)) return MOCK_RUN_BLOCKED;
   queue->should_pause = false;

@@ -6,7 +6,7 @@
 #define FAST_WAIT_SLICE UINT64_C(100000)
 
 static amdf_status_t create_kernel_queue(mock_device_t* device, mock_context_t* context,
-                                         uint32_t family, uint64_t pending,
+                                         uint32_t family, uint64_t pending, bool loads_pdis,
                                          amdf_kernel_queue_t** out_queue) {
   mock_world_t* world = device->object.world;
   if (family >= device->hardware->info.queue_family_count) return MOCK_OUT_OF_RANGE;
@@ -28,7 +28,8 @@ static amdf_status_t create_kernel_queue(mock_device_t* device, mock_context_t* 
     free(commands);
     return MOCK_EXHAUSTED;
   }
-  mock_queue_init(&queue->base, device, context, family, (mock_engine_config_t){0});
+  mock_queue_init(&queue->base, device, context, family,
+                  (mock_engine_config_t){.loads_pdis = loads_pdis});
   queue->commands = commands;
   queue->command_mask = ring_size - 1;
   // A client can wait only for the events of the system that it runs on.
@@ -59,18 +60,47 @@ amdf_status_t mock_gpu_kernel_queue_create(mock_device_t* device,
   const uint32_t pending = info->maximum_pending_submission_count;
   return create_kernel_queue(
       device, NULL, info->queue_family_ordinal,
-      pending ? pending : AMDF_GPU_KERNEL_QUEUE_DEFAULT_PENDING_SUBMISSION_COUNT, out_queue);
+      pending ? pending : AMDF_GPU_KERNEL_QUEUE_DEFAULT_PENDING_SUBMISSION_COUNT, false, out_queue);
+}
+
+// Sets `*loads_pdis` if the extension of an NPU queue's request asks for that and can have it.
+static amdf_status_t admit_instruction_features(const mock_context_t* context,
+                                                const void* extension, bool* loads_pdis) {
+#if AMDF_MOCK_HAS_LOAD_PDI
+  const amdf_xdna_kernel_queue_instruction_requirements_t* required = extension;
+  const mock_world_t* world = context->object.world;
+  if (mock_header(extension).type !=
+      AMDF_STRUCTURE_TYPE_XDNA_KERNEL_QUEUE_INSTRUCTION_REQUIREMENTS) {
+    return MOCK_UNSUPPORTED;
+  }
+  MOCK_CHECK(required, XDNA_KERNEL_QUEUE_INSTRUCTION_REQUIREMENTS);
+  if (required->features & ~(uint32_t)AMDF_XDNA_INSTRUCTION_FEATURE_LOAD_PDI)
+    return MOCK_UNSUPPORTED;
+  if (!required->features || *loads_pdis) return MOCK_OK;
+  // The Windows driver is tried out with a command, which has to lie in the context's aperture.
+  if (!context->aperture_claimed) return MOCK_API(FAILED_PRECONDITION);
+  *loads_pdis = world->config.windows_load_pdi;
+  return *loads_pdis ? MOCK_OK : MOCK_UNSUPPORTED;
+#else
+  (void)context, (void)extension, (void)loads_pdis;
+  return MOCK_UNSUPPORTED;
+#endif
 }
 
 amdf_status_t mock_xdna_kernel_queue_create(mock_context_t* context,
                                             const amdf_xdna_kernel_queue_create_info_t* info,
                                             amdf_kernel_queue_t** out_queue) {
   if (!out_queue) return MOCK_INVALID;
-  MOCK_CHECK(info, XDNA_KERNEL_QUEUE_CREATE_INFO);
+  const amdf_status_t header =
+      mock_check_header(info, AMDF_STRUCTURE_TYPE_XDNA_KERNEL_QUEUE_CREATE_INFO, sizeof *info);
+  if (header == MOCK_INVALID) return header;
+  bool loads_pdis = !context->object.world->machine->windows;
+  if (info->next) MOCK_TRY(admit_instruction_features(context, info->next, &loads_pdis));
   const uint32_t pending = info->maximum_pending_submission_count;
   return create_kernel_queue(
       context->device, context, info->queue_family_ordinal,
-      pending ? pending : AMDF_XDNA_KERNEL_QUEUE_DEFAULT_PENDING_SUBMISSION_COUNT, out_queue);
+      pending ? pending : AMDF_XDNA_KERNEL_QUEUE_DEFAULT_PENDING_SUBMISSION_COUNT, loads_pdis,
+      out_queue);
 }
 
 amdf_status_t mock_core_kernel_queue_query_info(mock_kernel_queue_t* queue,
@@ -156,7 +186,8 @@ amdf_status_t mock_core_kernel_queue_destroy(mock_kernel_queue_t* queue) {
   if (mock_has_waiters(base)) return MOCK_BUSY;
   // The NPU driver looks only at what a wait or a refresh has retired.
   if (!base->context) mock_refresh(queue);
-  if (queue->retired != queue->accepted || !mock_consume_queue(base, &status)) return MOCK_BUSY;
+  if (queue->retired != mock_live_commands_end(queue) || !mock_consume_queue(base, &status))
+    return MOCK_BUSY;
   if (base->context) base->context->queue = NULL;
   --base->device->child_count;
   free(queue->commands);

@@ -22,7 +22,10 @@ static void run_updates(mock_kernel_queue_t* queue, mock_command_t* command) {
   if (reservation) {
     mock_projection_t* group = mock_group_of(reservation, (uint32_t)command->owner_offset);
     amdf_status_t status = queue->base.failure != MOCK_OK ? queue->base.failure : group->poison;
-    if (status == MOCK_OK) status = mock_bindings_apply(reservation, group, &command->updates);
+    if (status == MOCK_OK) {
+      mock_check_previous_backing(reservation, group, &command->updates);
+      status = mock_bindings_apply(reservation, group, &command->updates);
+    }
     if (status != MOCK_OK) {
       mock_poison_group(reservation, group, status, &command->updates);
       mock_fail_queue(&queue->base, status);

@@ -18,6 +18,9 @@ typedef struct mock_queue_t {
   _Atomic bool hung;
   // What stopped its engine, and what the client has been shown.
   _Atomic amdf_status_t failure, terminal;
+  // An inactivation has succeeded, so its work is gone. A failed one is remembered instead.
+  _Atomic bool inactivated;
+  amdf_status_t inactivation_failure;
   // Set by a large write, to let other threads have the lock.
   bool should_pause;
   uint64_t bytes_since_pause;
@@ -89,6 +92,7 @@ struct mock_user_queue_t {
   // The ring as of the last mapping flush, where one is owed.
   uint8_t* flushed_ring;
   uint64_t flush_checked;
+  uint64_t write_index_at_inactivation;
   mock_handle_t scratch;
   uint32_t mapping_count, device_mapping_count;
 };
@@ -150,6 +154,11 @@ static inline void mock_publish(_Atomic uint64_t* value, uint64_t to) {
 
 static inline mock_command_t* mock_command_at(const mock_kernel_queue_t* queue, uint64_t index) {
   return &queue->commands[index & queue->command_mask];
+}
+
+// The commands from `retired` up to this one still use memory.
+static inline uint64_t mock_live_commands_end(const mock_kernel_queue_t* queue) {
+  return queue->base.inactivated ? queue->retired : queue->accepted;
 }
 
 // Bits that tell how a run of one queue, or of all, ended.

@@ -25,7 +25,7 @@ static amdf_status_t check_queue_options(const mock_hardware_t* hardware,
   }
 #if AMDF_MOCK_ABI >= 13
   if (info->placement > AMDF_QUEUE_PLACEMENT_DEVICE_LOCAL) return MOCK_INVALID;
-  if (info->placement && !(family->placement_capabilities >> info->placement & 1)) {
+  if (info->placement && !(MOCK_RING_PLACEMENTS >> info->placement & 1)) {
     return MOCK_UNSUPPORTED;
   }
 #endif
@@ -305,7 +305,12 @@ amdf_status_t mock_core_user_queue_destroy(mock_user_queue_t* queue) {
   amdf_status_t status;
   if (mock_has_waiters(&queue->base) || queue->mapping_count) return MOCK_BUSY;
   if (mock_is_fast(queue->base.object.world)) mock_drive(&queue->base);
-  if (queue->consumed < queue->control->write_index) return MOCK_BUSY;
+  if (!queue->base.inactivated) {
+    if (queue->consumed < queue->control->write_index) return MOCK_BUSY;
+  } else if (queue->control->write_index != queue->write_index_at_inactivation) {
+    mock_violation(&queue->base.object, MOCK_RULE_PUBLISHED_AFTER_INACTIVATE,
+                   "its write index moved after the inactivation");
+  }
   if (!mock_consume_queue(&queue->base, &status)) return MOCK_BUSY;
   free_user_queue(queue);
   return status;

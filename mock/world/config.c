@@ -17,6 +17,7 @@ typedef struct option_t {
 static const char* const family_names[] = {"pm4", "aql", "sdma", NULL};
 static const char* const broken_names[] = {"copies", "timers", NULL};
 static const char* const publish_names[] = {"none", "fence", "flush", NULL};
+static const char* const caching_names[] = {"write_back", "read_cached", "unstated", NULL};
 static const char* const odd_names[] = {"npu_revision", "engine_kind", "flags",
                                         "long_name",    "binary_name", NULL};
 static const char* const lie_names[] = {
@@ -42,15 +43,17 @@ static const option_t known_options[] = {
     SWITCH(small_bar, 0),
     SWITCH(forced_execute, 0),
     NUMBER(queueless_gpus, 0, 0, 8),
+    CHOICE(host_caching, MOCK_CACHING_WRITE_BACK, caching_names),
     SET(odd_endpoints, 0, odd_names),
     SWITCH(npu_shared_addressing, 1),
     NUMBER(point_step, 3, 1, UINT32_MAX),
     CHOICE(publish, MOCK_UNSET, publish_names),
     SWITCH(fast, 0),
     NUMBER(abi, AMDF_MOCK_ABI, 1, UINT32_MAX),
-    NUMBER(gpu_extension, 2, 0, AMDF_GPU_EXTENSION_VERSION_LATEST),
+    NUMBER(gpu_extension, AMDF_MOCK_HAS_QUEUE_STOP ? 6 : 2, 0, AMDF_GPU_EXTENSION_VERSION_LATEST),
     NUMBER(xdna_extension, 2, 0, AMDF_XDNA_EXTENSION_VERSION_LATEST),
     SWITCH(observation_extension, 1),
+    SWITCH(rocjitsu_extension, 1),
     LIMIT(core_slots, 0, 64),
     LIMIT(gpu_slots, 0, 64),
     LIMIT(xdna_slots, 0, 64),
@@ -72,7 +75,8 @@ static const option_t known_options[] = {
     NUMBER(trace_window, 131072, 1, 1 << 20),
     NUMBER(trace_read_limit, 1 << 20, 1, 1 << 20),
     SWITCH(process_ebusy, 0),
-    SWITCH(second_memory_shape, 0),
+    SWITCH(windows_load_pdi, 1),
+    SWITCH(second_memory_shape, AMDF_MOCK_HAS_HOST_PROPERTIES),
     SWITCH(stale_memory, 1),
     SET(lies, 0, lie_names),
     SET(broken, 0, broken_names),

@@ -10,6 +10,7 @@
 enum { MOCK_FAMILY_PM4 = 1, MOCK_FAMILY_AQL = 2, MOCK_FAMILY_SDMA = 4 };
 enum { MOCK_BROKEN_COPIES = 1, MOCK_BROKEN_TIMERS = 2 };
 enum { MOCK_PUBLISH_NONE, MOCK_PUBLISH_FENCE, MOCK_PUBLISH_FLUSH };
+enum { MOCK_CACHING_WRITE_BACK, MOCK_CACHING_READ_CACHED, MOCK_CACHING_UNSTATED };
 
 enum {
   MOCK_ODD_NPU_REVISION = 1,
@@ -37,11 +38,11 @@ enum {
 typedef struct mock_config_t {
   // Fixed while an instance lives.
   uint64_t machine, families, sdma_features, hrx_build, small_bar, odd_endpoints;
-  uint64_t forced_execute, queueless_gpus;
+  uint64_t forced_execute, queueless_gpus, host_caching;
   uint64_t npu_shared_addressing, point_step, publish, fast;
 
   // Table variants.
-  uint64_t abi, gpu_extension, xdna_extension, observation_extension;
+  uint64_t abi, gpu_extension, xdna_extension, observation_extension, rocjitsu_extension;
   uint64_t core_slots, gpu_slots, xdna_slots, observation_slots;
   bool null_slots[MOCK_ENTRY_COUNT];
 
@@ -49,7 +50,7 @@ typedef struct mock_config_t {
   uint64_t locked_memory, memory_capacity;
   uint64_t notifications, early_wake, timer_mhz, gpu_clock_hz, counter_bits, clock_start;
   uint64_t firmware_trace, result_buffers, trace_window, trace_read_limit, process_ebusy;
-  uint64_t second_memory_shape, stale_memory, lies, broken;
+  uint64_t windows_load_pdi, second_memory_shape, stale_memory, lies, broken;
 } mock_config_t;
 
 typedef struct mock_fault_t {

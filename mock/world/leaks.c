@@ -79,7 +79,7 @@ static void excuse_reach(const mock_device_t* device) {
 }
 
 static void excuse_if_stalled(mock_queue_t* queue, bool has_work) {
-  const bool stalled = has_work && mock_is_stopped(queue);
+  const bool stalled = has_work && mock_is_stopped(queue) && !queue->inactivated;
   if (stalled || queue->device->doubtful) excuse(&queue->object);
   if (stalled || queue->object.stuck) excuse_reach(queue->device);
 }

@@ -22,6 +22,7 @@
   X(EXPORT_CLOSED, "export-closed-before-release")                    \
   X(RESERVATION_MAPPED, "reservation-destroyed-while-mapped")         \
   X(UNBOUND_IN_USE, "unbound-in-use")                                 \
+  X(FALSE_PREVIOUS_BACKING, "false-previous-backing")                 \
   X(CACHE_CONTROL_ON_HOLE, "cache-control-on-hole")                   \
   X(UNFLUSHED_READ, "unflushed-read")                                 \
   X(DIRTY_LINE, "dirty-line-over-device-data")                        \
@@ -31,6 +32,7 @@
   X(EVENT_CLOSED, "event-closed-before-delivery")                     \
   X(BAD_DOORBELL, "bad-doorbell")                                     \
   X(RING_NOT_FLUSHED, "ring-not-flushed")                             \
+  X(PUBLISHED_AFTER_INACTIVATE, "published-after-inactivate")         \
   X(RESULT_ALREADY_ATTACHED, "result-buffer-already-attached")        \
   X(RESULT_NOT_ATTACHED, "result-buffer-not-attached")                \
   X(RESULT_NOT_CLEARED, "result-buffer-not-cleared")                  \

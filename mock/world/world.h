@@ -70,6 +70,10 @@ struct mock_instance_t {
   amdf_allocator_t allocator;
   mock_scope_t scope;
   uint32_t endpoint_count;
+  // What it enumerates: the machine's hardware, or else its own simulated GPUs.
+  const mock_hardware_t* hardware[MOCK_MAX_ENDPOINTS];
+  uint32_t hardware_count;
+  bool simulates, activated_real_gpu;
 };
 
 struct mock_endpoint_t {
@@ -145,6 +149,9 @@ struct amdf_mock_world_t {
   const mock_machine_t* machine;
   mock_hardware_t hardware[MOCK_MAX_ENDPOINTS];
   uint32_t hardware_count;
+  // The simulated GPUs of all instances.
+  mock_hardware_t simulated[MOCK_MAX_ENDPOINTS];
+  uint32_t simulated_count;
 
   struct {
     mock_object_t *first, *last;
@@ -311,6 +318,7 @@ typedef enum mock_table_t {
   MOCK_TABLE_gpu,
   MOCK_TABLE_xdna,
   MOCK_TABLE_observation,
+  MOCK_TABLE_rocjitsu,
 } mock_table_t;
 MOCK_INTERNAL amdf_status_t mock_negotiate(mock_table_t table, uint32_t minimum, uint32_t maximum,
                                            const void** out_table);

@@ -57,7 +57,7 @@ amdf_status_t try_create(request_t request, amdf_memory_t** out_memory) {
       .byte_length = request.length ? request.length : PAGE,
       .registered_host_pointer = request.pages,
       .accesses = accesses,
-      .registered_host_cacheability = request.pages ? AMDF_HOST_CACHEABILITY_WRITE_BACK : 0};
+      .MOCK_REGISTERED_CACHING = request.pages ? MOCK_WRITE_BACK : 0};
   return core->memory_create(request.scope ? request.scope : system_scope, &info,
                              out_memory NO_RELEASE_INFO);
 }
@@ -122,11 +122,15 @@ amdf_memory_reservation_t* reserve(amdf_device_t* device, uint64_t length, uint6
 }
 
 amdf_status_t rebind(amdf_memory_reservation_t* reservation, uint64_t target, uint64_t length,
-                     amdf_memory_t* memory) {
-  const amdf_memory_mapping_update_t update = {.target_byte_offset = target,
-                                               .byte_length = length,
-                                               .memory = memory,
-                                               .access = memory ? READ_WRITE : 0};
+                     amdf_memory_t* previous, amdf_memory_t* memory) {
+  amdf_memory_mapping_update_t update = {.target_byte_offset = target,
+                                         .byte_length = length,
+                                         .memory = memory,
+                                         .access = memory ? READ_WRITE : 0};
+#if AMDF_MOCK_HAS_PREVIOUS_MEMORY
+  update.previous_memory = previous;
+#endif
+  (void)previous;
   return core->memory_reservation_update(reservation, 0, 1, &update);
 }
 

@@ -54,18 +54,21 @@ TEST(faults_count_calls_and_show_in_the_log, "") {
 TEST(every_slot_has_a_name, "machine=none") {
   uint32_t count = 0;
   while (mock->entry_name(count)) ++count;
-  EQUAL(count, 77 + (AMDF_MOCK_ABI >= 14));
+  const uint32_t newer_core =
+      (AMDF_MOCK_ABI >= 14) + AMDF_MOCK_HAS_SCOPE_CAPACITY + AMDF_MOCK_HAS_DEVICE_PLACEMENT;
+  const uint32_t newer_extensions = 2 * AMDF_MOCK_HAS_QUEUE_STOP + AMDF_MOCK_HAS_ROCJITSU;
+  EQUAL(count, 77 + newer_core + newer_extensions);
   EQUAL((core->structure_size + gpu_api->structure_size + xdna_api->structure_size - 24) / 8 + 2,
-        count);
+        count - newer_extensions);
 }
 
 TEST(table_variants, "machine=none") {
   const amdf_api_t* api = NULL;
   const void* table = NULL;
-  configure("abi=20 core_slots=7 null_slots=core.endpoint_open gpu_extension=1 xdna_extension=0");
+  configure("abi=99 core_slots=7 null_slots=core.endpoint_open gpu_extension=1 xdna_extension=0");
   EQUAL(amdf_query_api(AMDF_MOCK_ABI, AMDF_MOCK_ABI, &api), API(VERSION_MISMATCH));
   OK(amdf_query_api(1, 100, &api));
-  CHECK(api->abi_version == 20 && api->structure_size == 64);
+  CHECK(api->abi_version == 99 && api->structure_size == 64);
   CHECK(api->endpoint_enumerate && !api->endpoint_open);
   int pipe_ends[2];
   OK(pipe(pipe_ends));
@@ -78,6 +81,7 @@ TEST(table_variants, "machine=none") {
   EQUAL(((const amdf_gpu_api_t*)table)->structure_size, 56);
 
   amdf_memory_profile_t profile = {HEADER(MEMORY_PROFILE, profile)};
+  profile.structure_size = 528;
   configure("second_memory_shape");
   EQUAL(core->memory_scope_query_device_profile(system_scope, 0, 0, NULL, &profile, NULL),
         API(INVALID_ARGUMENT));

@@ -99,11 +99,11 @@ static void check_gpu_reservation(bool unbinds_early) {
   const buffer_t low = create_buffer(request), high = create_buffer(request);
   amdf_memory_reservation_t* reservation = reserve(gpu, 2 * PAGE, &address);
   ring_t ring = create_ring(SDMA);
-  OK(rebind(reservation, 0, PAGE, low.memory));
-  OK(rebind(reservation, PAGE, PAGE, high.memory));
+  OK(rebind(reservation, 0, PAGE, NULL, low.memory));
+  OK(rebind(reservation, PAGE, PAGE, NULL, high.memory));
   trigger("hold");
   publish_fill(&ring, address + PAGE - 32, 4, 64);
-  if (unbinds_early) OK(rebind(reservation, 0, PAGE, low.memory));
+  if (unbinds_early) OK(rebind(reservation, 0, PAGE, low.memory, low.memory));
   trigger("release");
   OK(drain(&ring));
   CHECK(is_filled(low.bytes + PAGE - 32, 32, 4) && is_filled(high.bytes, 32, 4));

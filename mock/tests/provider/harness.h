@@ -8,15 +8,12 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "../../api/declarations.h"
 #include "amdf/amdf.h"
 #include "amdf/gpu.h"
 #include "amdf/observation.h"
 #include "amdf/xdna.h"
 #include "amdf_mock.h"
-
-#ifndef AMDF_MOCK_ABI
-#define AMDF_MOCK_ABI 10
-#endif
 
 #if AMDF_MOCK_ABI >= 12
 #define NO_RELEASE_INFO , NULL
@@ -104,9 +101,9 @@ bool is_filled(const uint8_t* bytes, uint64_t length, uint8_t value);
 
 // For the host, when `device` is NULL.
 amdf_memory_reservation_t* reserve(amdf_device_t* device, uint64_t length, uint64_t* out_address);
-// Detaches the range, when `memory` is NULL.
+// Detaches the range, when `memory` is NULL. The range holds the start of `previous`, or is a hole.
 amdf_status_t rebind(amdf_memory_reservation_t* reservation, uint64_t target, uint64_t length,
-                     amdf_memory_t* memory);
+                     amdf_memory_t* previous, amdf_memory_t* memory);
 
 typedef struct ring_t {
   amdf_user_queue_t* queue;

@@ -91,6 +91,14 @@ static void run_test(size_t index) {
   world = NULL;
 }
 
+// Some rules are about calls and fields that older headers lack.
+static bool can_be_broken(uint32_t rule) {
+  if (rule == MOCK_RULE_RING_NOT_FLUSHED) return AMDF_MOCK_ABI >= 14;
+  if (rule == MOCK_RULE_FALSE_PREVIOUS_BACKING) return AMDF_MOCK_HAS_PREVIOUS_MEMORY;
+  if (rule == MOCK_RULE_PUBLISHED_AFTER_INACTIVATE) return AMDF_MOCK_HAS_QUEUE_STOP;
+  return true;
+}
+
 int main(int argument_count, char** arguments) {
   OK(amdf_query_api(AMDF_MOCK_ABI, AMDF_MOCK_ABI, &core));
   mock = extension(AMDF_MOCK_EXTENSION, 1);
@@ -105,8 +113,7 @@ int main(int argument_count, char** arguments) {
   running = "main";
   CHECK(passed);
   for (uint32_t i = 0; argument_count == 1 && i < MOCK_RULE_COUNT; ++i) {
-    // No earlier ABI has the call whose absence this rule is about.
-    if (tripped[i] || (i == MOCK_RULE_RING_NOT_FLUSHED && AMDF_MOCK_ABI < 14)) continue;
+    if (tripped[i] || !can_be_broken(i)) continue;
     fprintf(stderr, "no test trips %s\n", mock->rule_name(i));
     return 1;
   }

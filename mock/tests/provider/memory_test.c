@@ -231,13 +231,16 @@ TEST(rebinding_splits_what_was_there, "") {
   amdf_memory_reservation_t* reservation = reserve(NULL, 3 * PAGE, &address);
   const uint8_t* bytes = (uint8_t*)(uintptr_t)address;
   const buffer_t wide = create_host_source(3 * PAGE, 1), narrow = create_host_source(PAGE, 2);
-  OK(rebind(reservation, 0, 3 * PAGE, wide.memory));
-  OK(rebind(reservation, PAGE, PAGE, narrow.memory));
+  OK(rebind(reservation, 0, 3 * PAGE, NULL, wide.memory));
+  // This names the right memory but not the right part of it.
+  OK(rebind(reservation, PAGE, PAGE, wide.memory, narrow.memory));
+  if (AMDF_MOCK_HAS_PREVIOUS_MEMORY) TRIPPED("false-previous-backing");
   wide.bytes[2 * PAGE] = 3;
   CHECK(bytes[0] == 1 && bytes[PAGE] == 2 && bytes[2 * PAGE] == 3);
-  OK(rebind(reservation, 0, 2 * PAGE, NULL));
+  OK(rebind(reservation, 0, 2 * PAGE, wide.memory, NULL));
+  if (AMDF_MOCK_HAS_PREVIOUS_MEMORY) TRIPPED("false-previous-backing");
   destroy_buffer(narrow);
-  EQUAL(counts().violations, 0);
+  EQUAL(counts().violations, 2 * AMDF_MOCK_HAS_PREVIOUS_MEMORY);
   destroy_buffer(wide);
   TRIPPED("memory-destroyed-while-bound");
   OK(core->memory_reservation_destroy(reservation));
@@ -261,13 +264,13 @@ TEST(a_failed_update_holds_its_backing_until_a_detach, "") {
   uint64_t address;
   amdf_memory_reservation_t* reservation = reserve(NULL, PAGE, &address);
   const buffer_t first = create_host_source(PAGE, 1), second = create_host_source(PAGE, 2);
-  OK(rebind(reservation, 0, PAGE, first.memory));
+  OK(rebind(reservation, 0, PAGE, NULL, first.memory));
   inject("core.memory_reservation_update=errno:12");
-  EQUAL(rebind(reservation, 0, PAGE, second.memory), NATIVE(ERRNO, ENOMEM));
+  EQUAL(rebind(reservation, 0, PAGE, first.memory, second.memory), NATIVE(ERRNO, ENOMEM));
   destroy_buffer(second);
   TRIPPED("memory-destroyed-while-bound");
   OK(core->memory_reservation_detach(reservation, 0));
-  EQUAL(rebind(reservation, 0, PAGE, first.memory), NATIVE(ERRNO, ENOMEM));
+  EQUAL(rebind(reservation, 0, PAGE, NULL, first.memory), NATIVE(ERRNO, ENOMEM));
   destroy_buffer(first);
   OK(core->memory_reservation_destroy(reservation));
 }
@@ -276,7 +279,7 @@ TEST(a_failed_reservation_destroy_condemns_its_backing, "machine=none") {
   uint64_t address;
   amdf_memory_reservation_t* reservation = reserve(NULL, PAGE, &address);
   const buffer_t source = create_host_source(PAGE, 1);
-  OK(rebind(reservation, 0, PAGE, source.memory));
+  OK(rebind(reservation, 0, PAGE, NULL, source.memory));
   inject("core.memory_reservation_destroy=errno:5");
   EQUAL(core->memory_reservation_destroy(reservation), NATIVE(ERRNO, EIO));
   EQUAL(counts().live_objects, 0);
