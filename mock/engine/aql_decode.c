@@ -126,5 +126,9 @@ MOCK_INTERNAL aql_descriptor_t aql_decode_descriptor(const uint32_t* d) {
       .kernarg_bytes = d[2],
       .entry_offset = (int64_t)engine_u64(d + 4),
       .wavefront = engine_bits(d[14], 10, 10) ? 32 : 64,
+      .rsrc = {d[12], d[13], d[11]},
+      .properties = engine_bits(d[14], 15, 0),
+      .preload_dwords = engine_bits(d[14], 22, 16),
+      .preload_offset = engine_bits(d[14], 31, 23),
   };
 }

@@ -10,6 +10,8 @@ enum {
   IMAGE_SEARCH_BYTES = 64 << 20,
   IMAGE_MACHINE_AMDGPU = 224,
   IMAGE_SEGMENT_DYNAMIC = 2,
+  IMAGE_DESCRIPTOR_BYTES = 64,
+  IMAGE_ENTRY_FIELD = 16,
   IMAGE_TAG_LIMIT = 256,
   IMAGE_SYMBOL_LIMIT = 1 << 20,
 };
@@ -55,11 +57,11 @@ static bool image_read(const image_t* image, uint64_t offset, void* out, uint64_
          engine_peek(image->engine, image->base + offset, out, bytes, MOCK_ENGINE_READ);
 }
 
-static bool image_read_tags(image_t* image, const image_segment_t* dynamic) {
+static bool image_read_tags(image_t* image, uint64_t offset, uint64_t bytes) {
   uint64_t hash = 0;
-  for (uint64_t i = 0; i < dynamic->file_bytes / 16 && i < IMAGE_TAG_LIMIT; ++i) {
+  for (uint64_t i = 0; i < bytes / 16 && i < IMAGE_TAG_LIMIT; ++i) {
     uint64_t tag[2];
-    if (!image_read(image, dynamic->address + 16 * i, tag, sizeof tag)) return false;
+    if (!image_read(image, offset + 16 * i, tag, sizeof tag)) return false;
     if (tag[0] == IMAGE_TAG_END) break;
     if (tag[0] == IMAGE_TAG_HASH) hash = tag[1];
     if (tag[0] == IMAGE_TAG_STRINGS) image->strings = tag[1];
@@ -74,20 +76,32 @@ static bool image_read_tags(image_t* image, const image_segment_t* dynamic) {
   return image->symbols && image->symbol_count <= IMAGE_SYMBOL_LIMIT;
 }
 
-static bool image_find_tables(image_t* image, const image_header_t* header) {
-  if (memcmp(header->identity, "\177ELF\2\1", 6) != 0 || header->machine != IMAGE_MACHINE_AMDGPU ||
-      header->segment_bytes != sizeof(image_segment_t)) {
-    return false;
-  }
-  for (uint64_t i = 0; i < header->segment_count; ++i) {
-    image_segment_t segment;
-    if (!image_read(image, header->segments_offset + i * sizeof segment, &segment,
-                    sizeof segment)) {
-      return false;
-    }
-    if (segment.type == IMAGE_SEGMENT_DYNAMIC) return image_read_tags(image, &segment);
+MOCK_INTERNAL bool engine_find_segment(mock_engine_t* engine, uint64_t image_address, uint32_t type,
+                                       uint32_t* index, uint64_t* out_address,
+                                       uint64_t* out_bytes) {
+  const image_t image = {.engine = engine, .base = image_address};
+  image_header_t header;
+  image_segment_t segment;
+  if (!image_read(&image, 0, &header, sizeof header)) return false;
+  for (; *index < header.segment_count; ++*index) {
+    const uint64_t offset = header.segments_offset + *index * sizeof segment;
+    if (!image_read(&image, offset, &segment, sizeof segment)) return false;
+    *out_address = image_address + segment.address;
+    *out_bytes = segment.file_bytes;
+    if (segment.type == type) return true;
   }
   return false;
+}
+
+static bool image_find_tables(image_t* image, const image_header_t* header) {
+  uint32_t index = 0;
+  uint64_t tags, bytes;
+  return memcmp(header->identity, "\177ELF\2\1", 6) == 0 &&
+         header->machine == IMAGE_MACHINE_AMDGPU &&
+         header->segment_bytes == sizeof(image_segment_t) &&
+         engine_find_segment(image->engine, image->base, IMAGE_SEGMENT_DYNAMIC, &index, &tags,
+                             &bytes) &&
+         image_read_tags(image, tags - image->base, bytes);
 }
 
 // Reads the symbol's name if it is NAME.kd, and leaves NAME.
@@ -103,25 +117,41 @@ static bool image_read_kernel_name(const image_t* image, uint64_t offset, char* 
   return true;
 }
 
-static bool image_find_name(const image_t* image, uint64_t offset, char* name, size_t capacity) {
+// Whether the symbol could be the descriptor of a kernel whose first instruction is at `offset`.
+static bool image_has_entry(const image_t* image, const image_symbol_t* symbol, uint64_t offset) {
+  uint64_t distance;
+  return symbol->bytes == IMAGE_DESCRIPTOR_BYTES &&
+         image_read(image, symbol->address + IMAGE_ENTRY_FIELD, &distance, sizeof distance) &&
+         symbol->address + distance == offset;
+}
+
+static bool image_find_kernel(const image_t* image, uint64_t offset, engine_kernel_key_t key,
+                              mock_engine_dispatch_t* dispatch, char* name) {
   for (uint64_t i = 0; i < image->symbol_count; ++i) {
     image_symbol_t symbol;
     if (!image_read(image, image->symbols + i * sizeof symbol, &symbol, sizeof symbol)) break;
-    if (symbol.address == offset && image_read_kernel_name(image, symbol.name, name, capacity)) {
+    const bool matches =
+        key == ENGINE_BY_ENTRY ? image_has_entry(image, &symbol, offset) : symbol.address == offset;
+    if (matches && image_read_kernel_name(image, symbol.name, name, ENGINE_KERNEL_NAME_CAPACITY)) {
+      dispatch->name = name;
+      dispatch->image_address = image->base;
+      dispatch->descriptor_address = image->base + symbol.address;
       return true;
     }
   }
   return false;
 }
 
-MOCK_INTERNAL bool engine_find_kernel_name(mock_engine_t* engine, uint64_t descriptor, char* name,
-                                           size_t capacity) {
-  for (uint64_t offset = descriptor % IMAGE_ALIGNMENT;
-       offset <= descriptor && offset < IMAGE_SEARCH_BYTES; offset += IMAGE_ALIGNMENT) {
-    image_t image = {.engine = engine, .base = descriptor - offset};
+MOCK_INTERNAL bool engine_find_kernel(mock_engine_t* engine, uint64_t address,
+                                      engine_kernel_key_t key, mock_engine_dispatch_t* dispatch,
+                                      char name[ENGINE_KERNEL_NAME_CAPACITY]) {
+  for (uint64_t offset = address % IMAGE_ALIGNMENT;
+       offset <= address && offset < IMAGE_SEARCH_BYTES; offset += IMAGE_ALIGNMENT) {
+    image_t image = {.engine = engine, .base = address - offset};
     image_header_t header;
     if (!image_read(&image, 0, &header, sizeof header)) break;
-    if (image_find_tables(&image, &header) && image_find_name(&image, offset, name, capacity)) {
+    if (image_find_tables(&image, &header) &&
+        image_find_kernel(&image, offset, key, dispatch, name)) {
       return true;
     }
   }

@@ -127,6 +127,9 @@ typedef enum pm4_op_t {
   PM4_WAIT,
   PM4_INDIRECT_BUFFER,
   PM4_PRED_EXEC,
+  // Writes `bytes` of values to the registers from `target` on.
+  PM4_SET_REGISTERS,
+  PM4_DISPATCH,
 } pm4_op_t;
 
 typedef enum pm4_data_t {
@@ -142,8 +145,10 @@ typedef struct pm4_packet_t {
   uint64_t source;
   uint64_t target;
   uint64_t bytes;
-  // The immediate, the fill pattern or the XCC mask.
+  // The immediate, the fill pattern, the XCC mask or the initiator of a dispatch.
   uint64_t value;
+  // The size of a dispatch, in the unit that its initiator names.
+  uint32_t counts[3];
   engine_poll_t poll;
   // The cache word of ACQUIRE_MEM or the cache bits of RELEASE_MEM, and what they do to L2.
   uint32_t cache_control;
@@ -155,6 +160,36 @@ typedef struct pm4_packet_t {
 MOCK_INTERNAL uint32_t pm4_packet_dwords(const uint32_t* d);
 MOCK_INTERNAL engine_flaw_t pm4_decode(const uint32_t* d, const mock_engine_config_t* config,
                                        pm4_packet_t* out);
+
+// These two registers belong to the driver.
+enum { PM4_PIPELINE_STATISTICS = 0x2e0a, PM4_PERFORMANCE_COUNTERS = 0x2e0b };
+
+// What DISPATCH_DIRECT and the registers say together.
+typedef struct pm4_launch_t {
+  uint64_t entry;
+  uint32_t rsrc[3];
+  uint32_t wavefront;
+  uint32_t workgroup[3];
+  // In work-items.
+  uint32_t grid[3];
+  uint32_t group_bytes;
+  // The user registers, of which the first `user_data_count` have been written.
+  const uint32_t* user_data;
+  uint32_t user_data_count;
+  bool has_scratch;
+  uint64_t scratch_address;
+  // For each shader engine.
+  uint32_t scratch_waves;
+  uint32_t scratch_wave_bytes;
+} pm4_launch_t;
+
+MOCK_INTERNAL bool pm4_is_scratch_register(const mock_engine_config_t* config, uint32_t address);
+MOCK_INTERNAL engine_flaw_t pm4_set_register(mock_engine_registers_t* registers,
+                                             const mock_engine_config_t* config, uint32_t address,
+                                             uint32_t value);
+MOCK_INTERNAL engine_flaw_t pm4_decode_launch(const mock_engine_registers_t* registers,
+                                              const mock_engine_config_t* config,
+                                              const pm4_packet_t* packet, pm4_launch_t* out);
 
 // AQL
 
@@ -208,6 +243,10 @@ typedef struct aql_descriptor_t {
   uint32_t kernarg_bytes;
   int64_t entry_offset;
   uint32_t wavefront;
+  uint32_t rsrc[3];
+  uint32_t properties;
+  // The arguments that start out in user registers, in dwords.
+  uint32_t preload_dwords, preload_offset;
 } aql_descriptor_t;
 
 // Each of these takes 16 dwords.

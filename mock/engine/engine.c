@@ -71,6 +71,10 @@ MOCK_INTERNAL mock_step_t mock_engine_step_buffer(mock_engine_t* engine, uint64_
                                                   uint64_t bytes, uint64_t* offset) {
   if (*offset >= bytes) return MOCK_STEP_IDLE;
   if (engine->config.kind == MOCK_ENGINE_XDNA) return txn_step(engine, address, bytes, offset);
+  // Other programs run between two submissions, and nothing promises that registers survive that.
+  if (*offset == 0 && engine->config.kind == MOCK_ENGINE_PM4) {
+    memset(&engine->state.compute_registers, 0, sizeof engine->state.compute_registers);
+  }
   const engine_stream_t stream = {.address = address + *offset, .dwords = (bytes - *offset) / 4};
   uint32_t dwords = 0;
   ENGINE_TRY(engine_step_dwords(engine, &stream, &dwords));

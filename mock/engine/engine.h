@@ -46,7 +46,7 @@ typedef enum mock_step_t {
   MOCK_STEP_BAD_PACKET,
 } mock_step_t;
 
-// One AQL dispatch, checked against its kernel descriptor.
+// One launch of a kernel, checked against its kernel descriptor.
 typedef struct mock_engine_dispatch_t {
   // The symbol without its ".kd". Valid during the callback.
   const char* name;
@@ -56,12 +56,29 @@ typedef struct mock_engine_dispatch_t {
   uint32_t grid[3];
   uint32_t private_bytes;
   uint32_t group_bytes;
+  uint64_t image_address;
   uint64_t descriptor_address;
   uint64_t kernarg_address;
-  // All `kernarg_bytes` that the descriptor declares, in one piece. Valid during the callback.
+  // All `kernarg_bytes` that the kernel declares, in one piece. Valid during the callback.
   const void* kernarg;
   uint32_t kernarg_bytes;
+  // Where the callback writes why the stand-in failed, as a string.
+  char* failure;
+  size_t failure_capacity;
 } mock_engine_dispatch_t;
+
+enum { MOCK_ENGINE_PARAMETER_CAPACITY = 1024 };
+
+typedef struct mock_engine_parameter_t {
+  uint32_t offset, bytes;
+} mock_engine_parameter_t;
+
+// What a kernel's metadata says of its arguments. Hidden ones count only towards the size.
+typedef struct mock_engine_signature_t {
+  uint64_t kernarg_bytes;
+  uint32_t parameter_count;
+  mock_engine_parameter_t parameters[MOCK_ENGINE_PARAMETER_CAPACITY];
+} mock_engine_signature_t;
 
 typedef enum mock_engine_kernel_result_t {
   MOCK_ENGINE_KERNEL_RAN,
@@ -87,7 +104,7 @@ typedef struct mock_engine_host_t {
   // Appends a record to the attached result buffer (XDNA only). The provider reports a missing or
   // full buffer itself; returning false also ends the command with BAD_PACKET.
   bool (*record_timer)(void* context, uint32_t id, uint64_t ticks);
-  // Runs the stand-in registered as `dispatch->name` (AQL only).
+  // Runs the stand-in registered as `dispatch->name`.
   mock_engine_kernel_result_t (*run_kernel)(void* context, const mock_engine_dispatch_t* dispatch);
   // `rule` is a string literal such as "sdma-copy-overlap"; `message` is valid during the call.
   // Execution goes on after a violation that hardware would not notice, such as missing cache work.
@@ -113,9 +130,12 @@ typedef struct mock_engine_host_t {
       "aql-missing-feature", "aql-missing-release", "aql-reserved-bits", "aql-scratch",            \
       "aql-segment-size", "aql-signal-malformed", "aql-stale-timestamps", "aql-unknown-packet",    \
       "copy-aliased", "device-page-fault", "packet-truncated", "pm4-acquire-layout",               \
-      "pm4-bad-field", "pm4-copy-overlap", "pm4-count-limit", "pm4-dma-not-drained", "pm4-length", \
-      "pm4-misaligned", "pm4-missing-acquire", "pm4-missing-release", "pm4-nested-call",           \
-      "pm4-predication", "pm4-reserved-bits", "pm4-unknown-packet", "ring-overrun",                \
+      "pm4-bad-field", "pm4-copy-overlap", "pm4-count-limit", "pm4-descriptor",                    \
+      "pm4-dispatch-geometry", "pm4-dispatch-not-flushed", "pm4-dispatch-registers",               \
+      "pm4-dma-not-drained", "pm4-driver-state", "pm4-kernel-faulted", "pm4-kernel-unnamed",       \
+      "pm4-kernel-without-stand-in", "pm4-length", "pm4-misaligned", "pm4-missing-acquire",        \
+      "pm4-missing-release", "pm4-nested-call", "pm4-predication", "pm4-reserved-bits",            \
+      "pm4-scratch", "pm4-segment-size", "pm4-unknown-packet", "ring-overrun",                     \
       "ring-publication-misaligned", "ring-wrap-straddled", "sdma-bad-field", "sdma-copy-overlap", \
       "sdma-count-limit", "sdma-fence-bits", "sdma-misaligned", "sdma-missing-acquire",            \
       "sdma-missing-feature", "sdma-missing-release", "sdma-reserved-bits", "sdma-scope-bits",     \
@@ -133,6 +153,8 @@ typedef struct mock_engine_config_t {
   uint32_t gfx_major;
   uint32_t gfx_minor;
   uint32_t xcc_count;
+  uint32_t shader_engine_count;
+  bool is_windows;
   // The queue's `maximum_private_segment_byte_length`; 0 without scratch.
   uint32_t scratch_bytes_per_workitem;
   // Whether the queue was created with AMDF_GPU_USER_QUEUE_FLAG_DISPATCH_TIMESTAMPS.
@@ -145,6 +167,14 @@ typedef struct mock_engine_config_t {
   // without being validated first.
   bool trusting;
 } mock_engine_config_t;
+
+enum { MOCK_ENGINE_FIRST_REGISTER = 0x2e00, MOCK_ENGINE_REGISTER_COUNT = 0x50 };
+
+// The compute registers of a PM4 queue, from the first on.
+typedef struct mock_engine_registers_t {
+  uint32_t values[MOCK_ENGINE_REGISTER_COUNT];
+  bool written[MOCK_ENGINE_REGISTER_COUNT];
+} mock_engine_registers_t;
 
 // What an engine remembers between steps. Private to mock/engine.
 typedef struct mock_engine_state_t {
@@ -161,6 +191,10 @@ typedef struct mock_engine_state_t {
   bool acquired;
   bool unreleased_writes;
   bool undrained_dma;
+  // Whether a PM4 launch may still be running, and whether one that uses scratch may.
+  bool unflushed_launch;
+  bool unflushed_scratch;
+  mock_engine_registers_t compute_registers;
   // The dependencies of the current AQL barrier that have been seen at zero.
   uint32_t satisfied_dependencies;
 } mock_engine_state_t;
@@ -190,5 +224,10 @@ MOCK_INTERNAL mock_step_t mock_engine_step_ring(mock_engine_t* engine, void* rin
 // each command. The command is complete when a step answers IDLE.
 MOCK_INTERNAL mock_step_t mock_engine_step_buffer(mock_engine_t* engine, uint64_t address,
                                                   uint64_t bytes, uint64_t* offset);
+
+// Reads the metadata of the kernel that `run_kernel` was given. Without any, `out` is empty.
+MOCK_INTERNAL void mock_engine_read_signature(mock_engine_t* engine,
+                                              const mock_engine_dispatch_t* dispatch,
+                                              mock_engine_signature_t* out);
 
 #endif  // AMDF_MOCK_ENGINE_ENGINE_H_

@@ -57,6 +57,8 @@ MOCK_INTERNAL mock_step_t engine_poll(mock_engine_t* engine, const engine_poll_t
 
 MOCK_INTERNAL mock_step_t engine_fetch(mock_engine_t* engine, const engine_stream_t* stream,
                                        uint32_t window[ENGINE_WINDOW_DWORDS]);
+MOCK_INTERNAL mock_step_t engine_fetch_dword(mock_engine_t* engine, const engine_stream_t* stream,
+                                             uint64_t index, uint32_t* out);
 // Checks that a packet of `dwords` lies within the stream.
 MOCK_INTERNAL mock_step_t engine_check_fit(mock_engine_t* engine, const engine_stream_t* stream,
                                            uint32_t dwords, uint32_t header);
@@ -73,6 +75,12 @@ MOCK_INTERNAL mock_step_t pm4_step(mock_engine_t* engine, const engine_stream_t*
 // Runs the next packet of the called buffer, entering it if need be. `state.call.active` stays set
 // until the buffer has ended on every XCC.
 MOCK_INTERNAL mock_step_t pm4_step_call(mock_engine_t* engine, const pm4_packet_t* call);
+MOCK_INTERNAL mock_step_t pm4_set_registers(mock_engine_t* engine, const engine_stream_t* stream,
+                                            const pm4_packet_t* packet);
+MOCK_INTERNAL mock_step_t pm4_run_dispatch(mock_engine_t* engine, const pm4_packet_t* packet);
+// Checks what AQL and PM4 launches have in common, and runs the stand-in of the named kernel.
+MOCK_INTERNAL mock_step_t engine_run_kernel(mock_engine_t* engine, const aql_descriptor_t* kernel,
+                                            mock_engine_dispatch_t dispatch);
 MOCK_INTERNAL mock_step_t aql_step(mock_engine_t* engine, uint32_t* slot, bool* out_retired);
 MOCK_INTERNAL mock_step_t aql_run_dispatch(mock_engine_t* engine, mock_engine_dispatch_t dispatch);
 MOCK_INTERNAL mock_step_t txn_step(mock_engine_t* engine, uint64_t address, uint64_t bytes,
@@ -111,8 +119,16 @@ MOCK_INTERNAL mock_step_t shim_take_token(mock_engine_t* engine, uint32_t column
 
 // code_object.c
 
-// Finds the kernel whose descriptor is at `descriptor` in a loaded code object.
-MOCK_INTERNAL bool engine_find_kernel_name(mock_engine_t* engine, uint64_t descriptor, char* name,
-                                           size_t capacity);
+enum { ENGINE_KERNEL_NAME_CAPACITY = 8192 };
+typedef enum engine_kernel_key_t { ENGINE_BY_DESCRIPTOR, ENGINE_BY_ENTRY } engine_kernel_key_t;
+
+// Finds the kernel whose descriptor or entry is at `address` in a loaded code object. It sets the
+// image and descriptor addresses of `dispatch`, and points its name at `name`.
+MOCK_INTERNAL bool engine_find_kernel(mock_engine_t* engine, uint64_t address,
+                                      engine_kernel_key_t key, mock_engine_dispatch_t* dispatch,
+                                      char name[ENGINE_KERNEL_NAME_CAPACITY]);
+// Finds the first segment of `type` from number `*index` on, and leaves its number there.
+MOCK_INTERNAL bool engine_find_segment(mock_engine_t* engine, uint64_t image_address, uint32_t type,
+                                       uint32_t* index, uint64_t* out_address, uint64_t* out_bytes);
 
 #endif  // AMDF_MOCK_ENGINE_EXECUTE_H_

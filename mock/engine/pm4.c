@@ -10,25 +10,36 @@ static bool pm4_is_completion(const pm4_packet_t* packet) {
 static void pm4_track_caches(mock_engine_t* engine, const pm4_packet_t* packet) {
   mock_engine_state_t* state = &engine->state;
   if (packet->invalidates) state->acquired = true;
-  if (packet->writes_back && !state->undrained_dma) state->unreleased_writes = false;
+  // RELEASE_MEM acts at the end of the pipe, so it waits for launches too.
+  if (packet->op == PM4_PARTIAL_FLUSH || packet->op == PM4_RELEASE_MEM) {
+    state->unflushed_launch = state->unflushed_scratch = false;
+  }
+  if (packet->writes_back && !state->undrained_dma && !state->unflushed_launch) {
+    state->unreleased_writes = false;
+  }
   if (packet->op == PM4_DMA_DRAIN) state->undrained_dma = false;
-  if (packet->op == PM4_DMA_COPY && !state->acquired) {
-    engine_report(engine, "pm4-missing-acquire",
-                  "DMA_DATA reads memory with no invalidating ACQUIRE_MEM since the last wait");
+  if ((packet->op == PM4_DMA_COPY || packet->op == PM4_DISPATCH) && !state->acquired) {
+    engine_report(
+        engine, "pm4-missing-acquire",
+        "a copy or launch reads memory with no invalidating ACQUIRE_MEM since the last wait");
     state->acquired = true;
   }
   if (packet->op == PM4_DMA_COPY || packet->op == PM4_DMA_FILL) {
     state->undrained_dma = state->unreleased_writes = true;
   }
+  if (packet->op == PM4_DISPATCH) state->unflushed_launch = state->unreleased_writes = true;
   if (engine->config.kind != MOCK_ENGINE_PM4 || !pm4_is_completion(packet)) return;
   if (state->undrained_dma) {
     engine_report(engine, "pm4-dma-not-drained",
                   "a completion write follows DMA_DATA with no zero-byte drain in between");
+  } else if (state->unflushed_launch) {
+    engine_report(engine, "pm4-dispatch-not-flushed",
+                  "a completion write follows a launch with no CS_PARTIAL_FLUSH in between");
   } else if (state->unreleased_writes) {
     engine_report(engine, "pm4-missing-release",
-                  "a completion write follows the DMA_DATA drain with no cache write-back");
+                  "a completion write follows a transfer or launch with no cache write-back");
   }
-  state->undrained_dma = state->unreleased_writes = false;
+  state->undrained_dma = state->unflushed_launch = state->unreleased_writes = false;
 }
 
 static mock_step_t pm4_store_data(mock_engine_t* engine, const pm4_packet_t* packet) {
@@ -56,6 +67,10 @@ static mock_step_t pm4_run(mock_engine_t* engine, const engine_stream_t* stream,
       return engine_fill(engine, packet->target, (uint32_t)packet->value, packet->bytes);
     case PM4_WAIT:
       return engine_poll(engine, &packet->poll);
+    case PM4_SET_REGISTERS:
+      return pm4_set_registers(engine, stream, packet);
+    case PM4_DISPATCH:
+      return pm4_run_dispatch(engine, packet);
     case PM4_INDIRECT_BUFFER:
       return engine_report(engine, "pm4-nested-call",
                            "INDIRECT_BUFFER inside a called or kernel-published buffer");

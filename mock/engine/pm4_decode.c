@@ -3,6 +3,7 @@
 
 enum {
   PM4_CODE_NOP = 0x10,
+  PM4_CODE_DISPATCH_DIRECT = 0x15,
   PM4_CODE_PRED_EXEC = 0x23,
   PM4_CODE_WRITE_DATA = 0x37,
   PM4_CODE_WAIT_REG_MEM = 0x3c,
@@ -12,6 +13,7 @@ enum {
   PM4_CODE_RELEASE_MEM = 0x49,
   PM4_CODE_DMA_DATA = 0x50,
   PM4_CODE_ACQUIRE_MEM = 0x58,
+  PM4_CODE_SET_SH_REG = 0x76,
 };
 
 // Production drivers split here from gfx11 on, although the field is wider.
@@ -200,6 +202,24 @@ static engine_flaw_t pm4_decode_pred_exec(const uint32_t* d, pm4_packet_t* out) 
   return ENGINE_NO_FLAW;
 }
 
+static engine_flaw_t pm4_decode_compute(const uint32_t* d, const mock_engine_config_t* config,
+                                        pm4_packet_t* out) {
+  const uint32_t register_base = 0x2c00;
+  ENGINE_REQUIRE(config->kind == MOCK_ENGINE_PM4 && config->gfx_major >= 11, "pm4-unknown-packet",
+                 "the mock launches through PM4 only on a PM4 queue of gfx11 or later");
+  if (engine_bits(d[0], 15, 8) == PM4_CODE_DISPATCH_DIRECT) {
+    PM4_REQUIRE_DWORDS(d, 5);
+    *out = (pm4_packet_t){.op = PM4_DISPATCH, .counts = {d[1], d[2], d[3]}, .value = d[4]};
+    return ENGINE_NO_FLAW;
+  }
+  ENGINE_REQUIRE(pm4_packet_dwords(d) > 2, "pm4-length", "SET_SH_REG carries no value");
+  PM4_REQUIRE_RESERVED(d[1] >> 16);
+  out->op = PM4_SET_REGISTERS;
+  out->target = register_base + d[1];
+  out->bytes = 4 * (pm4_packet_dwords(d) - 2);
+  return ENGINE_NO_FLAW;
+}
+
 MOCK_INTERNAL engine_flaw_t pm4_decode(const uint32_t* d, const mock_engine_config_t* config,
                                        pm4_packet_t* out) {
   const uint32_t shader_type = 1u << 1;
@@ -232,8 +252,10 @@ MOCK_INTERNAL engine_flaw_t pm4_decode(const uint32_t* d, const mock_engine_conf
       return pm4_decode_indirect_buffer(d, out);
     case PM4_CODE_PRED_EXEC:
       return pm4_decode_pred_exec(d, out);
+    case PM4_CODE_SET_SH_REG:
+    case PM4_CODE_DISPATCH_DIRECT:
+      return pm4_decode_compute(d, config, out);
     default:
-      return (engine_flaw_t){"pm4-unknown-packet",
-                             "the mock does not run this opcode; it dispatches only through AQL"};
+      return (engine_flaw_t){"pm4-unknown-packet", "the mock does not run this opcode"};
   }
 }

@@ -20,6 +20,11 @@ MOCK_INTERNAL inline mock_step_t engine_fetch(mock_engine_t* engine, const engin
   return engine_fetch_at(engine, stream, 0, window, count);
 }
 
+MOCK_INTERNAL mock_step_t engine_fetch_dword(mock_engine_t* engine, const engine_stream_t* stream,
+                                             uint64_t index, uint32_t* out) {
+  return engine_fetch_at(engine, stream, index, out, 1);
+}
+
 MOCK_INTERNAL mock_step_t engine_check_fit(mock_engine_t* engine, const engine_stream_t* stream,
                                            uint32_t dwords, uint32_t header) {
   if (dwords <= stream->dwords) return MOCK_STEP_PROGRESSED;

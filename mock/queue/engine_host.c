@@ -97,6 +97,8 @@ void mock_queue_init(mock_queue_t* queue, mock_device_t* device, mock_context_t*
     config.gfx_major = gpu->gfx_major;
     config.gfx_minor = gpu->gfx_minor;
     config.xcc_count = gpu->xcc_count;
+    config.shader_engine_count = gpu->shader_engines;
+    config.is_windows = mock_machine(&queue->object.world->config)->windows;
   } else {
     config.column_count = context->info.logical_column_count;
     config.array = &context->array;

@@ -43,6 +43,57 @@ fn decoders_read_the_golden_vectors() {
     fs::remove_file(program).unwrap();
 }
 
+#[test]
+fn the_pm4_decoder_reads_the_golden_launches() {
+    let program = scratch("print_decoded_launches");
+    compile("engine/print_decoded.c", &program, &[]);
+    let file: Value = serde_json::from_str(include_str!("../data/pm4_launches.json")).unwrap();
+    let vectors = file["vectors"].as_array().unwrap();
+    assert_eq!(vectors.len(), 4);
+    for vector in vectors {
+        let inputs = &vector["inputs"];
+        let input = |key: &str| numeric(&inputs[key]).as_u64().unwrap_or(0);
+        let launch_in = |wire: &Value| {
+            let output = run(Command::new(&program)
+                .args(["pm4", "1", &inputs["gfx_ip"][0].to_string()])
+                .args(dwords(wire)));
+            let line = output.lines().find(|line| line.contains("dispatch_direct"));
+            serde_json::from_str::<Value>(line.unwrap()).unwrap()
+        };
+        let tinygrad = launch_in(&vector["expected"]);
+        let amd = launch_in(&vector["in_amd_order"]);
+        for (register, value) in vector["expected"]["registers"].as_object().unwrap() {
+            assert_eq!(tinygrad[&register[..6]], numeric(value), "{register}");
+        }
+        let rsrc = ["rsrc1", "rsrc2", "rsrc3"].map(input);
+        assert_eq!(amd["rsrc"], json!(rsrc));
+
+        let along = |key: &str, axis: usize| inputs[key][axis].as_u64().unwrap();
+        let grid = [0, 1, 2].map(|axis| along("groups", axis) * along("workgroup", axis));
+        // tinygrad sizes scratch for waves of 64, whatever the kernel has.
+        for (launch, scratch_lanes) in [(tinygrad, 64), (amd, 32)] {
+            let wave_bytes = (input("private_bytes") * scratch_lanes).next_multiple_of(256);
+            let waves = input("compute_units") / input("shader_engines").max(1)
+                * input("scratch_waves_per_compute_unit");
+            let expected = json!({
+                "entry": input("image_address") + input("entry_offset"),
+                "workgroup": inputs["workgroup"],
+                "grid": grid,
+                "wavefront": 32,
+                "group_bytes": input("group_bytes"),
+                "kernarg_address": input("kernarg_address"),
+                "scratch_address": input("scratch_address"),
+                "scratch_waves": waves,
+                "scratch_wave_bytes": wave_bytes,
+            });
+            for (key, value) in expected.as_object().unwrap() {
+                assert_eq!(&launch[key], value, "{}: {key}", vector["name"]);
+            }
+        }
+    }
+    fs::remove_file(program).unwrap();
+}
+
 fn decode(program: &Path, vector: &Value) -> Vec<Value> {
     let inputs = &vector["inputs"];
     let format = match vector["kind"].as_str().unwrap() {

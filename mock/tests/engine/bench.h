@@ -147,7 +147,8 @@ static inline void bench_load_image(void) {
                                  .segment_count = 1};
   const image_segment_t dynamic = {.type = 2, .address = 0x1800, .file_bytes = 64};
   const uint64_t tags[] = {6, 0x100, 5, 0x148, 10, 14, 0, 0};
-  const image_symbol_t symbols[] = {{0}, {.name = 1, .address = 0x1000}, {6, .address = 0x440}};
+  const image_symbol_t symbols[] = {
+      {0}, {.name = 1, .address = 0x1000}, {.name = 6, .address = 0x440, .bytes = 64}};
   memcpy(at(IMAGE), &header, sizeof header);
   memcpy(at(IMAGE + 0x40), &dynamic, sizeof dynamic);
   memcpy(at(IMAGE + 0x100), symbols, sizeof symbols);

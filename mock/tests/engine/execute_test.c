@@ -168,6 +168,71 @@ static void test_aql_dispatch(void) {
   TRIPS(ON(kAql, RING(LAUNCH(0x10502, 64, 0, DESCRIPTOR, SIGNALS))), IDLE, "aql-missing-release");
 }
 
+#define SET(address, ...)                                                                 \
+  0xc0007602 | (uint32_t)sizeof((uint32_t[]){__VA_ARGS__}) / 4 << 16, (address) - 0x2c00, \
+      __VA_ARGS__
+#define PROGRAM                                                                             \
+  SET(0x2e0c, (IMAGE + 0x1000) >> 8, 0), SET(0x2e12, 0, 0), SET(0x2e28, 0), SET(0x2e15, 0), \
+      SET(0x2e04, 0, 0, 0, 64, 1, 1), SET(0x2e40, DATA, 0)
+#define DIRECT(x, y, initiator) 0xc0031502, x, y, 1, initiator
+#define RUN DIRECT(128, 1, 0x25)
+#define FLUSH 0xc0004600, 0x407
+#define SCRATCH(waves, wave_bytes) \
+  SET(0x2e10, DATA >> 8, 0), SET(0x2e18, (wave_bytes) << 4 | (waves))
+// Launches the kernel, whose descriptor asks for the address of its arguments, after a `change`.
+#define PM4_LAUNCH(target, change, ...)                                                         \
+  ON(target, (bench.engine.config.shader_engine_count = 2, *dword(DESCRIPTOR + 56) = 8, change, \
+              BUFFER(ACQUIRE(0xc181), PROGRAM, __VA_ARGS__)))
+#define AS_IS (void)0
+#define PRIVATE_16 *dword(DESCRIPTOR + 4) = 16
+#define PM4_REFUSED(name, change, ...) \
+  TRIPS(PM4_LAUNCH(kPm4, change, __VA_ARGS__), BAD_PACKET, name)
+#define PM4_RECORDED(name, change, ...) TRIPS(PM4_LAUNCH(kPm4, change, __VA_ARGS__), IDLE, name)
+
+static void test_pm4_dispatch(void) {
+  CLEAN(PM4_LAUNCH(kPm4, *dword(DATA) = 77, RUN, FLUSH, ACQUIRE(0xc3a1), WRITE(SIGNALS, 1)));
+  CHECK(bench.dispatches == 1 && bench.first_argument == 77 && bench.dispatch.grid[0] == 128);
+  TRIPS(BUFFER(RUN), BAD_PACKET, "pm4-dispatch-registers");
+  CLEAN(PM4_LAUNCH(kPm4, AS_IS, SET(0x2e07, 40 << 16 | 64, 0x10001, 0x10001), DIRECT(16, 2, 7)));
+  CHECK(bench.dispatch.grid[0] == 1000 && bench.dispatch.grid[1] == 2);
+  CLEAN(PM4_LAUNCH(kPm4, *dword(DESCRIPTOR) = 513, SET(0x2e13, 2 << 15), RUN));
+  CLEAN(PM4_LAUNCH(kPm4, PRIVATE_16, SCRATCH(10, 1024), RUN, FLUSH, SCRATCH(5, 2048), RUN));
+  CLEAN(PM4_LAUNCH(kPm4Gfx12, AS_IS, DIRECT(1, 65535, 5)));
+  // One preloaded dword, the second of the arguments.
+  CLEAN(PM4_LAUNCH(kPm4, (*dword(DESCRIPTOR + 56) = 0x810008, *dword(DATA + 4) = 9), SET(0x2e42, 9),
+                   RUN));
+  PM4_REFUSED("pm4-dispatch-registers", *dword(DESCRIPTOR + 56) = 0x810008, SET(0x2e42, 9), RUN);
+  // The kernel reads its sizes from a dispatch packet.
+  CLEAN(PM4_LAUNCH(kPm4, *dword(DESCRIPTOR + 56) = 2, 0xc0073700, 0x100200, DATA + 4, 0, 0x10040, 1,
+                   128, 1, 1, RUN));
+  PM4_REFUSED("pm4-dispatch-registers", *dword(DESCRIPTOR + 56) = 2, RUN);
+
+  PM4_REFUSED("pm4-dispatch-registers", AS_IS, SET(0x2e2d, 0));
+  PM4_REFUSED("pm4-dispatch-registers", *dword(DESCRIPTOR + 44) = 16, RUN);
+  PM4_REFUSED("pm4-dispatch-registers", AS_IS, DIRECT(128, 1, 0x8025));
+  PM4_REFUSED("pm4-bad-field", AS_IS, DIRECT(128, 1, 0x24));
+  PM4_REFUSED("pm4-dispatch-geometry", AS_IS, DIRECT(100, 1, 0x25));
+  PM4_REFUSED("pm4-misaligned", AS_IS, SET(0x2e40, DATA + 8), RUN);
+  PM4_REFUSED("pm4-segment-size", *dword(DESCRIPTOR) = 513, SET(0x2e13, 1 << 15), RUN);
+  PM4_REFUSED("pm4-descriptor", *dword(DESCRIPTOR + 56) = 4, RUN);
+  PM4_REFUSED("pm4-scratch", PRIVATE_16, RUN);
+  PM4_REFUSED("pm4-scratch", PRIVATE_16, SCRATCH(10, 768), RUN);
+  PM4_REFUSED("pm4-kernel-unnamed", AS_IS, SET(0x2e0c, IMAGE >> 8), RUN);
+  PM4_REFUSED("pm4-kernel-without-stand-in", *(char*)at(IMAGE + 0x14e) = 'x', RUN);
+  TRIPS(PM4_LAUNCH(kPm4Gfx12, AS_IS, DIRECT(1, 65536, 5)), BAD_PACKET, "pm4-dispatch-geometry");
+  TRIPS(PM4_LAUNCH(kPm4, PRIVATE_16, SCRATCH(11, 1024), RUN), PAGE_FAULT, "device-page-fault");
+  TRIPS(PM4_LAUNCH(kPm4, bench.kernel_result = MOCK_ENGINE_KERNEL_FAULTED, RUN), PAGE_FAULT,
+        "pm4-kernel-faulted");
+  AQL_REFUSED("pm4-unknown-packet", CARRIER(RUN));
+
+  PM4_RECORDED("pm4-driver-state", AS_IS, SET(0x2e0a, 0));
+  PM4_RECORDED("pm4-driver-state", bench.engine.config.is_windows = true, SET(0x2e13, 64), RUN);
+  PM4_RECORDED("pm4-missing-acquire", AS_IS, WAIT(DATA, 0), RUN);
+  PM4_RECORDED("pm4-missing-release", AS_IS, RUN, ACQUIRE(0xc3a1), FLUSH, WRITE(SIGNALS, 1));
+  PM4_RECORDED("pm4-dispatch-not-flushed", AS_IS, RUN, ACQUIRE(0xc3a1), WRITE(SIGNALS, 1));
+  PM4_RECORDED("pm4-dispatch-not-flushed", PRIVATE_16, SCRATCH(1, 1024), RUN, SCRATCH(1, 2048));
+}
+
 static void test_aql_barriers_and_carriers(void) {
   CHECK(ON(kAql, (qword(SIGNALS + 64)[1] = 0, RING(BARRIER(3)))) == MOCK_STEP_BLOCKED);
   qword(SIGNALS + 128)[1] = 0;
@@ -196,6 +261,7 @@ int main(int argc, char** argv) {
   test_rings();
   test_pm4();
   test_aql_dispatch();
+  test_pm4_dispatch();
   test_aql_barriers_and_carriers();
   return conclude(false);
 }

@@ -12,6 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       .gfx_major = 9 + settings.gfx_major % 4,
       .gfx_minor = settings.gfx_minor % 6,
       .xcc_count = 1 + settings.xcc_count % 8,
+      .shader_engine_count = 2,
       .scratch_bytes_per_workitem = 16,
       .dispatch_timestamps = settings.dispatch_timestamps % 2,
       .column_count = 8,

@@ -51,12 +51,38 @@ static void print_call(const pm4_packet_t* call) {
   number("dwords", call->bytes / 4);
 }
 
+static void print_launch(const mock_engine_registers_t* registers,
+                         const mock_engine_config_t* config, const pm4_packet_t* packet) {
+  pm4_launch_t launch;
+  require(pm4_decode_launch(registers, config, packet, &launch));
+  number("entry", launch.entry);
+  triple("workgroup", launch.workgroup);
+  triple("grid", launch.grid);
+  number("wavefront", launch.wavefront);
+  number("group_bytes", launch.group_bytes);
+  number("kernarg_address", engine_u64(launch.user_data));
+  number("scratch_address", launch.scratch_address);
+  number("scratch_waves", launch.scratch_waves);
+  number("scratch_wave_bytes", launch.scratch_wave_bytes);
+  triple("rsrc", launch.rsrc);
+  for (uint32_t i = 0; i < MOCK_ENGINE_REGISTER_COUNT; ++i) {
+    if (!registers->written[i]) continue;
+    printf(",\"0x%x\":%u", MOCK_ENGINE_FIRST_REGISTER + i, registers->values[i]);
+  }
+}
+
 static uint32_t print_pm4(const uint32_t* d, const mock_engine_config_t* config) {
+  static mock_engine_registers_t registers;
   pm4_packet_t packet;
   require(pm4_decode(d, config, &packet));
   begin((const char*[]){"nop", "write_data", "copy_data", "release_mem", "dma_copy", "dma_fill",
                         "dma_drain", "partial_flush", "acquire_mem", "wait_reg_mem",
-                        "indirect_buffer", "pred_exec"}[packet.op]);
+                        "indirect_buffer", "pred_exec", "set_sh_reg",
+                        "dispatch_direct"}[packet.op]);
+  for (uint32_t i = 0; packet.op == PM4_SET_REGISTERS && i < packet.bytes / 4; ++i) {
+    require(pm4_set_register(&registers, config, (uint32_t)packet.target + i, d[2 + i]));
+  }
+  if (packet.op == PM4_DISPATCH) print_launch(&registers, config, &packet);
   print_transfer(packet.source, packet.target, packet.bytes, packet.value);
   const char* value = packet.bytes == 4 ? "value32" : "value64";
   word("data", (const char*[]){"none", value, "memory", "gpu_clock"}[packet.data]);
