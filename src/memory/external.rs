@@ -18,6 +18,7 @@ use crate::info::{
 /// It keeps the memory alive and needs no fabric. Dropping it closes the descriptor.
 ///
 /// ```
+/// # if cfg!(windows) { return Ok(()); } // The mock exports no descriptors on Windows.
 /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?;
 /// # let (gpu, npu) = (fabric.open_gpu()?, fabric.open_npu()?);
 /// use amdf::info::{ExternalMemoryInfo, ExternalMemoryType};

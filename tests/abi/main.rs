@@ -1,7 +1,5 @@
 //! What changes between core ABIs. Each test holds on all of them, and CI runs it on each.
 
-#![cfg(target_os = "linux")]
-
 mod contracts;
 mod extensions;
 

@@ -1,6 +1,4 @@
 //! Fabrics, endpoints, buffers and work in flight, against the mock as a shared library.
-#![cfg(target_os = "linux")]
-
 mod buffers;
 mod endpoints;
 mod errors;
@@ -8,6 +6,7 @@ mod errors;
 mod forget;
 mod in_flight;
 mod negotiation;
+#[cfg(target_os = "linux")] // It builds ELF libraries with a C compiler.
 mod provider_choice;
 #[path = "../support/rig.rs"]
 mod support;

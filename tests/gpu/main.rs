@@ -1,7 +1,5 @@
 //! GPU queues, streams, events and kernels, on the mock's machines.
 
-#![cfg(target_os = "linux")]
-
 mod command_lists;
 mod device_memory;
 mod events;

@@ -1,10 +1,10 @@
 //! Export and import.
 
-use std::fs::{self, File};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 use std::{env, io};
+#[cfg(target_os = "linux")]
+use std::{fs, fs::File, os::unix::fs::MetadataExt};
 
 use amdf::ErrorKind::*;
 use amdf::info::{ExternalMemoryInfo, ExternalMemoryType as Type};
@@ -25,8 +25,10 @@ fn import(fabric: &Fabric, external: ExternalMemory) -> Result<Buffer<u32>> {
 }
 
 /// Counts this process's descriptors of one file, which other tests do not open.
+#[cfg(target_os = "linux")]
 struct Descriptors((u64, u64));
 
+#[cfg(target_os = "linux")]
 impl Descriptors {
     fn of(external: ExternalMemory) -> Result<Self> {
         let file = File::from(external.into_parts().0).metadata()?;
@@ -99,6 +101,7 @@ fn shared_memory_is_copied_and_never_lent_by_safe_code() {
 }
 
 #[test]
+#[cfg(target_os = "linux")] // It reads /proc.
 fn a_descriptor_is_closed_once_on_every_path() {
     on(Machine::StrixHalo, |mock, fabric| {
         let mut ours = shareable(fabric, &[1; 4])?;

@@ -63,6 +63,11 @@ fn what_a_gpu_writes_reaches_an_npus_buffer_with_no_copy() {
             Ok(())
         });
     }
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "the mock exports no descriptors on Windows")]
+fn an_npu_takes_over_what_a_gpu_wrote_to_an_export() {
     on(Machine::StrixHalo, |_, fabric| {
         let (gpu, npu) = (fabric.open_gpu()?, fabric.open_npu()?);
         let mut ours = Buffer::builder(fabric)
@@ -98,6 +103,7 @@ fn registered_pages_come_back_with_what_the_gpu_wrote() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "the mock has no host reservations on Windows")]
 fn a_stream_works_across_the_seams_of_a_reservation() {
     let coherent =
         [Machine::StrixHalo, Machine::Mi300x8].map(|machine| Mock::new(machine).unwrap());
@@ -107,9 +113,9 @@ fn a_stream_works_across_the_seams_of_a_reservation() {
             let mut stream = Stream::new(&gpu)?;
             let mut reservation = eight_pages(fabric, &[&gpu])?;
             for page in [0, 1, 3] {
-                reservation.bind(page * PAGE, reservation.backing().zeroed(PAGE)?)?;
+                reservation.bind(page * HOST_PAGE, reservation.backing().zeroed(HOST_PAGE)?)?;
             }
-            let seam = PAGE - 2..PAGE + 2;
+            let seam = HOST_PAGE - 2..HOST_PAGE + 2;
             reservation
                 .view_mut(seam.clone())?
                 .copy_from_slice(&[1, 2, 3, 4]);
@@ -118,12 +124,12 @@ fn a_stream_works_across_the_seams_of_a_reservation() {
                 [1, 2, 3, 4]
             );
 
-            stream.fill(reservation.slice_mut(PAGE - 1..=PAGE)?, 9)?;
+            stream.fill(reservation.slice_mut(HOST_PAGE - 1..=HOST_PAGE)?, 9)?;
             stream
-                .fill(reservation.slice_mut(3 * PAGE..4 * PAGE)?, 8)?
+                .fill(reservation.slice_mut(3 * HOST_PAGE..4 * HOST_PAGE)?, 8)?
                 .wait()?;
             assert_eq!(reservation.view(seam)?, [1, 9, 9, 4]);
-            assert_eq!(reservation.unbind(3 * PAGE)?.view(..)?, [8; PAGE]);
+            assert_eq!(reservation.unbind(3 * HOST_PAGE)?.view(..)?, [8; HOST_PAGE]);
             Ok(())
         });
     }

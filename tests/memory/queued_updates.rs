@@ -106,13 +106,14 @@ fn a_dropped_reservation_and_its_buffers_outlive_their_updates() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "the mock has no host reservations on Windows")]
 fn a_refused_update_changes_nothing_and_a_failed_one_keeps_the_buffer() {
     with_a_queue(|mock, queue, mut reservation| {
         let (gpu, mut buffer) = (queue.device(), page(&reservation, 1)?);
         let fabric = gpu.fabric();
         let of_another = Reservation::builder(&fabric).device(&fabric.open_gpu()?);
         for mut unfit in [eight_pages(&fabric, &[&gpu])?, of_another.reserve(PAGE)?] {
-            let buffer = page(&unfit, 1)?;
+            let buffer = unfit.backing().zeroed(unfit.granularity_bytes())?;
             assert_fails(
                 queue.bind(&mut unfit, 0, buffer),
                 InvalidArgument,

@@ -22,7 +22,7 @@ unsafe impl Pod for Overaligned {}
 fn only_the_first_allocation_asks_for_a_profile() {
     on(Machine::StrixHalo, |mock, fabric| {
         let gpu = fabric.open_gpu()?;
-        let builder = Buffer::builder(fabric).device(&gpu).shareable();
+        let builder = Buffer::builder(fabric).device(&gpu).coherent();
         // A search that failed is made again.
         mock.fail_from(PROFILE_QUERY, 1, Status::INTERNAL)?;
         assert!(Buffer::<u8>::zeroed(&gpu, 1).is_err() && builder.zeroed::<u8>(1).is_err());

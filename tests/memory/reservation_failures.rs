@@ -6,7 +6,7 @@ use amdf::memory::Reservation;
 use amdf::mock::Machine;
 use amdf::{Fabric, Result, Status};
 
-use crate::support::*;
+use crate::support::{HOST_PAGE as PAGE, *};
 
 const UPDATE: &str = "core.memory_reservation_update";
 

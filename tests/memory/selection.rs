@@ -42,10 +42,10 @@ fn scopes_and_profiles_show_what_a_machine_offers() {
         );
         assert_eq!(local.endpoint_id(), Some(gpu.endpoint().id()));
         let profiles = system.profiles(&[&gpu])?;
-        assert!(
-            profiles[0]
-                .roles()
-                .contains(ProfileRoles::CREATE | ProfileRoles::EXPORT)
+        assert!(profiles[0].roles().contains(ProfileRoles::CREATE));
+        assert_eq!(
+            profiles[0].roles().contains(ProfileRoles::EXPORT),
+            cfg!(unix)
         );
         assert!(profiles[1].registration().is_some());
         assert!(profiles.iter().all(|profile| profile.import().is_none()));
@@ -55,6 +55,7 @@ fn scopes_and_profiles_show_what_a_machine_offers() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "the mock exports no descriptors on Windows")]
 fn a_refusal_names_the_requirement() {
     on(Machine::StrixHalo, |mock, fabric| {
         let (gpu, npu) = (fabric.open_gpu()?, fabric.open_npu()?);
@@ -272,6 +273,8 @@ fn answers_that_cannot_be_right_are_not_used() {
                 ProviderMisbehaved,
                 "broke its contract",
             );
+            // The mock has no host reservations on Windows.
+            #[cfg(unix)]
             assert_fails(
                 eight_pages(fabric, &[&gpu]),
                 ProviderMisbehaved,

@@ -82,6 +82,7 @@ fn the_answers_before_and_after_allocation_are_the_vendors() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "the mock exports no descriptors on Windows")]
 fn an_import_is_a_site_of_the_exported_memory_only() {
     on(Machine::StrixHalo, |mock, fabric| {
         let (gpu, npu) = (fabric.open_gpu()?, fabric.open_npu()?);
@@ -161,13 +162,14 @@ fn a_site_that_cannot_take_part_is_refused() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "the mock has no host reservations on Windows")]
 fn a_reservation_answers_for_the_buffer_that_is_bound() {
     on(Machine::StrixHalo, |_, fabric| {
         let npu = fabric.open_npu()?;
         let mut reservation = eight_pages(fabric, &[&npu])?;
         let backing = reservation.backing().device(&fabric.open_gpu()?);
-        reservation.bind(PAGE, backing.zeroed(PAGE)?)?;
-        let upload = reservation.visibility(PAGE, Site::HOST, first_queue(&npu))?;
+        reservation.bind(HOST_PAGE, backing.zeroed(HOST_PAGE)?)?;
+        let upload = reservation.visibility(HOST_PAGE, Site::HOST, first_queue(&npu))?;
         assert_eq!(upload.release().host_operation(), HostCacheOperation::FLUSH);
         assert_fails(
             reservation.visibility(0, Site::HOST, Site::HOST),

@@ -1,4 +1,5 @@
 //! Builds and runs C test programs.
+#![cfg_attr(windows, expect(dead_code, reason = "Wine has no C compiler"))]
 
 use std::env;
 use std::ffi::OsStr;

@@ -1,16 +1,27 @@
 //! `amdf::mock::export`, as a C program and a loader see it.
 
-use std::ffi::OsStr;
 use std::fs;
-use std::path::Path;
-use std::process::Command;
+#[cfg(unix)]
+use std::{ffi::OsStr, path::Path, process::Command};
 
 use amdf::ErrorKind;
 use amdf::mock::{Machine, Mock, export};
-use amdf::native::{AMDF_ABI_VERSION_LATEST, LoadErrorKind};
+use amdf::native::LoadErrorKind;
 
-use crate::c_program::{compile, run, scratch};
+use crate::c_program::scratch;
+#[cfg(unix)]
+use crate::c_program::{compile, run};
 
+/// The shared library first, then the static one.
+const LIBRARIES: &[&str] = if cfg!(windows) {
+    &["bin/amdf.dll", "lib/amdf_static.lib", "lib/amdf.lib"]
+} else if cfg!(target_os = "macos") {
+    &["lib/libamdf.dylib", "lib/libamdf_static.a"]
+} else {
+    &["lib/libamdf.so", "lib/libamdf_static.a"]
+};
+
+#[cfg(unix)]
 fn count_endpoints(folder: &Path, library: &str) -> String {
     let (program, include) = (folder.join("client"), folder.join("include"));
     let library = folder.join(library);
@@ -22,34 +33,39 @@ fn count_endpoints(folder: &Path, library: &str) -> String {
     ];
     compile("export/client.c", &program, &flags);
     run(Command::new(program)
-        .env("LD_LIBRARY_PATH", folder.join("lib"))
+        .envs(["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"].map(|name| (name, folder.join("lib"))))
         .env("AMDF_MOCK_MACHINE", "mi300x-8"))
 }
 
 #[test]
+#[cfg(unix)] // It runs a C compiler, which Wine does not have.
 fn a_c_program_links_either_library() {
     let folder = scratch("export");
     export(&folder).unwrap();
+    export(&folder).expect("exporting again replaces the files");
+    assert_eq!(count_endpoints(&folder, LIBRARIES[0]), "8\n");
+    fs::remove_file(folder.join(LIBRARIES[0])).unwrap();
+    assert_eq!(count_endpoints(&folder, LIBRARIES[1]), "8\n");
+    fs::remove_dir_all(folder).unwrap();
+}
+
+#[test]
+#[cfg(target_os = "linux")] // Only ELF libraries have sonames.
+fn the_only_soname_is_that_of_this_abi() {
+    let folder = scratch("soname");
+    export(&folder).unwrap();
     let of_another_abi = folder.join("lib/libamdf.so.9");
     std::os::unix::fs::symlink("libamdf.so", &of_another_abi).unwrap();
-    export(&folder).expect("exporting again replaces the files");
+    export(&folder).unwrap();
     assert!(!of_another_abi.exists());
-    assert_eq!(count_endpoints(&folder, "lib/libamdf.so"), "8\n");
-    let soname = folder.join(format!("lib/libamdf.so.{AMDF_ABI_VERSION_LATEST}"));
-    assert_eq!(fs::read_link(&soname).unwrap(), Path::new("libamdf.so"));
-
-    fs::remove_file(soname).unwrap();
-    assert_eq!(count_endpoints(&folder, "lib/libamdf_static.a"), "8\n");
+    let soname = folder.join("lib").join(amdf::native::LIBRARY_NAMES[0]);
+    assert_eq!(fs::read_link(soname).unwrap(), Path::new("libamdf.so"));
     fs::remove_dir_all(folder).unwrap();
 }
 
 #[test]
 fn a_vendor_install_is_left_alone() {
-    for file in [
-        "lib/libamdf.so",
-        "lib/libamdf_static.a",
-        "include/amdf/amdf.h",
-    ] {
+    for file in LIBRARIES.iter().chain(&["include/amdf/amdf.h"]) {
         let folder = scratch("vendor");
         let path = folder.join(file);
         fs::create_dir_all(path.parent().unwrap()).unwrap();

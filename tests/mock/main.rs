@@ -1,8 +1,7 @@
 //! The mock provider: its engines, its Rust controls and its exported form.
-#![cfg(target_os = "linux")]
-
 mod c_program;
 mod controls;
+#[cfg(unix)] // It runs a C compiler, which Wine does not have.
 mod engines;
 mod events;
 mod export;

@@ -1,6 +1,4 @@
 //! The caching allocator, on the mock.
-#![cfg(target_os = "linux")]
-
 mod blocks;
 mod budget;
 mod in_flight;

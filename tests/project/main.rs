@@ -1,5 +1,6 @@
 //! Checks of the repository itself: its layers, its manual and the traits that its API promises.
 
+// They read the repository, which is the same on every system.
 #![cfg(target_os = "linux")]
 
 mod api;

@@ -105,6 +105,7 @@ fn fail_a_command() -> Result<Mock> {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "the mock does not offer every entry on Windows")]
 fn programs_without_unsafe_call_every_entry() -> Result<()> {
     let safe = Setup::all().filter(|setup| !setup.workflow.name.starts_with("device_code"));
     let mut mocks: Vec<_> = safe.map(|setup| setup.rehearse().mock).collect();

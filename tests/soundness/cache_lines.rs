@@ -13,6 +13,7 @@ use crate::support::*;
 const CACHE_CONTROL: &str = "core.host_mapping_cache_control";
 
 #[test]
+#[cfg_attr(windows, ignore = "the mock exports no descriptors on Windows")]
 fn an_export_flushes_for_importers_whose_device_is_not_coherent() {
     on(Machine::StrixHalo, |mock, fabric| {
         let builder = Buffer::builder(fabric).device(&fabric.open_gpu()?);

@@ -1,8 +1,7 @@
 //! Safe programs that try to reach what `docs/safety.md` rules out.
 
-#![cfg(target_os = "linux")]
-
 mod cache_lines;
+#[cfg(target_os = "linux")] // It makes memfds.
 mod descriptors;
 mod failed_work;
 mod mock_controls;

@@ -9,7 +9,7 @@ use amdf::Buffer;
 use amdf::memory::{Binding, SliceMut};
 use amdf::mock::Machine;
 
-use crate::support::*;
+use crate::support::{HOST_PAGE as PAGE, *};
 
 /// Does not compile if `$type` has `$bound`, since two impls then apply.
 macro_rules! assert_lacks {
@@ -52,6 +52,7 @@ impl RangeBounds<usize> for Growing {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "the mock has no host reservations on Windows")]
 fn a_range_cannot_grow_over_a_hole_after_it_was_checked() {
     on(Machine::StrixHalo, |_, fabric| {
         let mut reservation = eight_pages(fabric, &[&fabric.open_gpu()?])?;

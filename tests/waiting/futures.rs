@@ -293,6 +293,7 @@ fn a_long_wait_sleeps() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn no_thread_or_descriptor_outlives_the_waiting() -> Result<()> {
     if !runs_alone("futures::no_thread_or_descriptor_outlives_the_waiting") {
         return Ok(());

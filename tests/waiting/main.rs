@@ -1,7 +1,5 @@
 //! Notifications and futures, on every kind of queue.
 
-#![cfg(target_os = "linux")]
-
 #[path = "../support/forget.rs"]
 mod forget;
 mod futures;

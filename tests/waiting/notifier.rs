@@ -1,4 +1,5 @@
 use amdf::{ErrorKind, Notifier, Progress, Result, Status};
+#[cfg(unix)]
 use tokio::io::unix::AsyncFd;
 
 use crate::support::*;
@@ -109,6 +110,7 @@ fn device_loss_signals_and_the_poll_tells_why() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn a_dropped_notifier_stays_open_until_delivery() -> Result<()> {
     if !runs_alone("notifier::a_dropped_notifier_stays_open_until_delivery") {
         return Ok(());
@@ -130,6 +132,7 @@ fn a_dropped_notifier_stays_open_until_delivery() -> Result<()> {
 }
 
 #[test]
+#[cfg(unix)] // Windows has the next test instead.
 fn one_descriptor_serves_several_queues_in_an_event_loop() -> Result<()> {
     let mut benches = [Kind::Npu, Kind::NpuWakingEarly].map(Bench::new);
     let mut gates = Vec::from_iter(benches.iter().map(|bench| bench.mock.hold()));
@@ -151,5 +154,33 @@ fn one_descriptor_serves_several_queues_in_an_event_loop() -> Result<()> {
         Result::<()>::Ok(())
     })?;
     benches.into_iter().for_each(Bench::finish);
+    Ok(())
+}
+
+#[test]
+#[cfg(windows)]
+fn windows_can_wait_for_the_handle_which_stays_set_until_drained() -> Result<()> {
+    use std::os::windows::io::{AsHandle, BorrowedHandle};
+
+    const WAIT_OBJECT_0: u32 = 0;
+    const WAIT_TIMEOUT: u32 = 258;
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        safe fn WaitForSingleObject(object: BorrowedHandle<'_>, milliseconds: u32) -> u32;
+    }
+
+    let (mut bench, notifier) = (Bench::new(Kind::Npu), Notifier::new()?);
+    let wait = |milliseconds| WaitForSingleObject(notifier.as_handle(), milliseconds);
+    let gate = bench.mock.hold();
+    let event = bench.submit();
+    event.notify(&notifier)?;
+    assert_eq!(wait(0), WAIT_TIMEOUT);
+    drop(gate);
+    assert_eq!(wait(PATIENCE.as_millis() as u32), WAIT_OBJECT_0);
+    assert_eq!(wait(0), WAIT_OBJECT_0);
+    assert!(notifier.drain()?);
+    assert_eq!(wait(0), WAIT_TIMEOUT);
+    assert_eq!(event.poll()?, Progress::Done);
+    bench.finish();
     Ok(())
 }

@@ -85,7 +85,14 @@ fn only_a_missing_library_leads_to_the_mock() {
     if vendor.code == Some(0) {
         assert_eq!((default.stdout, &*default.stderr), (vendor.stdout, ""));
     } else {
-        vendor.fails(1, "no libamdf is installed");
+        vendor.fails(
+            1,
+            if cfg!(target_os = "macos") {
+                "no libamdf for macOS"
+            } else {
+                "no libamdf is installed"
+            },
+        );
         assert!(default.stdout.starts_with("provider: mock"));
         assert!(default.stderr.contains("runs on the mock"));
     }

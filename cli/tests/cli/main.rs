@@ -2,15 +2,13 @@
 
 mod completions;
 mod conventions;
-#[cfg(target_os = "linux")]
+#[cfg(target_os = "linux")] // It examines a Linux tree.
 mod doctor;
-#[cfg(target_os = "linux")]
 mod info;
-#[cfg(target_os = "linux")]
 mod mock;
-#[cfg(target_os = "linux")]
 mod profile;
-#[cfg(target_os = "linux")]
 mod selftest;
 mod support;
 mod timers;
+#[cfg(windows)]
+mod windows;

@@ -6,6 +6,18 @@ use serde_json::Value;
 
 use crate::support::{amdf, run};
 
+const STATIC_LIBRARY: &str = if cfg!(windows) {
+    "lib/amdf_static.lib"
+} else {
+    "lib/libamdf_static.a"
+};
+
+/// The shared library, under the name that the loader is asked for.
+fn installed_name() -> String {
+    let folder = if cfg!(windows) { "bin" } else { "lib" };
+    format!("{folder}/{}", amdf::native::LIBRARY_NAMES[0])
+}
+
 #[test]
 fn the_export_is_an_install_that_is_still_reported_as_the_mock() {
     let folder = tempfile::tempdir().unwrap();
@@ -14,8 +26,7 @@ fn the_export_is_an_install_that_is_still_reported_as_the_mock() {
     assert_eq!(export().stdout, library);
 
     let prefix = folder.path().join("new/prefix");
-    let soname = format!("lib/libamdf.so.{}", amdf::native::AMDF_ABI_VERSION_LATEST);
-    for file in [&soname, "lib/libamdf_static.a", "include/amdf/xdna.h"] {
+    for file in [&installed_name(), STATIC_LIBRARY, "include/amdf/xdna.h"] {
         assert!(prefix.join(file).is_file(), "{file}");
     }
     let profile = run(amdf(&["profile", "--json"]).env("AMDF_LIBRARY", library.trim())).succeeds();
@@ -27,8 +38,8 @@ fn the_export_is_an_install_that_is_still_reported_as_the_mock() {
 #[test]
 fn another_library_is_left_alone() {
     let folder = tempfile::tempdir().unwrap();
-    let library = folder.path().join("lib/libamdf.so");
-    fs::create_dir(folder.path().join("lib")).unwrap();
+    let library = folder.path().join(installed_name());
+    fs::create_dir(library.parent().unwrap()).unwrap();
     fs::write(&library, "the vendor's").unwrap();
     run(amdf(&["mock", "export"]).arg(folder.path())).fails(1, "is not the mock's");
     run(amdf(&["mock", "export"]).arg(&library)).fails(1, "cannot write");

@@ -91,6 +91,7 @@ fn entries() -> BTreeSet<String> {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "some cases need Linux")]
 fn the_machines_together_pass_every_case_and_reach_every_entry() {
     let (mut passed, mut skipped, mut called) = (BTreeSet::new(), BTreeMap::new(), BTreeSet::new());
     for machine in MACHINES {

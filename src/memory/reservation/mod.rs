@@ -33,6 +33,7 @@ use crate::native::amdf_memory_reservation_t;
 /// [`bind`](Self::bind). Dropping it frees the bound buffers once that work is over.
 ///
 /// ```
+/// # if cfg!(windows) { return Ok(()); } // The mock has no host reservations on Windows.
 /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?;
 /// use amdf::memory::Reservation;
 ///

@@ -94,6 +94,10 @@ fn member_checks(record: &str, owner: &Value, prefix: &str, base: u64, checks: &
 }
 
 #[test]
+#[cfg_attr(
+    all(windows, target_env = "gnu"),
+    ignore = "under Wine there is no rustc to run"
+)]
 fn types_match_the_facts() {
     let facts = facts();
     let same = |name, ty| format!("let _: fn(&mut {name}) -> &mut {ty} = |same| same");

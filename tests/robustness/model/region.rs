@@ -57,6 +57,8 @@ impl Region {
             }
             0 | 1 => for_all.zeroed(len)?,
             2 => world.pool.zeroed(len)?,
+            // The mock has no host reservations on Windows.
+            3 if cfg!(windows) => for_all.zeroed(len)?,
             3 => return Self::reserve(world),
             4 => world.pool.copied(&expected)?,
             5 => {

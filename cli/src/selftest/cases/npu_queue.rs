@@ -118,11 +118,8 @@ fn notifications_lead_to_retirement(npu: &Device<'_>) -> Outcome {
     let event = os::Event::new(api)?;
     let queue = KernelQueue::on_npu(&context)?;
     require!(
-        has(
-            queue.info.notification_types,
-            AMDF_NATIVE_EVENT_TYPE_BIT_EVENTFD
-        ),
-        "the queue does not notify through an eventfd"
+        has(queue.info.notification_types, 1 << event.native().type_),
+        "the queue does not notify through this system's events"
     );
     let last = submit_several(&queue, &program)?;
     let wake = || {

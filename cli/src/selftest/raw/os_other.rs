@@ -1,22 +1,28 @@
 //! Outside Linux, the cases that need its descriptors and limits are skipped.
 
-use amdf::native::amdf_native_event_t;
+#[cfg(windows)]
+#[path = "os_windows.rs"]
+mod windows;
 
-use super::Api;
+#[cfg(windows)]
+pub(crate) use windows::Event;
+
 use crate::selftest::check::{Outcome, Stop};
 
 fn needs_linux<T>() -> Outcome<T> {
     Err(Stop::skip("needs Linux"))
 }
 
+#[cfg(not(windows))]
 pub(crate) enum Event {}
 
+#[cfg(not(windows))]
 impl Event {
-    pub(crate) fn new(_api: &Api) -> Outcome<Self> {
+    pub(crate) fn new(_api: &super::Api) -> Outcome<Self> {
         needs_linux()
     }
 
-    pub(crate) fn native(&self) -> amdf_native_event_t {
+    pub(crate) fn native(&self) -> amdf::native::amdf_native_event_t {
         match *self {}
     }
 
