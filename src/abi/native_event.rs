@@ -21,8 +21,8 @@ impl KernelQueue {
         event: &NativeEvent,
     ) -> Result<()> {
         let (api, described) = (self.owned.api(), event.describe());
-        // SAFETY: the caller's, and `event` is of the type that it describes itself as. The call is
-        // thread-safe with submission and waits.
+        // SAFETY: the caller promises that `event` lives until `point` has retired. `event` is of
+        // the type that it states, and the call is thread-safe with submission and waits.
         unsafe {
             call!(
                 api,

@@ -45,7 +45,7 @@ impl<T> Rejected<T> {
     /// let (error, bytes) = bytes.cast::<u32>().unwrap_err().into_parts();
     /// assert_eq!(error.kind(), amdf::ErrorKind::InvalidArgument);
     /// assert_eq!(bytes.len(), 7);
-    /// # amdf::Result::Ok(())
+    /// # Ok::<(), amdf::Error>(())
     /// ```
     pub fn into_parts(self) -> (Error, T) {
         (self.error, *self.value)

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::{self, LoadError, LoadErrorKind, QueryApi};
 
-/// A provider that the program named, in an `unsafe` call that vouched for it.
+/// A library that the program named itself, in an `unsafe` call that promises it is libamdf.
 #[derive(Clone, Debug)]
 pub(super) enum Source {
     File(PathBuf),

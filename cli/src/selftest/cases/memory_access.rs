@@ -23,46 +23,28 @@ fn create_refuses_malformed_info(device: &Device<'_>) -> Outcome {
     let pages = Pages::new(device.api, &[]);
     let registered_host_pointer = plan.registration(&pages).registered_host_pointer;
     let valid = plan.request(PAGE);
-    // SAFETY: the request's pointers come from the plan, or the provider must refuse them unread.
-    unsafe {
-        plan.refuses(
-            Request {
-                byte_length: 0,
-                ..valid
-            },
-            INVALID_ARGUMENT,
-        )
-    }?;
-    // SAFETY: the request's pointers come from the plan, or the provider must refuse them unread.
-    unsafe {
-        plan.refuses(
-            Request {
-                minimum_alignment: 3,
-                ..valid
-            },
-            INVALID_ARGUMENT,
-        )
-    }?;
-    // SAFETY: the request's pointers come from the plan, or the provider must refuse them unread.
-    unsafe {
-        plan.refuses(
-            Request {
-                required_flags: 1 << 63,
-                ..valid
-            },
-            INVALID_ARGUMENT,
-        )
-    }?;
-    // SAFETY: the request's pointers come from the plan, or the provider must refuse them unread.
-    unsafe {
-        plan.refuses(
-            Request {
-                registered_host_pointer,
-                ..valid
-            },
-            INVALID_ARGUMENT,
-        )
+    for request in [
+        Request {
+            byte_length: 0,
+            ..valid
+        },
+        Request {
+            minimum_alignment: 3,
+            ..valid
+        },
+        Request {
+            required_flags: 1 << 63,
+            ..valid
+        },
+        Request {
+            registered_host_pointer,
+            ..valid
+        },
+    ] {
+        // SAFETY: the plan and the pages that the request points to outlive the call.
+        unsafe { plan.refuses(request, INVALID_ARGUMENT) }?;
     }
+    Ok(())
 }
 
 fn addresses_are_stable_aligned_and_in_bounds(device: &Device<'_>) -> Outcome {
