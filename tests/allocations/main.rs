@@ -5,6 +5,9 @@
 
 #[path = "../support/counter.rs"]
 mod counter;
+#[allow(dead_code, reason = "other suites use the rest")]
+#[path = "../support/designs.rs"]
+mod design_files;
 mod gpu;
 mod host;
 mod npu;

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use amdf::format::xdna::{TimerRecord, Transaction};
+use amdf::format::xdna::{Design, DesignTimers, TimerRecord, Transaction};
 use amdf::memory::Binding;
 use amdf::mock::{Machine, Mock};
 use amdf::xdna::{Context, Program, Queue};
 use amdf::{Buffer, Progress, Result};
 
 use crate::counter::assert_steady;
+use crate::design_files::{Stream, pdi};
 
 /// A queue, and a program that records timers with these ids.
 fn prepare(mock: &Mock, timers: &[u32]) -> Result<(Queue, Program)> {
@@ -66,6 +67,34 @@ fn recording_and_collecting_timers() -> Result<()> {
         queue.attach_results(2)?;
         queue.submit(&[&program])?.wait()?;
         assert!(queue.collect_results()?.map(TimerRecord::id).eq([7, 9]));
+        Ok(())
+    });
+    Ok(())
+}
+
+#[test]
+fn launching_a_design_with_other_buffers_and_three_in_flight() -> Result<()> {
+    let mock = Mock::new(Machine::StrixHalo)?;
+    let npu = mock.open()?.open_npu()?;
+    let design = Design::parse(&[pdi(), Stream::copy(64, 2).binary()])?;
+    let context = Context::builder(&npu).columns(design.columns()).build()?;
+    // SAFETY: the design has no tile code.
+    let mut design = unsafe { context.load_design(&design, DesignTimers::EachTct) }?;
+    let mut queue = context.queue()?;
+    let mut input = Buffer::<u32>::zeroed(&npu, 32)?;
+    let mut output = Buffer::<u32>::zeroed(&npu, 32)?;
+    let (gate, records) = (mock.hold(), 3 * design.timer_count());
+    assert_steady(50, |_| {
+        queue.attach_results(records)?;
+        for _ in 0..3 {
+            std::mem::swap(&mut input, &mut output);
+            let buffers = [Binding::read(&input), Binding::write(&mut output)];
+            queue.launch(&mut design, &buffers)?;
+        }
+        gate.step(3);
+        queue.synchronize()?;
+        assert_eq!(queue.collect_results()?.len(), records);
+        assert_eq!(output.view(..)?, [Mock::DESIGN_FILL; 32]);
         Ok(())
     });
     Ok(())

@@ -3,6 +3,7 @@
 mod chrome;
 #[cfg(feature = "kernels")]
 mod code_object;
+mod design;
 mod gpu_packets;
 mod support;
 mod transaction;

@@ -4,6 +4,9 @@
 #[path = "../support/assertions.rs"]
 mod assertions;
 mod coverage;
+#[allow(dead_code, reason = "other suites use the rest")]
+#[path = "../support/designs.rs"]
+mod design_files;
 #[path = "../support/forget.rs"]
 mod forget;
 mod lies;

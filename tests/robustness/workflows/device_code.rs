@@ -1,11 +1,15 @@
-//! The workflows that need `unsafe`, since they bring their own packets or kernels.
+//! The workflows that need `unsafe`, since they bring their own packets, kernels or designs.
 
 use amdf::format::sdma;
+use amdf::format::xdna::{Design, DesignTimers};
 use amdf::gpu::{KernelQueue, UserQueue};
 use amdf::info::{CommandType, Permissions, QueueFamily};
 use amdf::memory::Binding;
+use amdf::mock::Mock;
+use amdf::xdna::{Context, Queue};
 use amdf::{Buffer, Result};
 
+use crate::design_files;
 use crate::rig::{PATIENT, Rig};
 
 /// Packets that set the four elements at `address` to 7.
@@ -90,5 +94,42 @@ pub(super) fn kernels(rig: &Rig<'_>) -> Result<()> {
     drop((vadd, input));
     assert_eq!(rig.step(|| stream.read_back(&sum)?.wait())?, [4.0; 3]);
     rig.end(stream, Stream::close);
+    Ok(())
+}
+
+pub(super) fn npu_design(rig: &Rig<'_>) -> Result<()> {
+    let npu = rig.npu()?;
+    let instructions = design_files::Stream::copy(16, 1).binary();
+    let design = Design::parse(&[design_files::pdi(), instructions])?;
+    let context = rig.step(|| Context::builder(&npu).columns(design.columns()).build())?;
+    // SAFETY: the design has no tile code.
+    let mut design = rig.step(|| unsafe { context.load_design(&design, DesignTimers::Phases) })?;
+    let mut queue = rig.step(|| context.queue())?;
+    rig.step(|| queue.attach_results(9))?;
+    let input = rig.step(|| Buffer::<u32>::zeroed(&npu, 4))?;
+    let mut first = rig.step(|| Buffer::<u32>::zeroed(&npu, 4))?;
+    let mut second = rig.step(|| Buffer::<u32>::zeroed(&npu, 4))?;
+    let mut launch = |output: &mut Buffer<u32>| {
+        rig.step(|| {
+            let buffers = [Binding::read(&input), Binding::write(&mut *output)];
+            queue.launch(&mut design, &buffers)
+        })
+    };
+
+    // The gate makes the second launch need a copy of the command.
+    let gate = rig.mock.hold();
+    launch(&mut first)?;
+    let event = launch(&mut second)?;
+    drop(gate);
+    rig.step(|| event.wait())?;
+    for output in [&first, &second] {
+        assert_eq!(rig.step(|| output.to_vec())?, [Mock::DESIGN_FILL; 4]);
+    }
+
+    // It ends with a launch that nobody has waited for.
+    launch(&mut second)?;
+    drop(design);
+    rig.end(queue, Queue::close);
+    rig.end(context, Context::close);
     Ok(())
 }

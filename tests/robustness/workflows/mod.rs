@@ -51,6 +51,7 @@ pub(crate) const ALL: &[Workflow] = &[
     workflow!(npu::timers, StrixHalo StrixHaloWindows, submits),
     workflow!(device_code::user_queue, StrixHalo, submits),
     workflow!(device_code::kernel_queue, StrixHaloWindows, submits),
+    workflow!(device_code::npu_design, StrixHalo, submits),
     workflow!(profiling::clocks, StrixHalo, submits),
     workflow!(profiling::capture, StrixHalo, submits),
     workflow!(profiling::firmware_trace, StrixHalo, submits),

@@ -1,0 +1,362 @@
+//! Loading compiled designs and launching them.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use amdf::format::xdna::{ArgumentAccess, Design, DesignTimers};
+use amdf::info::Permissions;
+use amdf::memory::Binding;
+use amdf::mock::{Machine, Mock};
+use amdf::profile::NpuTimers;
+use amdf::xdna::{Context, LoadedDesign, Queue};
+use amdf::{Buffer, Device, ErrorKind, Event, Fabric, Result};
+
+use crate::design_files::{self, DESCRIPTOR, Elf, Stream, WRITE_QUEUE, pdi};
+use crate::support::{cleanly, fails, halo};
+
+struct Loaded {
+    npu: Device,
+    queue: Queue,
+    design: LoadedDesign,
+}
+
+impl Loaded {
+    fn new(fabric: &Fabric, design: &Design, timers: DesignTimers) -> Result<Self> {
+        let npu = fabric.open_npu()?;
+        let builder = Context::builder(&npu).columns(design.columns());
+        let context = builder.max_pending(NonZeroU32::new(4).unwrap()).build()?;
+        Ok(Self {
+            design: load(&context, design, timers)?,
+            queue: context.queue()?,
+            npu,
+        })
+    }
+
+    fn words(&self, value: u32) -> Result<Buffer<u32>> {
+        Buffer::from_slice(&self.npu, &[value; 32])
+    }
+
+    fn launch(&mut self, buffers: &[Binding<'_>]) -> Result<Event> {
+        self.queue.launch(&mut self.design, buffers)
+    }
+
+    fn copy(&mut self, input: &Buffer<u32>, output: &mut Buffer<u32>) -> Result<Event> {
+        self.launch(&[Binding::read(input), Binding::write(output)])
+    }
+}
+
+fn load(context: &Context, design: &Design, timers: DesignTimers) -> Result<LoadedDesign> {
+    // SAFETY: the mock runs no tile code, and checks each transfer.
+    unsafe { context.load_design(design, timers) }
+}
+
+/// Reads 128 bytes and writes 128 bytes, in four tasks.
+fn copy_design() -> Design {
+    Design::parse(&[pdi(), Stream::copy(64, 2).binary()]).unwrap()
+}
+
+/// A mock whose designs add 1 to each word.
+fn adding_mock() -> Mock {
+    let mock = halo();
+    let add_one = |run: &amdf::mock::DesignRun| {
+        let input = &run.inputs()[0];
+        let words = run.read::<u32>(input.start, (input.end - input.start) as usize / 4)?;
+        let sums = Vec::from_iter(words.iter().map(|word| word + 1));
+        run.write(run.outputs()[0].start, &sums)
+    };
+    mock.register_design(&[], add_one).unwrap();
+    mock
+}
+
+#[test]
+fn a_design_of_each_kind_runs_again_and_again() {
+    cleanly(adding_mock(), |_, fabric| {
+        for files in design_files::one_of_each_kind() {
+            let design = Design::parse(&files)?;
+            let mut loaded = Loaded::new(fabric, &design, DesignTimers::None)?;
+            let read = design.arguments()[0].extent();
+            let sums = Vec::from_iter((read.start / 4..read.end / 4).map(|word| word as u32 + 1));
+            let input = Buffer::from_slice(&loaded.npu, &Vec::from_iter(0..32))?;
+            for _ in 0..3 {
+                let mut output = loaded.words(0)?;
+                loaded.copy(&input, &mut output)?.wait()?;
+                assert_eq!(output.view(..sums.len())?, sums);
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn launches_in_flight_keep_their_own_buffers_and_outlive_the_design() {
+    cleanly(adding_mock(), |mock, fabric| {
+        let mut loaded = Loaded::new(fabric, &copy_design(), DesignTimers::None)?;
+        let (gate, mut outputs) = (mock.hold(), Vec::new());
+        for value in 0..4 {
+            let (mut input, mut output) = (loaded.words(value)?, loaded.words(0)?);
+            loaded.copy(&input, &mut output)?;
+            fails(output.view(..), ErrorKind::Busy, "unfinished");
+            fails(input.view_mut(..), ErrorKind::Busy, "unfinished");
+            outputs.push(output);
+        }
+        let (input, mut refused) = (loaded.words(9)?, loaded.words(0)?);
+        fails(loaded.copy(&input, &mut refused), ErrorKind::Busy, "");
+        drop((loaded.design, gate));
+        loaded.queue.synchronize()?;
+        for (value, output) in (1..).zip(outputs) {
+            assert_eq!(output.view(..)?, [value; 32]);
+        }
+        assert_eq!(refused.view(..)?, [0; 32]);
+        Ok(())
+    });
+}
+
+#[test]
+fn copies_of_the_command_are_reused_once_their_launch_ends() {
+    cleanly(adding_mock(), |mock, fabric| {
+        let mut loaded = Loaded::new(fabric, &copy_design(), DesignTimers::None)?;
+        let (mut even, mut odd) = (loaded.words(0)?, loaded.words(0)?);
+        let mut allocated = Vec::new();
+        for _ in 0..3 {
+            let gate = mock.hold();
+            for _ in 0..3 {
+                loaded.copy(&even, &mut odd)?;
+                (even, odd) = (odd, even);
+            }
+            drop(gate);
+            loaded.queue.synchronize()?;
+            allocated.push(mock.allocated_bytes());
+        }
+        assert_eq!(even.view(..)?, [9; 32]);
+        assert_eq!(allocated, [allocated[0]; 3]);
+        Ok(())
+    });
+}
+
+#[test]
+fn slices_serve_as_arguments() {
+    cleanly(adding_mock(), |_, fabric| {
+        let mut loaded = Loaded::new(fabric, &copy_design(), DesignTimers::None)?;
+        let input = Buffer::from_slice(&loaded.npu, &Vec::from_iter(0..100_u32))?;
+        let mut output = Buffer::<u32>::zeroed(&loaded.npu, 34)?;
+        let (from, to) = (input.slice(50..)?, output.slice_mut(1..33)?);
+        loaded
+            .launch(&[Binding::read(from), Binding::write(to)])?
+            .wait()?;
+        let expected = [0].into_iter().chain(51..83).chain([0]);
+        assert_eq!(output.to_vec()?, Vec::from_iter(expected));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_descriptor_that_is_patched_again_moves_only_later_tasks() {
+    let stream = Stream::new().transfer(WRITE_QUEUE, 0, 0, 8);
+    let stream = stream.patch(DESCRIPTOR + 4, 2, 4).run(WRITE_QUEUE);
+    cleanly(halo(), |_, fabric| {
+        let design = Design::parse(&[pdi(), stream.binary()])?;
+        let mut loaded = Loaded::new(fabric, &design, DesignTimers::None)?;
+        let (mut first, mut last) = (loaded.words(0)?, loaded.words(0)?);
+        let unused = Buffer::<u8>::zeroed(&loaded.npu, 1)?;
+        let buffers = [
+            Binding::write(&mut first),
+            Binding::read(&unused),
+            Binding::write(&mut last),
+        ];
+        loaded.launch(&buffers)?.wait()?;
+        let fill = Mock::DESIGN_FILL;
+        assert_eq!(first.view(..4)?, [fill, fill, 0, 0]);
+        assert_eq!(last.view(..4)?, [0, fill, fill, 0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn buffers_that_do_not_suit_are_refused_before_anything_runs() {
+    cleanly(adding_mock(), |mock, fabric| {
+        use ErrorKind::{InvalidArgument, OutOfRange};
+        let mut loaded = Loaded::new(fabric, &copy_design(), DesignTimers::None)?;
+        let (input, mut output) = (loaded.words(1)?, loaded.words(0)?);
+        let bytes = Buffer::<u8>::zeroed(&loaded.npu, 200)?;
+        let read_only = Buffer::builder(fabric).device_with(&loaded.npu, Permissions::READ);
+        let mut read_only = read_only.zeroed::<u32>(32)?;
+        let on_gpu = Buffer::<u32>::zeroed(&fabric.open_gpu()?, 32)?;
+
+        let too_few = loaded.launch(&[Binding::read(&input)]);
+        fails(too_few, InvalidArgument, "takes 2 buffers, not 1");
+        let short = [
+            Binding::read(&input),
+            Binding::write(output.slice_mut(1..)?),
+        ];
+        let error = fails(
+            loaded.launch(&short),
+            OutOfRange,
+            "128 bytes and the buffer has 124",
+        );
+        assert!(error.to_string().contains("argument 1"), "{error}");
+        let odd = [
+            Binding::read(bytes.slice(2..)?),
+            Binding::write(&mut output),
+        ];
+        fails(loaded.launch(&odd), InvalidArgument, "multiple of 4");
+        let unwritable = [Binding::read(&input), Binding::read(&output)];
+        fails(
+            loaded.launch(&unwritable),
+            InvalidArgument,
+            "bound for reading",
+        );
+        fails(
+            loaded.copy(&input, &mut read_only),
+            InvalidArgument,
+            "WRITE",
+        );
+        fails(
+            loaded.copy(&on_gpu, &mut output),
+            InvalidArgument,
+            "argument 0",
+        );
+
+        let mut other = Loaded::new(fabric, &copy_design(), DesignTimers::None)?;
+        let foreign = loaded.queue.launch(&mut other.design, &[]);
+        fails(foreign, InvalidArgument, "another context");
+        assert_eq!(mock.calls("xdna.kernel_queue_submit"), 0);
+
+        loaded.copy(&input, &mut output)?.wait()?;
+        assert_eq!(output.view(..)?, [2; 32]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_narrow_context_and_windows_are_refused() -> Result<()> {
+    let design = Design::parse(&[Elf::full().0.build()])?;
+    let cases = [
+        (
+            Machine::StrixHalo,
+            ErrorKind::InvalidArgument,
+            "needs 4 columns",
+        ),
+        (Machine::StrixHaloWindows, ErrorKind::Unsupported, "Windows"),
+    ];
+    for (machine, kind, cause) in cases {
+        cleanly(Mock::new(machine)?, |_, fabric| {
+            let context = Context::new(&fabric.open_npu()?)?;
+            let error = fails(load(&context, &design, DesignTimers::None), kind, cause);
+            assert!(error.hint().is_some());
+            context.close()
+        });
+    }
+    Ok(())
+}
+
+#[test]
+fn timers_show_the_configuration_the_run_and_each_tct_in_a_trace() {
+    let tcts = ["tct 0", "tct 1", "tct 2", "tct 3"];
+    let cases = [
+        (DesignTimers::Phases, &[][..]),
+        (DesignTimers::EachTct, &tcts),
+    ];
+    for (timers, tcts) in cases {
+        cleanly(halo(), |_, fabric| {
+            // The design's own timer must not shift ours.
+            let stream = Stream::copy(64, 2).op(&[0x83, 12, 2]);
+            let mut loaded =
+                Loaded::new(fabric, &Design::parse(&[pdi(), stream.binary()])?, timers)?;
+            let (input, mut output) = (loaded.words(0)?, loaded.words(0)?);
+            let early = loaded.copy(&input, &mut output);
+            fails(early, ErrorKind::FailedPrecondition, "no result buffer");
+            assert_eq!(loaded.design.timer_count(), 4 + tcts.len());
+            loaded.queue.attach_results(loaded.design.timer_count())?;
+
+            let capture = fabric.start_trace(100)?;
+            let event = loaded.copy(&input, &mut output)?;
+            event.wait()?;
+            let clock = loaded.queue.context().timer_clock()?;
+            let records = loaded.queue.collect_results()?;
+            let spans = NpuTimers::of_design(&loaded.design).measure(records, clock)?;
+            let mut names = [&["configuration", "run"], tcts].concat();
+            assert_eq!(Vec::from_iter(spans.iter().map(|span| span.name())), names);
+            assert_eq!(spans[0].end().value(), spans[1].start().value());
+            assert!(!spans[1].interval()?.is_reversed());
+
+            capture.add_npu_spans(event, &spans);
+            let trace = capture.stop();
+            let traced = trace.tracks().iter().flat_map(|track| track.spans());
+            let mut traced = Vec::from_iter(traced.map(|span| span.name()));
+            names.push("launch");
+            names.sort_unstable();
+            traced.sort_unstable();
+            assert_eq!(traced, names);
+            Ok(())
+        });
+    }
+}
+
+/// Reads the files in the folder that `AMDF_SAMPLES` names.
+#[test]
+fn every_sample_design_runs() -> Result<()> {
+    let Some(folder) = env::var_os("AMDF_SAMPLES").map(PathBuf::from) else {
+        eprintln!("skipped: AMDF_SAMPLES is not set");
+        return Ok(());
+    };
+    let named = [
+        &["npu2-gemm.xclbin", "npu2-gemm.insts.txt"][..],
+        &["npu2-mul.pdi", "npu2-mul.insts.bin"],
+        &["npu2-mul.pdi", "npu2-mul.expanded.bin"],
+        &["npu2-square.full.elf"],
+    ];
+    let in_folder = |names: &[&str]| Vec::from_iter(names.iter().map(|name| folder.join(name)));
+    let mut designs = Vec::from(named.map(in_folder));
+    for entry in fs::read_dir(folder.join("designs"))? {
+        let xclbin = entry?.path();
+        let stem = xclbin.file_stem().unwrap().to_str().unwrap();
+        if let Some(name) = stem.strip_prefix("final_") {
+            let instructions = xclbin.with_file_name(format!("insts_{name}.txt"));
+            designs.push(vec![xclbin, instructions]);
+        }
+    }
+    assert!(designs.len() >= named.len() + 30);
+    for paths in designs {
+        eprintln!("{paths:?}");
+        let files = Vec::from_iter(paths.iter().map(|path| fs::read(path).unwrap()));
+        let design = Design::parse(&files)?;
+        cleanly(halo(), |_, fabric| run_in_least_buffers(fabric, &design));
+    }
+    Ok(())
+}
+
+/// The mock faults on a transfer outside a buffer or against its permission.
+fn run_in_least_buffers(fabric: &Fabric, design: &Design) -> Result<()> {
+    let mut loaded = Loaded::new(fabric, design, DesignTimers::EachTct)?;
+    loaded.queue.attach_results(loaded.design.timer_count())?;
+    let mut buffers = Vec::new();
+    for argument in design.arguments() {
+        let is_output = argument.access() != ArgumentAccess::Read;
+        let mut permissions = Permissions::READ;
+        permissions.set(Permissions::WRITE, is_output);
+        let builder = Buffer::builder(fabric).device_with(&loaded.npu, permissions);
+        buffers.push((
+            is_output,
+            builder.zeroed::<u32>(argument.bytes() as usize / 4)?,
+        ));
+    }
+    let bindings = Vec::from_iter(buffers.iter_mut().map(|(is_output, buffer)| {
+        if *is_output {
+            Binding::write(buffer)
+        } else {
+            Binding::read(&*buffer)
+        }
+    }));
+    loaded.launch(&bindings)?.wait()?;
+    assert_eq!(
+        loaded.queue.collect_results()?.len(),
+        loaded.design.timer_count()
+    );
+    assert!(buffers.iter().any(|(is_output, _)| *is_output));
+    for (is_output, buffer) in buffers {
+        let expected = if is_output { Mock::DESIGN_FILL } else { 0 };
+        assert_eq!(buffer.view(..)?.last(), Some(&expected));
+    }
+    Ok(())
+}
