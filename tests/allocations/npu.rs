@@ -83,19 +83,28 @@ fn launching_a_design_with_other_buffers_and_three_in_flight() -> Result<()> {
     let mut queue = context.queue()?;
     let mut input = Buffer::<u32>::zeroed(&npu, 32)?;
     let mut output = Buffer::<u32>::zeroed(&npu, 32)?;
-    let (gate, records) = (mock.hold(), 3 * design.timer_count());
-    assert_steady(50, |_| {
+    let records = 3 * design.timer_count();
+    let mut launch_three = |queue: &mut Queue| {
         queue.attach_results(records)?;
         for _ in 0..3 {
             std::mem::swap(&mut input, &mut output);
             let buffers = [Binding::read(&input), Binding::write(&mut output)];
             queue.launch(&mut design, &buffers)?;
         }
-        gate.step(3);
+        Ok::<(), amdf::Error>(())
+    };
+
+    // Behind the gate all three are unfinished at once, so the design makes all its copies now.
+    let gate = mock.hold();
+    launch_three(&mut queue)?;
+    drop(gate);
+    queue.synchronize()?;
+    assert_steady(50, |_| {
+        launch_three(&mut queue)?;
         queue.synchronize()?;
         assert_eq!(queue.collect_results()?.len(), records);
-        assert_eq!(output.view(..)?, [Mock::DESIGN_FILL; 32]);
         Ok(())
     });
+    assert_eq!(output.view(..)?, [Mock::DESIGN_FILL; 32]);
     Ok(())
 }

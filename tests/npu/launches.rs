@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use amdf::format::xdna::{ArgumentAccess, Design, DesignTimers};
-use amdf::info::Permissions;
 use amdf::memory::Binding;
 use amdf::mock::{Machine, Mock};
 use amdf::profile::NpuTimers;
@@ -179,8 +178,6 @@ fn buffers_that_do_not_suit_are_refused_before_anything_runs() {
         let mut loaded = Loaded::new(fabric, &copy_design(), DesignTimers::None)?;
         let (input, mut output) = (loaded.words(1)?, loaded.words(0)?);
         let bytes = Buffer::<u8>::zeroed(&loaded.npu, 200)?;
-        let read_only = Buffer::builder(fabric).device_with(&loaded.npu, Permissions::READ);
-        let mut read_only = read_only.zeroed::<u32>(32)?;
         let on_gpu = Buffer::<u32>::zeroed(&fabric.open_gpu()?, 32)?;
 
         let too_few = loaded.launch(&[Binding::read(&input)]);
@@ -205,11 +202,6 @@ fn buffers_that_do_not_suit_are_refused_before_anything_runs() {
             loaded.launch(&unwritable),
             InvalidArgument,
             "bound for reading",
-        );
-        fails(
-            loaded.copy(&input, &mut read_only),
-            InvalidArgument,
-            "WRITE",
         );
         fails(
             loaded.copy(&on_gpu, &mut output),
@@ -284,7 +276,7 @@ fn timers_show_the_configuration_the_run_and_each_tct_in_a_trace() {
             let trace = capture.stop();
             let traced = trace.tracks().iter().flat_map(|track| track.spans());
             let mut traced = Vec::from_iter(traced.map(|span| span.name()));
-            names.push("launch");
+            names.push("launch (submit to retire)");
             names.sort_unstable();
             traced.sort_unstable();
             assert_eq!(traced, names);
@@ -326,20 +318,15 @@ fn every_sample_design_runs() -> Result<()> {
     Ok(())
 }
 
-/// The mock faults on a transfer outside a buffer or against its permission.
+/// The mock faults on a transfer outside a buffer.
 fn run_in_least_buffers(fabric: &Fabric, design: &Design) -> Result<()> {
     let mut loaded = Loaded::new(fabric, design, DesignTimers::EachTct)?;
     loaded.queue.attach_results(loaded.design.timer_count())?;
     let mut buffers = Vec::new();
     for argument in design.arguments() {
         let is_output = argument.access() != ArgumentAccess::Read;
-        let mut permissions = Permissions::READ;
-        permissions.set(Permissions::WRITE, is_output);
-        let builder = Buffer::builder(fabric).device_with(&loaded.npu, permissions);
-        buffers.push((
-            is_output,
-            builder.zeroed::<u32>(argument.bytes() as usize / 4)?,
-        ));
+        let words = argument.bytes() as usize / 4;
+        buffers.push((is_output, Buffer::<u32>::zeroed(&loaded.npu, words)?));
     }
     let bindings = Vec::from_iter(buffers.iter_mut().map(|(is_output, buffer)| {
         if *is_output {

@@ -105,7 +105,7 @@ impl<'a> Elf<'a> {
         self.version >= FIRST_FULL_VERSION
     }
 
-    fn section(&self, name: &[u8]) -> Option<Region<'a>> {
+    pub(super) fn section(&self, name: &[u8]) -> Option<Region<'a>> {
         let section = self.sections.iter().find(|section| section.name == name);
         section.map(|section| section.content)
     }

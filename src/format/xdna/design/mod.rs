@@ -11,6 +11,8 @@ mod lower;
 mod pdi;
 mod refusal;
 mod region;
+#[cfg(test)]
+mod samples;
 mod shim;
 mod xclbin;
 
