@@ -75,7 +75,7 @@ typedef struct amdf_mock_counts_t {
   uint64_t allocated_bytes;
 } amdf_mock_counts_t;
 
-// One AQL dispatch, borrowed for the duration of the stand-in's call.
+// One launch of a kernel, borrowed for the duration of the stand-in's call.
 typedef struct amdf_mock_dispatch_t amdf_mock_dispatch_t;
 struct amdf_mock_dispatch_t {
   // In work-items.
@@ -87,7 +87,24 @@ struct amdf_mock_dispatch_t {
   // outside live memory or its permissions gives NULL and faults the device.
   void* (*resolve)(const amdf_mock_dispatch_t* dispatch, uint64_t address, uint64_t byte_length,
                    uint32_t access);
+
+  // Mocks whose table ends before `declare_launch` lack the rest.
+
+  // Finds parameter number `index` of the kernel's source in `kernarg`, from the metadata of its
+  // code object. Returns false past the last.
+  bool (*find_parameter)(const amdf_mock_dispatch_t* dispatch, uint32_t index, uint32_t* out_offset,
+                         uint32_t* out_byte_length);
+  // Why the launch failed, for the violation. `resolve` writes it when it gives NULL, and so may
+  // the stand-in before it returns false.
+  amdf_mock_text_t* failure;
 };
+
+// Memory that a launch may touch, and its AMDF_MOCK_ACCESS_* bits.
+typedef struct amdf_mock_declared_range_t {
+  uint64_t address;
+  uint64_t byte_length;
+  uint32_t access;
+} amdf_mock_declared_range_t;
 
 // Host code that runs in place of a GPU kernel, on any thread. Returning false fails the queue.
 typedef bool (*amdf_mock_kernel_fn_t)(void* user_data, const amdf_mock_dispatch_t* dispatch);
@@ -177,6 +194,11 @@ typedef struct amdf_mock_api_t {
   bool (*register_design)(amdf_mock_world_t* world, const void* file, uint64_t file_byte_length,
                           amdf_mock_design_fn_t design, void* user_data,
                           void (*release)(void* user_data));
+  // Declares what the launches whose arguments lie at `kernarg_address` may touch: `resolve` then
+  // fails unless a request lies within one of `ranges`. It lasts until the next call for that
+  // address, or until the memory there is freed. Returns false if nothing will be checked.
+  bool (*declare_launch)(amdf_device_t* device, uint64_t kernarg_address,
+                         const amdf_mock_declared_range_t* ranges, uint64_t range_count);
 } amdf_mock_api_t;
 
 #ifdef __cplusplus

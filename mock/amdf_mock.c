@@ -36,6 +36,7 @@
 #include "npu/designs.c"
 #include "npu/firmware_trace.c"
 #include "npu/results.c"
+#include "queue/declared_launches.c"
 #include "queue/engine_host.c"
 #include "queue/executor.c"
 #include "queue/inactivate.c"

@@ -108,7 +108,7 @@ fn read_code_object(gpu: &Device) -> Result<Vec<u8>> {
 fn main() -> Result<()> {
     let fabric = Fabric::open()?;
     #[cfg(feature = "mock")]
-    let fabric = stand_in::install(fabric)?;
+    stand_in::install(&fabric)?;
     let gpu = fabric.open_gpu()?;
     println!(
         "{} ({} provider)",

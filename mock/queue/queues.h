@@ -206,6 +206,16 @@ MOCK_INTERNAL uint64_t mock_resolve(void* queue, uint64_t address, uint64_t leng
                                     void** out_bytes);
 MOCK_INTERNAL void mock_note_write(mock_queue_t* queue, uint64_t address, uint64_t length);
 
+// declared_launches.c
+MOCK_INTERNAL bool mock_declare_launch(amdf_device_t* device, uint64_t kernarg_address,
+                                       const amdf_mock_declared_range_t* ranges, uint64_t count);
+MOCK_INTERNAL void mock_free_declarations(mock_world_t* world);
+// Whether the launch declared this access, or nothing at all. If not, `*out_nearest` is the range
+// that starts nearest below `address`, or NULL.
+MOCK_INTERNAL bool mock_keeps_to_declaration(const mock_queue_t* queue, uint64_t kernarg_address,
+                                             uint64_t address, uint64_t length, uint32_t access,
+                                             const amdf_mock_declared_range_t** out_nearest);
+
 // stand_ins.c
 MOCK_INTERNAL bool mock_register_kernel(mock_world_t* world, const char* name,
                                         amdf_mock_kernel_fn_t function, void* user_data,

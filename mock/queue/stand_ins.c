@@ -1,4 +1,7 @@
 // Host stand-ins for GPU kernels and NPU designs.
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "queues.h"
 
 // It has one of the two functions.
@@ -31,6 +34,11 @@ typedef struct stand_in_call_t {
 typedef struct running_kernel_t {
   amdf_mock_dispatch_t dispatch;
   stand_in_call_t call;
+  const mock_engine_dispatch_t* launch;
+  amdf_mock_text_t failure;
+  // Read on first use.
+  mock_engine_signature_t* signature;
+  bool has_signature;
 } running_kernel_t;
 
 typedef struct running_design_t {
@@ -85,6 +93,7 @@ bool mock_register_design(mock_world_t* world, const void* file, uint64_t length
 }
 
 void mock_free_kernels(mock_world_t* world) {
+  mock_free_declarations(world);
   while (world->kernels) {
     mock_kernel_t* kernel = world->kernels;
     world->kernels = kernel->next;
@@ -151,18 +160,77 @@ static void finish_call(stand_in_call_t* call) {
   }
 }
 
+static bool find_parameter(const amdf_mock_dispatch_t* dispatch, uint32_t index,
+                           uint32_t* out_offset, uint32_t* out_byte_length) {
+  running_kernel_t* kernel = (running_kernel_t*)dispatch;
+  if (!kernel->has_signature) {
+    mock_engine_read_signature(&kernel->call.queue->engine, kernel->launch, kernel->signature);
+    kernel->has_signature = true;
+  }
+  if (index >= kernel->signature->parameter_count) return false;
+  *out_offset = kernel->signature->parameters[index].offset;
+  *out_byte_length = kernel->signature->parameters[index].bytes;
+  return true;
+}
+
+// Names a declared range by the argument that points into it, if one does.
+static void name_declared_range(const amdf_mock_dispatch_t* dispatch,
+                                const amdf_mock_declared_range_t* range, amdf_mock_text_t* out) {
+  mock_refuse(out, "the nearest buffer");
+  uint32_t offset, bytes;
+  for (uint32_t index = 0; find_parameter(dispatch, index, &offset, &bytes); ++index) {
+    uint64_t value;
+    if (bytes != sizeof value || !mock_fits(offset, bytes, dispatch->kernarg_byte_length)) continue;
+    memcpy(&value, dispatch->kernarg + offset, sizeof value);
+    if (value != range->address) continue;
+    mock_refuse(out, "argument %" PRIu32, index);
+    return;
+  }
+}
+
 static void* resolve_for_kernel(const amdf_mock_dispatch_t* dispatch, uint64_t address,
                                 uint64_t length, uint32_t access) {
-  return resolve_for_call(&((running_kernel_t*)dispatch)->call, address, length, access);
+  running_kernel_t* kernel = (running_kernel_t*)dispatch;
+  const amdf_mock_declared_range_t* nearest = NULL;
+  // Launches without arguments may share an address, so no declaration is theirs for sure.
+  const bool is_declared =
+      length == 0 || dispatch->kernarg_byte_length == 0 ||
+      mock_keeps_to_declaration(kernel->call.queue, kernel->launch->kernarg_address, address,
+                                length, access, &nearest);
+  void* bytes = is_declared ? resolve_for_call(&kernel->call, address, length, access) : NULL;
+  if (bytes) return bytes;
+
+  amdf_mock_text_t reason, name;
+  if (is_declared) {
+    mock_refuse(&reason, "that is not live memory with the permission for it");
+  } else if (!nearest) {
+    mock_refuse(&reason, "the launch declared no buffer there");
+  } else {
+    name_declared_range(dispatch, nearest, &name);
+    mock_refuse(&reason, "%.32s was declared as %" PRIu64 " %s bytes at 0x%" PRIx64, name.text,
+                nearest->byte_length,
+                nearest->access & AMDF_MOCK_ACCESS_WRITE ? "writable" : "read-only",
+                nearest->address);
+  }
+  kernel->call.faulted = true;
+  mock_refuse(&kernel->failure,
+              "it may not access %" PRIu64 " bytes at 0x%" PRIx64 " to %s: %.160s", length, address,
+              access & AMDF_MOCK_ACCESS_WRITE ? "write" : "read", reason.text);
+  return NULL;
 }
 
 mock_engine_kernel_result_t mock_run_kernel(void* context, const mock_engine_dispatch_t* dispatch) {
   mock_queue_t* queue = context;
   mock_world_t* world = queue->object.world;
+  mock_engine_signature_t signature;
   running_kernel_t running = {.dispatch = {.kernarg = dispatch->kernarg,
                                            .kernarg_byte_length = dispatch->kernarg_bytes,
-                                           .resolve = resolve_for_kernel},
-                              .call = {.queue = queue}};
+                                           .resolve = resolve_for_kernel,
+                                           .find_parameter = find_parameter,
+                                           .failure = &running.failure},
+                              .call = {.queue = queue},
+                              .launch = dispatch,
+                              .signature = &signature};
   memcpy(running.dispatch.grid, dispatch->grid, sizeof dispatch->grid);
   memcpy(running.dispatch.workgroup, dispatch->workgroup, sizeof dispatch->workgroup);
 
@@ -176,6 +244,9 @@ mock_engine_kernel_result_t mock_run_kernel(void* context, const mock_engine_dis
   // The dispatch's signal follows within the same step.
   queue->should_pause = false;
   if (!kernel) return MOCK_ENGINE_KERNEL_UNKNOWN;
+  if (running.failure.text[0]) {
+    snprintf(dispatch->failure, dispatch->failure_capacity, "%.255s", running.failure.text);
+  }
   return succeeded && !running.call.faulted ? MOCK_ENGINE_KERNEL_RAN : MOCK_ENGINE_KERNEL_FAULTED;
 }
 

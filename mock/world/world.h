@@ -131,6 +131,8 @@ typedef struct mock_spares_t {
   uint32_t count;
 } mock_spares_t;
 
+enum { MOCK_DECLARATION_BUCKETS = 251 };
+
 struct amdf_mock_world_t {
   _Atomic uint64_t references;
   uint64_t serial;
@@ -177,6 +179,7 @@ struct amdf_mock_world_t {
 
   mock_trace_t trace;
   struct mock_kernel_t* kernels;
+  struct mock_declaration_t* declarations[MOCK_DECLARATION_BUCKETS];
 
   uint64_t entry_calls[MOCK_ENTRY_COUNT];
   uint64_t call_count, violation_count, faults_fired, abandoned_count;

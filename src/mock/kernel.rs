@@ -1,5 +1,6 @@
 //! Host code that stands in for GPU kernels.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{fmt, slice};
 
 use bytemuck::Pod;
@@ -7,12 +8,14 @@ use bytemuck::Pod;
 use super::stand_in::Call;
 use super::world::c_text;
 use super::{Mock, table};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// One kernel launch, as its stand-in sees it. See [`Mock::register_kernel`].
 #[doc(alias = "amdf_mock_dispatch_t")]
 pub struct Dispatch<'a> {
     call: Call<table::Dispatch>,
+    // The provider finds its own state from this pointer, so it is not narrowed to a reference.
+    raw: *const table::Dispatch,
     fields: &'a table::Dispatch,
 }
 
@@ -25,6 +28,45 @@ impl Dispatch<'_> {
     /// The workgroup's size in work-items.
     pub fn workgroup(&self) -> [u32; 3] {
         self.fields.workgroup
+    }
+
+    /// The argument at position `index` in the kernel's source, counted from 0. A buffer is a `u64`
+    /// address.
+    ///
+    /// # Errors
+    ///
+    /// The kernel has fewer parameters, or this one does not have the size of a `T`.
+    pub fn value<T: Pod>(&self, index: usize) -> Result<T> {
+        let (mut offset, mut bytes) = (0, 0);
+        let position = u32::try_from(index).unwrap_or(u32::MAX);
+        // SAFETY: the dispatch is live, this is its stand-in's thread, and the outputs are writable.
+        if !unsafe { (self.fields.find_parameter)(self.raw, position, &mut offset, &mut bytes) } {
+            let problem = format!("the kernel has no argument {index}");
+            return Err(Error::out_of_range(problem));
+        }
+        if bytes as usize != size_of::<T>() {
+            let problem = format!("argument {index} has {bytes} bytes, not {}", size_of::<T>());
+            return Err(Error::invalid(problem));
+        }
+        self.argument(offset as usize)
+    }
+
+    /// Reads the first `count` values of the buffer that argument `index` points to.
+    ///
+    /// # Errors
+    ///
+    /// As [`value`](Self::value) and [`read`](Self::read).
+    pub fn read_buffer<T: Pod>(&self, index: usize, count: usize) -> Result<Vec<T>> {
+        self.read(self.value(index)?, count)
+    }
+
+    /// Writes `values` to the start of the buffer that argument `index` points to.
+    ///
+    /// # Errors
+    ///
+    /// As [`value`](Self::value) and [`write`](Self::write).
+    pub fn write_buffer<T: Pod>(&self, index: usize, values: &[T]) -> Result<()> {
+        self.write(self.value(index)?, values)
     }
 
     /// Reads the argument at byte `offset` of the kernel's arguments. A buffer is a `u64` address.
@@ -51,18 +93,44 @@ impl Dispatch<'_> {
     ///
     /// # Errors
     ///
-    /// The range is not in live, readable memory. The device faults, as real hardware would.
+    /// The range is not in live, readable memory, or not within one buffer that a stream's launch
+    /// declared. The launch then fails, whatever the stand-in does with the error.
     pub fn read<T: Pod>(&self, address: u64, count: usize) -> Result<Vec<T>> {
-        self.call.read(address, count)
+        self.call.read(address, count).map_err(|_| self.refusal())
     }
 
     /// Writes `values` to a device address.
     ///
     /// # Errors
     ///
-    /// The range is not in live, writable memory. The device faults, as real hardware would.
+    /// As [`read`](Self::read), and if the memory or the declaration allows only reading.
     pub fn write<T: Pod>(&self, address: u64, values: &[T]) -> Result<()> {
-        self.call.write(address, values)
+        self.call.write(address, values).map_err(|_| self.refusal())
+    }
+
+    /// Why the mock has just refused an access.
+    fn refusal(&self) -> Error {
+        // SAFETY: the provider lends the text to this thread until the stand-in returns.
+        Error::out_of_range(unsafe { &*self.fields.failure }.read())
+    }
+
+    /// Runs `stand_in`, and leaves the text of its error or panic with the mock.
+    fn run(&self, stand_in: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let outcome = catch_unwind(AssertUnwindSafe(|| stand_in(self))).unwrap_or_else(|panic| {
+            let owned = panic.downcast_ref::<String>().map(String::as_str);
+            let text = owned
+                .or(panic.downcast_ref().copied())
+                .unwrap_or("no message");
+            Err(Error::new(
+                ErrorKind::ExecutionFailed,
+                format!("it panicked: {text}"),
+            ))
+        });
+        if let Err(error) = &outcome {
+            // SAFETY: the provider lends the text to this thread until the stand-in returns.
+            unsafe { *self.fields.failure = table::Text::new(&error.to_string()) };
+        }
+        outcome
     }
 }
 
@@ -79,7 +147,10 @@ impl fmt::Debug for Dispatch<'_> {
 impl Mock {
     /// Runs `stand_in` once for each launch of the kernel `name`, in place of its machine code. It
     /// replaces an earlier one of that name. Launching a kernel that has none fails the queue, and
-    /// so does a stand-in that returns an error or panics.
+    /// so does a stand-in that returns an error or panics. The error of the next wait says why.
+    ///
+    /// For a launch on a [`Stream`](crate::Stream), a stand-in may touch only the ranges that the
+    /// launch declared, in the declared direction, and the variables of its module.
     ///
     /// A stand-in runs on any thread while the mock is locked. It must reach the mock only through
     /// its [`Dispatch`], and must not own or use a fabric or anything made from one. With the
@@ -91,10 +162,10 @@ impl Mock {
     /// // __kernel void scale(__global float *values, float factor)
     /// let mock = Mock::new(Machine::StrixHalo)?;
     /// mock.register_kernel("scale", |launch| {
-    ///     let (address, factor) = (launch.argument(0)?, launch.argument::<f32>(8)?);
-    ///     let mut values = launch.read::<f32>(address, launch.grid()[0] as usize)?;
+    ///     let factor = launch.value::<f32>(1)?;
+    ///     let mut values = launch.read_buffer::<f32>(0, launch.grid()[0] as usize)?;
     ///     values.iter_mut().for_each(|value| *value *= factor);
-    ///     launch.write(address, &values)
+    ///     launch.write_buffer(0, &values)
     /// })?;
     /// # Ok::<(), amdf::Error>(())
     /// ```
@@ -112,7 +183,7 @@ impl Mock {
             // SAFETY: the provider lends the dispatch until this returns, and the `Dispatch` made
             // from it does not outlive that.
             let (fields, call) = unsafe { (&*raw, Call::new(raw, (*raw).resolve)) };
-            stand_in(&Dispatch { call, fields })
+            Dispatch { call, raw, fields }.run(&stand_in)
         };
         self.register_stand_in(format!("{name:?}"), body, |run, data, release| {
             // SAFETY: the world is live, the name is NUL-terminated, and `data` is what both

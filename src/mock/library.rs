@@ -5,12 +5,14 @@ mod shared;
 
 use std::mem::offset_of;
 use std::ptr;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use amdf_sys::{QueryApi, amdf_api_t};
 
 use super::table::{self, Controls};
-use crate::{Error, Result};
+use crate::abi::lock;
+use crate::info::ProviderKind;
+use crate::{Error, Fabric, Result};
 
 pub(super) const ABSENT: &str =
     "the mock provider could not be compiled for this program; a warning of its build says why";
@@ -49,6 +51,29 @@ fn once(library: &OnceLock<Result<Library>>, entry: fn() -> Result<QueryApi>) ->
         Ok(Library { entry, controls })
     });
     library.clone()
+}
+
+/// The copy that `fabric` runs on. `None` for another provider, or a mock of another version.
+pub(super) fn of(fabric: &Fabric) -> Option<Library> {
+    /// Asking for the controls is a call that the mock logs, so each copy is asked once.
+    static SEEN: Mutex<Vec<(QueryApi, Option<&'static Controls>)>> = Mutex::new(Vec::new());
+
+    if fabric.provider().kind() != ProviderKind::Mock {
+        return None;
+    }
+    let (entry, mut seen) = (fabric.0.api.entry, lock(&SEEN));
+    let known = seen
+        .iter()
+        .find(|(other, _)| ptr::fn_addr_eq(*other, entry));
+    let controls = match known {
+        Some(&(_, controls)) => controls,
+        None => {
+            let controls = controls(entry);
+            seen.push((entry, controls));
+            controls
+        }
+    };
+    controls.map(|controls| Library { entry, controls })
 }
 
 fn controls(entry: QueryApi) -> Option<&'static Controls> {

@@ -72,6 +72,25 @@ impl Mock {
         Self::builder().machine(machine).build()
     }
 
+    /// The mock that `fabric` runs on, or `None` on another provider. With it, a program that calls
+    /// [`Fabric::open`] can register stand-ins. They stay when the result is dropped.
+    ///
+    /// ```
+    /// use amdf::{Fabric, mock::Mock};
+    ///
+    /// let fabric = Fabric::builder().mock_fallback(true).open()?;
+    /// if let Some(mock) = Mock::of(&fabric) {
+    ///     mock.register_kernel("set_flag", |launch| launch.write_buffer(0, &[1u32]))?;
+    /// }
+    /// # Ok::<(), amdf::Error>(())
+    /// ```
+    ///
+    /// A mock library from another version of this crate gives `None` too.
+    pub fn of(fabric: &Fabric) -> Option<Self> {
+        let world = Arc::new(World::of(fabric)?);
+        Some(Self { world })
+    }
+
     /// Starts a mock with other options or tables.
     pub fn builder() -> MockBuilder {
         MockBuilder::default()

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use amdf_sys::amdf_status_t;
+use amdf_sys::{amdf_device_t, amdf_instance_t, amdf_status_t};
 
 pub(super) const EXTENSION: u32 = 0x4d4f_434b;
 pub(super) const VERSION: u32 = 1;
@@ -21,6 +21,14 @@ impl Default for Text {
 }
 
 impl Text {
+    /// As much of `text` as fits.
+    pub(super) fn new(text: &str) -> Self {
+        let mut new = Self::default();
+        let bytes = text.len().min(new.0.len() - 1);
+        new.0[..bytes].copy_from_slice(&text.as_bytes()[..bytes]);
+        new
+    }
+
     pub(super) fn read(&self) -> String {
         let bytes = self.0.split(|&byte| byte == 0).next().unwrap_or_default();
         String::from_utf8_lossy(bytes).into_owned()
@@ -78,6 +86,15 @@ pub(super) struct Dispatch {
     pub(super) kernarg: *const u8,
     pub(super) kernarg_byte_length: u64,
     pub(super) resolve: Resolve<Self>,
+    pub(super) find_parameter: unsafe extern "C" fn(*const Self, u32, *mut u32, *mut u32) -> bool,
+    pub(super) failure: *mut Text,
+}
+
+#[repr(C)]
+pub(super) struct DeclaredRange {
+    pub(super) address: u64,
+    pub(super) byte_length: u64,
+    pub(super) access: u32,
 }
 
 #[repr(C)]
@@ -110,7 +127,7 @@ pub(super) struct Controls {
     world_retain: unsafe extern "C" fn(World),
     pub(super) world_release: unsafe extern "C" fn(World),
     pub(super) world_select: unsafe extern "C" fn(World) -> World,
-    instance_world: unsafe extern "C" fn(*mut c_void) -> World,
+    pub(super) instance_world: unsafe extern "C" fn(*mut amdf_instance_t) -> World,
     pub(super) configure: TextControl,
     pub(super) inject: TextControl,
     pub(super) clear_faults: unsafe extern "C" fn(World),
@@ -134,4 +151,6 @@ pub(super) struct Controls {
         *mut c_void,
         Release,
     ) -> bool,
+    pub(super) declare_launch:
+        unsafe extern "C" fn(*mut amdf_device_t, u64, *const DeclaredRange, u64) -> bool,
 }

@@ -5,10 +5,10 @@ use std::sync::Mutex;
 
 use amdf_sys::QueryApi;
 
-use super::library::Library;
+use super::library::{self, Library};
 use super::stand_in;
 use super::table::{self, Controls, Counts, Name, RecordQuery, Text, TextControl};
-use crate::{Error, Result};
+use crate::{Error, Fabric, Result};
 
 /// Owns one reference to a world. Every `unsafe` call below rests on that: the world is live.
 pub(super) struct World {
@@ -34,13 +34,26 @@ impl World {
         if handle.is_null() {
             return Err(Error::invalid(error.read()));
         }
-        Ok(Self {
+        Ok(Self::owning(library, handle, options))
+    }
+
+    /// The world that `fabric` lives in, if it is on the mock.
+    pub(super) fn of(fabric: &Fabric) -> Option<Self> {
+        stand_in::assert_outside_stand_in();
+        let library = library::of(fabric)?;
+        // SAFETY: the instance is live while the fabric is borrowed.
+        let handle = unsafe { (library.controls.instance_world)(fabric.native_handle()) };
+        (!handle.is_null()).then(|| Self::owning(library, handle, String::new()))
+    }
+
+    fn owning(library: Library, handle: table::World, options: String) -> Self {
+        Self {
             library,
             handle,
             options,
             holds: Mutex::default(),
             kernel_failures: stand_in::Failures::default(),
-        })
+        }
     }
 
     pub(super) fn controls(&self) -> &'static Controls {
@@ -139,7 +152,7 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
-        // SAFETY: this is the reference from `world_create`, and no selection outlives a borrow.
+        // SAFETY: this is the reference that `self` owns, and no selection outlives a borrow.
         unsafe { (self.library.controls.world_release)(self.handle) }
     }
 }

@@ -25,16 +25,16 @@ pub(crate) fn load(rig: &Rig, name: &str) -> Result<Kernel> {
 }
 
 fn vadd(launch: &Dispatch<'_>) -> Result<()> {
-    let n = launch.argument::<u32>(24)?.min(launch.grid()[0]) as usize;
-    let a = launch.read::<f32>(launch.argument(0)?, n)?;
-    let b = launch.read::<f32>(launch.argument(8)?, n)?;
+    let n = launch.value::<u32>(3)?.min(launch.grid()[0]) as usize;
+    let a = launch.read_buffer::<f32>(0, n)?;
+    let b = launch.read_buffer::<f32>(1, n)?;
     let sums = Vec::from_iter(a.iter().zip(b).map(|(a, b)| a + b));
-    launch.write(launch.argument(16)?, &sums)
+    launch.write_buffer(2, &sums)
 }
 
 fn scratch(launch: &Dispatch<'_>) -> Result<()> {
-    let n = launch.argument::<u32>(16)?.min(launch.grid()[0]) as usize;
-    let input = launch.read::<u32>(launch.argument(0)?, n)?;
+    let n = launch.value::<u32>(2)?.min(launch.grid()[0]) as usize;
+    let input = launch.read_buffer::<u32>(0, n)?;
     let output = Vec::from_iter((0..).zip(input).map(|(i, value): (u32, _)| i + value % 64));
-    launch.write(launch.argument(8)?, &output)
+    launch.write_buffer(1, &output)
 }
