@@ -1,6 +1,4 @@
 //! The safe layer against a provider that fails or lies, and against programs that nobody planned.
-#![cfg(target_os = "linux")]
-
 #[path = "../support/assertions.rs"]
 mod assertions;
 mod coverage;
@@ -12,6 +10,7 @@ mod forget;
 mod lies;
 mod model;
 mod rig;
+#[cfg(target_os = "linux")] // It reads /proc.
 mod soak;
 mod sweep;
 mod workflows;

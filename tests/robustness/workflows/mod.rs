@@ -1,5 +1,6 @@
 //! Short programs that together use all of the safe layer, and check every byte that they get.
 #![deny(unsafe_code)]
+#![cfg_attr(windows, expect(dead_code, reason = "two of them cannot run there"))]
 
 #[expect(unsafe_code)]
 mod device_code;
@@ -42,8 +43,11 @@ pub(crate) const ALL: &[Workflow] = &[
     workflow!(memory::shared_buffer, StrixHalo StrixHaloWindows),
     workflow!(memory::local_buffers, Rx9070Xt, submits),
     workflow!(memory::registration, StrixHalo),
+    // On Windows the mock has neither descriptors nor host reservations.
+    #[cfg(unix)]
     workflow!(memory::export_and_import, StrixHalo),
     workflow!(memory::pool, StrixHalo, submits),
+    #[cfg(unix)]
     workflow!(reservations::bindings, StrixHalo, submits),
     workflow!(reservations::queued_bindings, StrixHaloWindows, submits),
     workflow!(npu::notifications, StrixHalo, submits),
