@@ -7,6 +7,8 @@ mod contexts;
 #[path = "../support/designs.rs"]
 mod design_files;
 mod launches;
+mod loop_back;
 mod results;
+mod stand_ins;
 #[path = "../support/rig.rs"]
 mod support;

@@ -182,6 +182,14 @@ fn a_broken_or_lying_provider_fails_the_case_that_covers_it() {
         ),
         ("broken=copies", "stream.copies_are_exact"),
         ("broken=copies", "stream.fills_are_exact"),
+        (
+            "broken=copies",
+            "end_to_end.npu_copies_with_a_loaded_design",
+        ),
+        (
+            "broken=copies,machine=strix-halo-windows",
+            "end_to_end.npu_copies_with_register_ops",
+        ),
         ("lies=null_pointers", "memory.overlapping_views_share_bytes"),
         (
             "lies=short_mappings",

@@ -84,6 +84,14 @@ impl TransactionBuilder {
         self.push(OpKind::Tct, [0, tile, channel])
     }
 
+    /// Adds a DDR_PATCH that points a shim descriptor at the start of an argument.
+    pub(super) fn ddr_patch(&mut self, register: u32, argument: u32) -> &mut Self {
+        self.push(
+            OpKind::DdrPatch,
+            [0, 0, 0, 0, 0, register, 0, argument, 0, 0, 0],
+        )
+    }
+
     /// Adds a LOADPDI whose address is still to be set.
     pub(super) fn load_pdi(&mut self, id: u16, bytes: u32) -> &mut Self {
         let id_at = self.len() + 2;

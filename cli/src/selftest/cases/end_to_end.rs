@@ -1,16 +1,19 @@
 //! Whole tasks through the safe API, as an application does them.
 
-use amdf::format::xdna::Transaction;
+use amdf::format::xdna::{Design, DesignTimers, Transaction};
 use amdf::info::EngineKind;
-use amdf::xdna::Context;
-use amdf::{Device, ErrorKind, Fabric, Progress};
+use amdf::memory::Binding;
+use amdf::xdna::{Context, Queue};
+use amdf::{Buffer, Device, ErrorKind, Event, Fabric, Progress};
 
-use crate::selftest::check::{Outcome, Stop, optional};
+use crate::selftest::check::{Outcome, Stop, optional, pattern, same_bytes};
 use crate::selftest::raw::{PATIENCE, WITHHELD};
 
 cases! { "end_to_end":
     Fabric(a_device_of_each_listed_kind_opens),
     Fabric(npu_timers_mark_a_program),
+    Fabric(npu_copies_with_a_loaded_design),
+    Fabric(npu_copies_with_register_ops),
 }
 
 /// Skips when the error reports a capability or an extension version that the provider lacks.
@@ -96,5 +99,55 @@ fn npu_timers_mark_a_program(fabric: &Fabric) -> Outcome {
             );
         }
         Ok(queue.close()?)
+    })
+}
+
+const COPY_BYTES: usize = 4096;
+
+/// Has `submit` copy between new buffers three times, since only a later run shows whether the
+/// first left the array fit for it.
+fn check_npu_copies(
+    context: &Context,
+    mut submit: impl FnMut(&mut Queue, &Buffer, &mut Buffer) -> amdf::Result<Event>,
+) -> Outcome {
+    let (npu, mut queue) = (context.device(), offered(context.queue())?);
+    for run in 0..3 {
+        let mut expected = pattern(run, 2 * COPY_BYTES as u64);
+        let source = Buffer::from_slice(&npu, &expected)?;
+        let mut target = Buffer::zeroed(&npu, 2 * COPY_BYTES)?;
+        let copied = submit(&mut queue, &source, &mut target)?;
+        ensure_eq!(copied.wait_timeout(PATIENCE)?, Progress::Done);
+        expected[COPY_BYTES..].fill(0);
+        same_bytes(target.view(..)?, &expected)?;
+    }
+    Ok(queue.close()?)
+}
+
+fn npu_copies_with_a_loaded_design(fabric: &Fabric) -> Outcome {
+    on_each(fabric, EngineKind::XDNA, |npu| {
+        let (context, design) = (offered(Context::new(npu))?, Design::loop_back(COPY_BYTES)?);
+        // SAFETY: this design has no tile code, and its DMA stays within its arguments.
+        let mut design = offered(unsafe { context.load_design(&design, DesignTimers::None) })?;
+        check_npu_copies(&context, |queue, source, target| {
+            queue.launch(
+                &mut design,
+                &[Binding::read(source), Binding::write(target)],
+            )
+        })
+    })
+}
+
+fn npu_copies_with_register_ops(fabric: &Fabric) -> Outcome {
+    on_each(fabric, EngineKind::XDNA, |npu| {
+        let context = offered(Context::new(npu))?;
+        // The ops are for one kind of array, and a context that cannot tell its own may be another.
+        offered(context.geometry())?;
+        check_npu_copies(&context, |queue, source, target| {
+            let (from, to) = (source.device_address(npu)?, target.device_address(npu)?);
+            let program = context.load(&Transaction::loop_back(from, to, COPY_BYTES)?)?;
+            let buffers = [Binding::read(source), Binding::write(target)];
+            // SAFETY: the stream was built for these two buffers, and copies only half of them.
+            unsafe { queue.submit_unchecked(&[&program], &buffers) }
+        })
     })
 }

@@ -7,6 +7,7 @@ mod files;
 mod hex;
 mod info;
 mod instructions;
+mod loop_back;
 mod lower;
 mod pdi;
 mod refusal;

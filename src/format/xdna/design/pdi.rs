@@ -194,8 +194,17 @@ fn wide_address(payload: Region<'_>) -> Result<u32> {
 /// Firmware skips the load of a PDI that is current, and may judge that by content. The compiler's
 /// empty PDI has three NOPs, so this one has a single NOP of three words.
 pub(crate) fn empty_pdi() -> Vec<u8> {
+    image_of(&[NOP | 2 << 16, 0, 0])
+}
+
+/// The CDO command that writes a value to a register.
+pub(super) fn write_command((register, value): (u32, u32)) -> [u32; 3] {
+    [WRITE | 2 << 16, register, value]
+}
+
+/// A PDI with these CDO commands, and the headers that the compiler writes.
+pub(super) fn image_of(commands: &[u32]) -> Vec<u8> {
     const PARTITION_HEADER_WORD: u32 = 0x34;
-    let commands = [NOP | 2 << 16, 0, 0];
     let data_words = CDO_HEADER_BYTES as u32 / 4 + commands.len() as u32;
 
     let mut image = SIGNATURE.to_vec();
