@@ -1,8 +1,10 @@
 //! The `amdf` command.
 
+mod argument_rows;
 mod commands;
 mod doctor;
 mod host;
+mod input_file;
 mod output;
 mod output_file;
 mod provider;

@@ -3,6 +3,7 @@
 mod completions;
 mod doctor;
 mod info;
+mod inspect;
 mod mock;
 mod profile;
 mod selftest;
@@ -13,6 +14,7 @@ use crate::output::Stdout;
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     Info(info::Args),
+    Inspect(inspect::Args),
     Profile(profile::Args),
     Timers(timers::Args),
     Doctor(doctor::Args),
@@ -26,6 +28,7 @@ impl Command {
     pub(crate) fn run(self, out: &mut Stdout) -> anyhow::Result<()> {
         match self {
             Self::Info(args) => info::run(&args, out),
+            Self::Inspect(args) => inspect::run(&args, out),
             Self::Profile(args) => profile::run(&args, out),
             Self::Timers(args) => timers::run(&args, out),
             Self::Doctor(args) => doctor::run(&args, out),

@@ -2,11 +2,16 @@
 
 mod completions;
 mod conventions;
+#[allow(dead_code, reason = "the library's tests use the rest")]
+#[path = "../../../tests/support/designs.rs"]
+mod designs;
 #[cfg(target_os = "linux")] // It examines a Linux tree.
 mod doctor;
 mod info;
+mod inspect;
 mod mock;
 mod profile;
+mod profile_design;
 mod selftest;
 mod support;
 mod timers;

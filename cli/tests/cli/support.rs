@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::process::Command;
 
 /// The binary with `args`, free of the caller's provider and colour settings.
@@ -44,4 +45,9 @@ impl Outcome {
         assert!(error.is_some_and(|e| e.1.contains(cause)), "{self:?}");
         self
     }
+}
+
+/// The folder of real files that `AMDF_SAMPLES` names. Tests of them do nothing without it.
+pub(crate) fn samples() -> Option<PathBuf> {
+    std::env::var_os("AMDF_SAMPLES").map(PathBuf::from)
 }

@@ -1,3 +1,5 @@
+mod arguments;
+mod design;
 mod gpu;
 mod npu;
 mod progress;
@@ -8,15 +10,17 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use amdf::format::xdna::Transaction;
 use amdf::profile::{Samples, Stage, Stages, Trace};
 use amdf::{ErrorKind, Event, Fabric};
 use anyhow::{Context, Result, bail, ensure};
 
+use self::arguments::ArgumentFile;
+use self::design::DesignFiles;
 use self::gpu::Gpu;
-use self::npu::Npu;
+use self::npu::{Job, Npu};
 use self::progress::ProgressBar;
 use self::report::Report;
+use crate::input_file;
 use crate::output::{describe, printable, warn};
 use crate::output_file::{self, OutputFile};
 use crate::provider::{self, ProviderSummary};
@@ -27,17 +31,43 @@ const MAX_EVENTS: usize = 100_000;
 /// The name of the host span around each round.
 const ROUND: &str = "round";
 
-/// Time an upload, a GPU copy, an NPU run and a read-back
+/// Time a compiled NPU design, or an upload, a GPU copy, an NPU run and a read-back
 ///
-/// It uses the first GPU and the first NPU, and leaves out the stages of a kind that is missing.
+/// With --design it runs only that, and times its configuration apart from its run. Otherwise it
+/// uses the first GPU and the first NPU, and leaves out the stages of a kind that is missing.
 /// It prints each stage's host and device time, and the timer records of the last NPU run. Each
 /// delta is from the previous record, rounded down to whole nanoseconds. It is unknown where the
 /// driver tells no rate, and where the ticks go backwards. A stage may take 60 seconds.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
+  amdf profile --design final.xclbin --design insts.bin --repeat 100
+  amdf profile --design aie.elf --input 0=x.bin --output 1=y.bin
   amdf profile --repeat 100 --trace trace.json --svg timeline.svg
   amdf profile --stream model_txn.bin --json")]
 pub(crate) struct Args {
+    /// A compiled design to run, unchecked: pass only one that you trust
+    ///
+    /// Give it twice for an xclbin or PDI and its instructions, or once for a full ELF. Each file
+    /// may have 64 MiB.
+    #[arg(long, value_name = "FILE", conflicts_with = "stream")]
+    design: Vec<PathBuf>,
+
+    /// The entry of a full ELF, or the kernel of an xclbin, where there are several
+    #[arg(long, value_name = "NAME", requires = "design")]
+    entry: Option<String>,
+
+    /// Fill the design's argument N from a file of raw bytes [default: zeros]
+    #[arg(long, value_name = "N=FILE", requires = "design", value_parser = ArgumentFile::parse)]
+    input: Vec<ArgumentFile>,
+
+    /// Save the design's argument N after the last run
+    #[arg(long, value_name = "N=FILE", requires = "design", value_parser = ArgumentFile::parse)]
+    output: Vec<ArgumentFile>,
+
+    /// Also time each of the design's TCTs, which are its waits for DMA
+    #[arg(long, requires = "design")]
+    each_tct: bool,
+
     /// The stream to run, unchecked: pass only one that you trust [default: timers between NOOPs]
     ///
     /// An AIE transaction of version 0.1, up to 64 MiB, or - for standard input. One without
@@ -56,8 +86,8 @@ pub(crate) struct Args {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_ROUNDS))]
     repeat: u32,
 
-    /// Print JSON: `provider`, `gpu`, `npu`, `rounds`, `stages`, and `timers` of id, ticks and
-    /// delta_ns
+    /// Print JSON: `provider`, `gpu`, `npu`, `design`, `rounds`, `stages`, and `timers` of id,
+    /// ticks and delta_ns
     #[arg(long)]
     json: bool,
 
@@ -71,22 +101,34 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args, out: &mut impl Write) -> Result<()> {
-    let stream = args.stream.as_deref().map(npu::read_stream).transpose()?;
-    ensure!(
-        args.trace.is_none() || args.trace != args.svg,
-        "--trace and --svg name the same file"
-    );
+    let job = if let Some(path) = &args.stream {
+        Job::Stream(npu::read_stream(path)?)
+    } else if args.design.is_empty() {
+        Job::Demonstration
+    } else {
+        Job::Design(Box::new(DesignFiles::read(args)?))
+    };
+    check_distinct_outputs(args)?;
     // Before the work, so that a wrong path does not cost a long run.
-    let create = |path| Output::create(path, args.stream.as_deref());
+    let create = |path| Output::create(path, args);
     let trace_file = args.trace.as_deref().map(create).transpose()?;
     let svg_file = args.svg.as_deref().map(create).transpose()?;
+    let argument_files = args.output.iter().map(|output| create(&output.path));
+    let argument_files = argument_files.collect::<Result<Vec<_>>>()?;
 
     let fabric = provider::open()?;
-    let outcome = measure(&fabric, args, stream);
+    let outcome = measure(&fabric, args, job);
     fabric.take_teardown_errors().into_iter().for_each(warn);
-    let (report, trace) = outcome?;
+    let Measurement {
+        report,
+        trace,
+        outputs,
+    } = outcome?;
     report.warn_of_unknown_rates();
 
+    for (file, bytes) in argument_files.into_iter().zip(outputs) {
+        file.write(|file| file.write_all(&bytes))?;
+    }
     if let Some(trace) = trace {
         if trace.dropped() > 0 {
             warn(format_args!(
@@ -107,21 +149,35 @@ pub(crate) fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     }
 }
 
+fn check_distinct_outputs(args: &Args) -> Result<()> {
+    let arguments = args.output.iter();
+    let outputs: Vec<_> = (args.trace.iter().map(|path| ("--trace".to_owned(), path)))
+        .chain(args.svg.iter().map(|path| ("--svg".to_owned(), path)))
+        .chain(arguments.map(|it| (format!("--output {}", it.index), &it.path)))
+        .collect();
+    for (index, (option, path)) in outputs.iter().enumerate() {
+        if let Some((earlier, _)) = outputs[..index].iter().find(|other| other.1 == *path) {
+            bail!("{earlier} and {option} name the same file");
+        }
+    }
+    Ok(())
+}
+
 struct Output {
     file: OutputFile,
     failure: String,
 }
 
 impl Output {
-    fn create(path: &Path, stream: Option<&Path>) -> Result<Self> {
+    fn create(path: &Path, args: &Args) -> Result<Self> {
         let failure = format!("cannot write {}", printable(path.display()));
-        let is_stream = |stream: &Path| {
-            output_file::is_input((stream != Path::new("-")).then_some(stream), path)
-        };
-        ensure!(
-            !stream.is_some_and(is_stream),
-            "{failure}: it is the stream"
-        );
+        let inputs = (args.stream.iter().map(|path| ("the stream", path)))
+            .chain(args.design.iter().map(|path| ("the design", path)))
+            .chain(args.input.iter().map(|input| ("an input", &input.path)));
+        for (role, input) in inputs {
+            let is_input = output_file::is_input(input_file::file_path(input), path);
+            ensure!(!is_input, "{failure}: it is {role}");
+        }
         let file = OutputFile::create(path).with_context(|| failure.clone())?;
         Ok(Self { file, failure })
     }
@@ -132,14 +188,21 @@ impl Output {
     }
 }
 
-fn measure(
-    fabric: &Fabric,
-    args: &Args,
-    stream: Option<Transaction>,
-) -> Result<(Report, Option<Trace>)> {
+struct Measurement {
+    report: Report,
+    trace: Option<Trace>,
+    /// The bytes for each `--output`.
+    outputs: Vec<Vec<u8>>,
+}
+
+fn measure(fabric: &Fabric, args: &Args, job: Job) -> Result<Measurement> {
     let traced = args.trace.is_some() || args.svg.is_some();
-    let mut npu = open_npu(fabric, stream, traced)?;
-    let mut gpu = open_gpu(fabric, npu.is_some())?;
+    let mut npu = open_npu(fabric, job, traced)?;
+    let mut gpu = if args.design.is_empty() {
+        open_gpu(fabric, npu.is_some())?
+    } else {
+        None
+    };
     gpu.as_mut().map_or(Ok(()), Gpu::warm_up)?;
 
     let capture = traced.then(|| fabric.start_trace(MAX_EVENTS)).transpose();
@@ -148,6 +211,9 @@ fn measure(
     let mut progress = ProgressBar::new(args.repeat);
     for done in 0..args.repeat {
         progress.show(done);
+        if let Some(design) = npu.as_mut().and_then(Npu::design) {
+            design.buffers.restore()?;
+        }
         let (_span, start) = (fabric.trace_span(ROUND), Instant::now());
         if let Some(gpu) = &mut gpu {
             gpu.upload_and_copy(&mut stages)?;
@@ -160,7 +226,19 @@ fn measure(
         }
         rounds.push(start.elapsed())?;
     }
+    let (design, outputs) = match npu.as_mut().and_then(Npu::design) {
+        Some(design) => {
+            let outputs = args
+                .output
+                .iter()
+                .map(|it| design.buffers.contents(it.index));
+            let outputs = outputs.collect::<amdf::Result<_>>()?;
+            (Some(design.summary()), outputs)
+        }
+        None => (None, Vec::new()),
+    };
     let report = Report {
+        design,
         provider: ProviderSummary::of(fabric.provider()),
         is_simulated: fabric.provider().kind() == amdf::info::ProviderKind::Mock,
         gpu: gpu.as_ref().map(Gpu::summary),
@@ -169,17 +247,22 @@ fn measure(
         stages,
         timers: npu.map(|npu| npu.timers).unwrap_or_default(),
     };
-    Ok((report, capture.map(|capture| capture.stop())))
+    let trace = capture.map(|capture| capture.stop());
+    Ok(Measurement {
+        report,
+        trace,
+        outputs,
+    })
 }
 
 /// An NPU that should work but does not is an error. Leaving out its stage would hide the fault.
-fn open_npu(fabric: &Fabric, stream: Option<Transaction>, traced: bool) -> Result<Option<Npu>> {
-    let is_needed = stream.is_some();
+fn open_npu(fabric: &Fabric, job: Job, traced: bool) -> Result<Option<Npu>> {
+    let is_needed = !matches!(job, Job::Demonstration);
     let npu = match fabric.open_npu() {
         Err(error) if !is_needed && error.kind() == ErrorKind::NotFound => return Ok(None),
         opened => opened
             .map_err(Into::into)
-            .and_then(|npu| Npu::new(&npu, stream, traced)),
+            .and_then(|npu| Npu::new(&npu, job, traced)),
     };
     let is_not_offered = |error: &anyhow::Error| {
         let kind = error.downcast_ref().map(amdf::Error::kind);

@@ -1,29 +1,65 @@
-//! The NPU's stage: one run of a transaction stream.
+//! The NPU's stage: one run of a transaction stream or of a design.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use amdf::format::xdna::Transaction;
 use amdf::info::ClockInfo;
 use amdf::profile::{Capture, NpuTimers, Stages};
 use amdf::xdna::{Context, Program, Queue};
-use amdf::{Device, ErrorKind};
-use anyhow::{Context as _, Result, ensure};
+use amdf::{Device, ErrorKind, Event};
+use anyhow::{Context as _, Result, anyhow, ensure};
 
+use super::design::{DesignFiles, DesignWork};
 use super::report::NpuSummary;
 use super::{finish, run_stage};
-use crate::output::{printable, warn};
+use crate::input_file;
+use crate::output::warn;
 use crate::timer_rows::{Decimal, Deltas, TimerRow};
 
 /// The time to name the spans grows with the square of their number, hence this limit.
 const MAX_TRACED_TIMERS: usize = 4096;
 
+/// What the NPU is to run.
+pub(super) enum Job {
+    Demonstration,
+    Stream(Transaction),
+    Design(Box<DesignFiles>),
+}
+
+enum Work {
+    Stream(Box<Program>),
+    Design(Box<DesignWork>),
+}
+
+impl Work {
+    fn timer_count(&self) -> usize {
+        match self {
+            Self::Stream(program) => program.timer_count(),
+            Self::Design(design) => design.loaded.timer_count(),
+        }
+    }
+
+    fn run(&mut self, queue: &mut Queue) -> Result<Event> {
+        let (event, what) = match self {
+            Self::Design(design) => (design.launch(queue)?, "the design"),
+            Self::Stream(program) if program.is_inert() => {
+                (queue.submit(&[program])?, "the stream")
+            }
+            Self::Stream(program) => {
+                // SAFETY: the stream is the user's own code, which `--stream` says is run on trust.
+                let event = unsafe { queue.submit_unchecked(&[program], &[]) }?;
+                (event, "the stream")
+            }
+        };
+        finish(event, what).map(|()| event)
+    }
+}
+
 pub(super) struct Npu {
     queue: Queue,
-    program: Program,
-    /// Present if a trace is to show them.
+    work: Work,
+    /// Present for a design, and if a trace is to show them.
     spans: Option<NpuTimers>,
     /// The timer's rate and records in the last run.
     clock: ClockInfo,
@@ -31,38 +67,61 @@ pub(super) struct Npu {
 }
 
 impl Npu {
-    /// Loads `stream`, or the demonstration, in a context of its own.
-    pub(super) fn new(npu: &Device, stream: Option<Transaction>, traced: bool) -> Result<Self> {
-        let columns = stream.as_ref().map(|stream| stream.geometry().columns());
-        let context = context_for(npu, columns.unwrap_or(1).into())?;
-        let stream = stream.map_or_else(|| demonstration(&context), Ok)?;
-        let (program, mut queue) = (context.load(&stream)?, context.queue()?);
+    /// Loads `job` in a context of its own.
+    pub(super) fn new(npu: &Device, job: Job, traced: bool) -> Result<Self> {
+        let context = match &job {
+            Job::Demonstration => context_for(npu, "the stream", 1),
+            Job::Stream(stream) => {
+                context_for(npu, "the stream", stream.geometry().columns().into())
+            }
+            Job::Design(files) => context_for(npu, "the design", files.design.columns()),
+        }?;
+        let load_stream = |stream: Transaction| {
+            let work = Work::Stream(Box::new(context.load(&stream)?));
+            anyhow::Ok((
+                work,
+                traced.then(|| name_spans(&stream)).transpose()?.flatten(),
+            ))
+        };
+        let (mut work, spans) = match job {
+            Job::Demonstration => load_stream(demonstration(&context)?)?,
+            Job::Stream(stream) => load_stream(stream)?,
+            Job::Design(files) => {
+                let design = DesignWork::load(&context, *files)?;
+                let spans = NpuTimers::of_design(&design.loaded);
+                (Work::Design(Box::new(design)), Some(spans))
+            }
+        };
+        let mut queue = context.queue()?;
         // Only an attach shows whether the driver records timers.
-        queue.attach_results(program.timer_count())?;
+        queue.attach_results(work.timer_count())?;
+        if matches!(work, Work::Design(_)) {
+            // The first launch patches the instructions and wakes the NPU, so it is not measured.
+            work.run(&mut queue)?;
+        }
         Ok(Self {
-            program,
+            work,
             queue,
-            spans: traced.then(|| name_spans(&stream)).transpose()?.flatten(),
+            spans,
             clock: ClockInfo::default(),
             timers: Vec::new(),
         })
     }
 
+    pub(super) fn design(&mut self) -> Option<&mut DesignWork> {
+        match &mut self.work {
+            Work::Design(design) => Some(design),
+            Work::Stream(_) => None,
+        }
+    }
+
     pub(super) fn run(&mut self, stages: &mut Stages, capture: Option<&Capture>) -> Result<()> {
         const STAGE: &str = "NPU run";
-        let (queue, program) = (&mut self.queue, &self.program);
+        let queue = &mut self.queue;
         let context = queue.context();
         let fabric = context.device().fabric();
-        queue.attach_results(program.timer_count())?;
-        let event = run_stage(&fabric, stages, STAGE, |_| {
-            let event = if program.is_inert() {
-                queue.submit(&[program])
-            } else {
-                // SAFETY: the stream is the user's own code, which `--stream` says is run on trust.
-                unsafe { queue.submit_unchecked(&[program], &[]) }
-            }?;
-            finish(event, "the stream").map(|()| event)
-        })?;
+        queue.attach_results(self.work.timer_count())?;
+        let event = run_stage(&fabric, stages, STAGE, |_| self.work.run(queue))?;
 
         // Asked at once, since the rate drops when the NPU goes idle.
         self.clock = context.timer_clock().unwrap_or_else(|error| {
@@ -74,8 +133,15 @@ impl Npu {
         let records = queue.collect_results()?;
         let mut deltas = Deltas::new(self.clock.frequency_hz());
         self.timers = records.clone().map(|record| deltas.row(record)).collect();
-        if let (Some(capture), Some(spans)) = (capture, &self.spans) {
-            capture.add_npu_spans(event, &spans.measure(records, self.clock)?);
+        if let Some(spans) = &self.spans {
+            let spans = spans.measure(records, self.clock)?;
+            if let Some(capture) = capture {
+                capture.add_npu_spans(event, &spans);
+            }
+            if let Some(design) = self.design() {
+                design.record(&spans)?;
+                stages.stage(STAGE).count("bytes", design.bytes_moved());
+            }
         }
 
         // From the first timer to the last, unless there is one alone or the timer restarted.
@@ -117,31 +183,21 @@ fn name_spans(stream: &Transaction) -> Result<Option<NpuTimers>> {
 
 /// A runnable stream with timers in it.
 pub(super) fn read_stream(path: &Path) -> Result<Transaction> {
-    let is_stdin = path == Path::new("-");
-    let read = || {
-        let reader: Box<dyn Read> = if is_stdin {
-            Box::new(std::io::stdin().lock())
-        } else {
-            Box::new(File::open(path)?)
-        };
-        let mut bytes = Vec::new();
-        let past_limit = Transaction::MAX_BYTES as u64 + 1;
-        reader.take(past_limit).read_to_end(&mut bytes)?;
-        let stream = Transaction::parse(&bytes)?;
-        // Checked before timers are added, so that an error's offset matches the file.
+    let parse = |bytes: &[u8]| {
+        let stream = Transaction::parse(bytes)?;
+        // Before timers move the ops, so that an offset is one in the file.
         stream.check_runnable()?;
         match stream.timer_count() {
-            0 => Ok(stream.with_timers_around(0, 1)?),
-            _ => anyhow::Ok(stream),
+            0 => stream.with_timers_around(0, 1),
+            _ => Ok(stream),
         }
     };
-    read().with_context(|| {
-        if is_stdin {
-            "cannot run standard input".to_owned()
-        } else {
-            format!("cannot run {}", printable(path.display()))
-        }
-    })
+    let read = || {
+        parse(&input_file::read(path, Transaction::MAX_BYTES as u64)?).map_err(|error| {
+            anyhow!("{error}\nfor a compiler's output, give each of its files with --design")
+        })
+    };
+    read().with_context(|| format!("cannot run {}", input_file::name(path)))
 }
 
 /// Timers around ever longer runs of NOOPs.
@@ -158,12 +214,12 @@ fn demonstration(context: &Context) -> Result<Transaction> {
 }
 
 /// The smallest context of `npu` that has `columns`.
-fn context_for(npu: &Device, columns: u32) -> Result<Context> {
+fn context_for(npu: &Device, what: &str, columns: u32) -> Result<Context> {
     let info = npu.xdna_info()?;
     let (fewest, most) = (info.min_context_columns(), info.max_context_columns());
     ensure!(
         columns <= most,
-        "the stream is for {columns} columns, and a context of this NPU has at most {most}"
+        "{what} is for {columns} columns, and a context of this NPU has at most {most}"
     );
     let step = info.context_column_step().max(1);
     let columns = fewest + columns.saturating_sub(fewest).next_multiple_of(step);

@@ -8,6 +8,7 @@ use amdf::profile::{Samples, Stages};
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 
+use super::design::DesignSummary;
 use crate::output::{printable, warn};
 use crate::provider::ProviderSummary;
 use crate::timer_rows::{Decimal, Layout, RowPrinter, TimerRow};
@@ -19,6 +20,7 @@ pub(super) struct Report {
     pub(super) is_simulated: bool,
     pub(super) gpu: Option<GpuSummary>,
     pub(super) npu: Option<NpuSummary>,
+    pub(super) design: Option<DesignSummary>,
     pub(super) rounds: Rounds,
     #[serde(serialize_with = "stage_rows")]
     pub(super) stages: Stages,
@@ -129,6 +131,9 @@ impl Report {
             let (name, timer) = (printable(&npu.name), rate("timer", npu.timer_hz));
             let plural = if npu.columns == 1 { "" } else { "s" };
             writeln!(out, "NPU: {name}, {} column{plural}{timer}", npu.columns)?;
+        }
+        if let Some(design) = &self.design {
+            design.print_text(out)?;
         }
         writeln!(out, "\n{}", self.stages)?;
 

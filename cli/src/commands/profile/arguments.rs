@@ -1,0 +1,144 @@
+//! The buffers of a design, and the files that fill and receive them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use amdf::format::xdna::{ArgumentAccess, Design, DesignArgument};
+use amdf::memory::Binding;
+use amdf::{Buffer, Device};
+use anyhow::{Context, Result, ensure};
+
+use crate::input_file;
+use crate::output::warn;
+
+/// The value of `--input` or `--output`.
+#[derive(Clone, Debug)]
+pub(super) struct ArgumentFile {
+    pub(super) index: usize,
+    pub(super) path: PathBuf,
+}
+
+impl ArgumentFile {
+    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
+        let parsed = || {
+            let (index, path) = text.split_once('=').filter(|(_, path)| !path.is_empty())?;
+            let (index, path) = (index.parse().ok()?, path.into());
+            Some(Self { index, path })
+        };
+        parsed().ok_or("expected an argument's index and a file, such as 0=x.bin")
+    }
+}
+
+/// The argument of each file, if the design has it and no other file names it.
+fn arguments_of<'a>(
+    design: &'a Design,
+    option: &str,
+    files: &[ArgumentFile],
+) -> Result<Vec<&'a DesignArgument>> {
+    let mut named = BTreeSet::new();
+    let find = |&ArgumentFile { index, .. }| {
+        ensure!(named.insert(index), "{option} {index} is given twice");
+        let found = design.arguments().iter().find(|it| it.index() == index);
+        found.with_context(|| {
+            let used: Vec<_> = design.arguments().iter().map(|it| it.index()).collect();
+            format!("{option} {index}: the design uses only the arguments {used:?}")
+        })
+    };
+    files.iter().map(find).collect()
+}
+
+pub(super) fn check_outputs(design: &Design, files: &[ArgumentFile]) -> Result<()> {
+    for argument in arguments_of(design, "--output", files)? {
+        ensure!(
+            argument.access() != ArgumentAccess::Read,
+            "--output {}: the design only reads that argument",
+            argument.index()
+        );
+    }
+    Ok(())
+}
+
+/// The contents of the arguments that have a file, by index.
+pub(super) type Inputs = BTreeMap<usize, Vec<u8>>;
+
+pub(super) fn read_inputs(design: &Design, files: &[ArgumentFile]) -> Result<Inputs> {
+    let mut inputs = Inputs::new();
+    for (file, argument) in files.iter().zip(arguments_of(design, "--input", files)?) {
+        let (index, needed, name) = (file.index, argument.bytes(), input_file::name(&file.path));
+        let mut bytes =
+            input_file::read(&file.path, needed).with_context(|| format!("cannot read {name}"))?;
+        let length = bytes.len() as u64;
+        ensure!(
+            length >= needed,
+            "{name} is too short: it has {length} bytes, and argument {index} needs {needed}; \
+             `amdf inspect` lists the sizes"
+        );
+        if length > needed {
+            warn(format_args!(
+                "the design uses only the first {needed} bytes of {name}"
+            ));
+            bytes.pop();
+        }
+        inputs.insert(index, bytes);
+    }
+    Ok(inputs)
+}
+
+/// One buffer for each place of a launch.
+pub(super) struct Buffers(Vec<Place>);
+
+struct Place {
+    buffer: Buffer,
+    is_written: bool,
+    /// What each run starts from, where the design overwrites its own input.
+    original: Option<Vec<u8>>,
+}
+
+impl Buffers {
+    pub(super) fn new(npu: &Device, design: &Design, mut inputs: Inputs) -> Result<Self> {
+        let mut place = |index| {
+            let argument = design.arguments().iter().find(|it| it.index() == index);
+            let access = argument.map_or(ArgumentAccess::Read, DesignArgument::access);
+            // A place that the design does not use still takes a buffer.
+            let bytes = argument.map_or(0, DesignArgument::bytes).max(4);
+            let failure = || format!("cannot allocate the {bytes} bytes of argument {index}");
+            let mut buffer = Buffer::zeroed(npu, bytes.try_into()?).with_context(failure)?;
+            let input = inputs.remove(&index);
+            buffer.write(0, input.as_deref().unwrap_or_default())?;
+            let original = || input.unwrap_or_else(|| vec![0; buffer.len()]);
+            Ok(Place {
+                original: (access == ArgumentAccess::ReadWrite).then(original),
+                is_written: access != ArgumentAccess::Read,
+                buffer,
+            })
+        };
+        let places = (0..design.buffer_count()).map(&mut place);
+        places.collect::<Result<_>>().map(Self)
+    }
+
+    /// Undoes what a run wrote over its inputs, so that every round does the same work.
+    pub(super) fn restore(&mut self) -> amdf::Result<()> {
+        for place in &mut self.0 {
+            if let Some(original) = &place.original {
+                place.buffer.write(0, original)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn bindings(&mut self) -> Vec<Binding<'_>> {
+        let places = self.0.iter_mut();
+        let bindings = places.map(|place| {
+            if place.is_written {
+                Binding::write(&mut place.buffer)
+            } else {
+                Binding::read(&place.buffer)
+            }
+        });
+        bindings.collect()
+    }
+
+    pub(super) fn contents(&self, index: usize) -> amdf::Result<Vec<u8>> {
+        self.0[index].buffer.to_vec()
+    }
+}
