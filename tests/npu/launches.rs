@@ -221,6 +221,19 @@ fn buffers_that_do_not_suit_are_refused_before_anything_runs() {
 }
 
 #[test]
+fn a_buffer_in_private_memory_is_given_by_its_dma_address() {
+    cleanly(adding_mock(), |_, fabric| {
+        let mut loaded = Loaded::new(fabric, &copy_design(), DesignTimers::None)?;
+        let scope = &loaded.queue.context().memory_scopes()?[0];
+        let builder = Buffer::builder(fabric).device(&loaded.npu).scope(scope);
+        let (input, mut output) = (builder.copied(&[6_u32; 32])?, loaded.words(0)?);
+        loaded.copy(&input, &mut output)?.wait()?;
+        assert_eq!(output.view(..)?, [7; 32]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_narrow_context_and_windows_are_refused() -> Result<()> {
     let design = Design::parse(&[Elf::full().0.build()])?;
     let cases = [

@@ -183,3 +183,12 @@ fn counts_that_would_take_long_are_refused() {
         "256 MiB",
     );
 }
+
+#[test]
+fn another_generation_is_named_only_for_a_real_stream() {
+    let mut stream = Stream::copy(64, 1);
+    stream.generation = 5;
+    refused(Design::parse(&[pdi(), stream.binary()]), "generation 5");
+    // A TrueType font starts with the same two bytes as a stream.
+    refused(Design::parse(&[[0, 1, 0, 0, 0, 9]]), "truncated");
+}

@@ -3,6 +3,7 @@
 use super::elf::{self, Elf};
 use super::instructions::Instructions;
 use super::pdi::{self, Pdi};
+use super::refusal::PHOENIX;
 use super::region::Region;
 use super::xclbin::{self, Xclbin};
 use super::{Design, hex, refusal};
@@ -105,16 +106,15 @@ fn unknown_file(bytes: &[u8]) -> FormatError {
     FormatError::at(0, cause)
 }
 
-/// Refuses a file whose stream is for another NPU than AIE2P, however damaged the rest may be.
+/// Refuses a file whose stream is for Phoenix, however damaged the rest may be.
 ///
 /// Mending any other fault would not make such a design run, so this one is told first.
-pub(super) fn check_generation(bytes: &[u8]) -> Result<()> {
+pub(super) fn refuse_phoenix(bytes: &[u8]) -> Result<()> {
     let check = |start: &[u8], origin: usize| match start {
-        [0, 1, generation, ..] | [1, 0, generation @ refusal::PHOENIX, ..] => {
-            refusal::for_generation(*generation).map_or(Ok(()), |cause| {
-                Err(FormatError::at(origin + GENERATION_AT, cause))
-            })
-        }
+        [0, 1, PHOENIX, ..] | [1, 0, PHOENIX, ..] => Err(FormatError::at(
+            origin + GENERATION_AT,
+            refusal::for_generation(PHOENIX),
+        )),
         _ => Ok(()),
     };
     if let Ok(elf) = Elf::parse(bytes) {

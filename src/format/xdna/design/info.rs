@@ -11,7 +11,7 @@ use super::xclbin::Xclbin;
 use super::{DesignArgument, DesignTimers, refusal};
 use crate::format::FormatError;
 use crate::format::error::Result;
-use crate::format::xdna::header::COLUMNS_AT;
+use crate::format::xdna::header::{AIE2P, COLUMNS_AT, GENERATION_AT};
 use crate::format::xdna::{Op, Transaction};
 
 /// The kind of a design's file. Of a pair, it is the kind of the one that configures the tiles.
@@ -83,7 +83,11 @@ impl DesignInfo {
     /// name. Any other obstacle to running them is kept as the [`refusal`](Self::refusal).
     pub fn parse(files: &[impl AsRef<[u8]>], entry: Option<&str>) -> Result<Self> {
         let files: Vec<&[u8]> = files.iter().map(AsRef::as_ref).collect();
-        let generation = files.iter().copied().try_for_each(files::check_generation);
+        let phoenix = files
+            .iter()
+            .copied()
+            .try_for_each(files::refuse_phoenix)
+            .err();
         let mut info = Self {
             kind: DesignKind::Transaction,
             columns: None,
@@ -92,11 +96,11 @@ impl DesignInfo {
             arguments: Vec::new(),
             instructions: None,
             pdis: Vec::new(),
-            refusal: generation.clone().err(),
+            refusal: phoenix.clone(),
         };
         match info.read(&files, entry) {
             Ok(()) => Ok(info),
-            Err(error) => Err(generation.err().unwrap_or(error)),
+            Err(error) => Err(phoenix.unwrap_or(error)),
         }
     }
 
@@ -106,6 +110,12 @@ impl DesignInfo {
             Some(Code::Stream(instructions)) => self.instructions = Some(instructions),
             Some(Code::Elf(elf)) => self.read_elf(&elf, entry.filter(|_| elf.is_full()))?,
             None => self.refuse(FormatError::new(refusal::NO_INSTRUCTIONS)),
+        }
+        if let Some(instructions) = &self.instructions {
+            let generation = instructions.stream.geometry().generation();
+            if generation != AIE2P {
+                self.refuse(instructions.fault(GENERATION_AT, refusal::for_generation(generation)));
+            }
         }
         match files.configuration {
             Some(_) if !self.pdis.is_empty() => {

@@ -1,7 +1,5 @@
 //! Why a well-formed design cannot run, and what to do about it.
 
-use crate::format::xdna::header::AIE2P;
-
 pub(super) const PHOENIX: u8 = 3;
 
 pub(super) const CONTROL_PACKETS: &str = "the design uses control packets, which can point its DMA \
@@ -26,14 +24,13 @@ pub(super) const NO_INSTRUCTIONS: &str = "the instructions are missing: an xclbi
 pub(super) const NO_CONFIGURATION: &str = "the configuration is missing: instructions cannot run \
     alone; also give the xclbin or PDI of the same build";
 
-pub(super) fn for_generation(generation: u8) -> Option<String> {
+pub(super) fn for_generation(generation: u8) -> String {
     let device = match generation {
-        AIE2P => return None,
         PHOENIX => "Phoenix or Hawk Point (NPU1, generation 3)".to_owned(),
         other => format!("device generation {other}"),
     };
-    Some(format!(
+    format!(
         "the design was compiled for {device}, and libamdf runs only AIE2P (NPU2: Strix, Strix \
          Halo and Krackan); compile it for npu2, or run it with XRT"
-    ))
+    )
 }
