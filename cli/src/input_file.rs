@@ -23,14 +23,17 @@ pub(crate) fn names(paths: &[PathBuf]) -> String {
     names.join(" and ")
 }
 
-/// Reads at most one byte more than `limit`, so that the caller can tell a longer file.
-pub(crate) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let reader: Box<dyn Read> = match file_path(path) {
+pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(match file_path(path) {
         Some(path) => Box::new(File::open(path)?),
         None => Box::new(io::stdin().lock()),
-    };
+    })
+}
+
+/// Reads at most one byte more than `limit`, so that the caller can tell a longer file.
+pub(crate) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    reader.take(limit + 1).read_to_end(&mut bytes)?;
+    open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -9,6 +9,7 @@ mod designs;
 mod doctor;
 mod info;
 mod inspect;
+mod inspect_gpu_code;
 mod mock;
 mod profile;
 mod profile_design;

@@ -1,25 +1,31 @@
 //! `amdf inspect`, with one module for each kind of input.
 
 mod design;
+mod gpu_code;
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use amdf::format::code_object::Bundle;
+use amdf::format::xdna::Design;
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use crate::input_file;
 
-/// Describe a compiled NPU design, with no device
+/// Describe a compiled NPU design or a file of GPU kernels, with no device
 ///
-/// It prints the kind of file, the NPU's generation, the columns, and for each argument its
+/// For GPU code it prints the targets, and for each its kernels, their parameters and the variables.
+///
+/// For a design it prints the kind of file, the NPU's generation, the columns, and for each argument its
 /// direction and least size. A design that cannot run is described too, with the reason.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
+  amdf inspect kernels.hsaco
   amdf inspect final.xclbin insts.bin
   amdf inspect aie.elf --json --ops")]
 pub(crate) struct Args {
-    /// An xclbin or PDI, its instructions, or both in any order; or a full ELF. - is standard input
+    /// A GPU code object or bundle; an xclbin or PDI, its instructions, or both; or a full ELF. - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -27,7 +33,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME")]
     entry: Option<String>,
 
-    /// Print JSON: `kind`, `generation`, `columns`, and `arguments` of index, access and bytes
+    /// Print JSON: `kind`, then `targets` for GPU code, or `generation`, `columns`, and `arguments` of index, access and bytes
     #[arg(long)]
     json: bool,
 
@@ -50,8 +56,38 @@ trait Description: Serialize {
 }
 
 pub(crate) fn run(args: &Args, out: &mut impl Write) -> Result<()> {
-    let files = input_file::read_design(&args.files)?;
+    let files = match &args.files[..] {
+        [path] => vec![
+            read_any(path).with_context(|| format!("cannot read {}", input_file::name(path)))?,
+        ],
+        paths => input_file::read_design(paths)?,
+    };
     let failure = || format!("cannot inspect {}", input_file::names(&args.files));
+    if files.iter().any(|file| gpu_code::is_gpu_code(file)) {
+        ensure!(files.len() == 1, "give one file of GPU code, and no other");
+        ensure!(
+            args.entry.is_none() && !args.ops,
+            "--entry and --ops are for NPU designs, and this is GPU code"
+        );
+        return gpu_code::describe(&files[0])
+            .with_context(failure)?
+            .print(args, out);
+    }
     let info = design::parse(&files, args).with_context(failure)?;
     design::describe(&info, args).print(args, out)
+}
+
+/// Reads a file up to just past the limit for its kind, which is higher for GPU code.
+fn read_any(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut reader, mut bytes) = (input_file::open(path)?, Vec::new());
+    let design_limit = Design::MAX_FILE_BYTES as u64;
+    reader
+        .by_ref()
+        .take(design_limit + 1)
+        .read_to_end(&mut bytes)?;
+    if gpu_code::is_gpu_code(&bytes) {
+        let rest = Bundle::MAX_BYTES as u64 - design_limit;
+        reader.take(rest).read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
 }
