@@ -88,19 +88,38 @@ static bool translate_in_ring(const mock_user_queue_t* queue, const mock_device_
          mock_has_all(MOCK_READ_WRITE, access);
 }
 
-mock_object_t* mock_translate(const mock_device_t* device, uint64_t address, uint64_t length,
-                              amdf_memory_access_t access, mock_extent_t* out_extent) {
+static bool region_holds(const mock_region_t* region, uint64_t address) {
+  return address - region->address < region->length;
+}
+
+static bool find_region(const mock_device_t* device, uint64_t address, mock_region_t* out) {
   const mock_world_t* world = device->object.world;
   const mock_address_space_t* space = device->hardware->gpu ? &world->gpu_space : &world->npu_space;
   const size_t after = region_after(space, address);
-  if (after == 0) return NULL;
-  const mock_region_t* region = &space->regions[after - 1];
-  mock_object_t* owner = region->owner;
-  const uint64_t offset = address - region->address;
-  if (offset >= region->length || owner->instance != device->object.instance) return NULL;
+  if (after && region_holds(&space->regions[after - 1], address)) {
+    *out = space->regions[after - 1];
+    return true;
+  }
+  if (device->hardware->gpu) return false;
+  // An NPU reaches a reservation at the host's addresses.
+  MOCK_FOR_EACH(world, reservation, reservation) {
+    *out = (mock_region_t){(uintptr_t)reservation->host_pages, reservation->length,
+                           &reservation->object};
+    if (reservation->host_pages && region_holds(out, address)) return true;
+  }
+  return false;
+}
+
+mock_object_t* mock_translate(const mock_device_t* device, uint64_t address, uint64_t length,
+                              amdf_memory_access_t access, mock_extent_t* out_extent) {
+  mock_region_t region;
+  if (!find_region(device, address, &region)) return NULL;
+  mock_object_t* owner = region.owner;
+  const uint64_t offset = address - region.address;
+  if (owner->instance != device->object.instance) return NULL;
 
   *out_extent =
-      (mock_extent_t){.offset = offset, .length = mock_min(length, region->length - offset)};
+      (mock_extent_t){.offset = offset, .length = mock_min(length, region.length - offset)};
   switch (owner->kind) {
     case MOCK_KIND_memory:
       return translate_in_memory((mock_memory_t*)owner, device, access, out_extent) ? owner : NULL;

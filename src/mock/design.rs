@@ -69,7 +69,9 @@ impl Mock {
     ///
     /// `file` is the xclbin, PDI or ELF that holds the design's PDI, and a later stand-in for the
     /// same bytes replaces this one. With an empty `file` it serves every design that has no
-    /// stand-in of its own, including those that configure the array by register ops.
+    /// stand-in of its own, including those that configure the array by register ops. Where
+    /// several files hold the PDI, the first one registered counts. That can happen with full ELFs
+    /// that load only an empty PDI, so give each of those a mock of its own.
     ///
     /// A stand-in that returns an error or panics fails the context. It runs on any thread while
     /// the mock is locked, so it must not own or use a fabric or anything made from one.

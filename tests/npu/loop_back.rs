@@ -1,7 +1,8 @@
 //! The built-in design, which really copies on the mock.
 
 use amdf::format::xdna::{ArgumentAccess, Design, DesignTimers, Transaction};
-use amdf::memory::Binding;
+use amdf::info::Permissions;
+use amdf::memory::{Binding, Reservation};
 use amdf::mock::{Machine, Mock};
 use amdf::{Buffer, ErrorKind};
 
@@ -49,6 +50,52 @@ fn the_stream_copies_on_windows_and_faults_once_its_source_is_gone() -> amdf::Re
     let event = unsafe { npu.queue.submit_unchecked(&[&program], &[]) }?;
     assert_eq!(event.wait().unwrap_err().kind(), ErrorKind::ExecutionFailed);
     assert_eq!(mock.violations()[0].rule(), "device-page-fault");
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "the mock has no host reservations on Windows")]
+fn dma_follows_the_bindings_and_permissions_of_a_reservation() -> amdf::Result<()> {
+    let both = Permissions::READ | Permissions::WRITE;
+    // It copies two words from around the end of the first unit to the start of the reservation.
+    for (permissions, units, works) in [
+        (both, 2, true),
+        (both, 1, false),
+        (Permissions::READ, 2, false),
+    ] {
+        let mock = halo();
+        let fabric = mock.open()?;
+        let mut npu = Npu::open(&fabric)?;
+        let builder = Reservation::builder(&fabric).device(&fabric.open_gpu()?);
+        // The host shares the NPU's mapping, so it could not write where the NPU only reads.
+        let builder = if works { builder.host() } else { builder };
+        let builder = builder.device_with(&npu.device, permissions);
+        let mut reservation = builder.reserve::<u8>(1 << 20)?;
+        let unit = reservation.granularity_bytes();
+        for index in 0..units {
+            let backing = reservation.backing().copied(&vec![index as u8 + 1; unit])?;
+            reservation.bind(index * unit, backing)?;
+        }
+        let start = reservation.device_address(&npu.device)?;
+        let stream = Transaction::loop_back(start + unit as u64 - 4, start, 8)?;
+        let program = npu.context.load(&stream)?;
+        let bound = if permissions == both {
+            Binding::write(reservation.slice_mut(..units * unit)?)
+        } else {
+            Binding::read(reservation.slice(..units * unit)?)
+        };
+        // SAFETY: the stream stays in the reservation, and the mock stops it where it may not go.
+        let outcome = unsafe { npu.queue.submit_unchecked(&[&program], &[bound]) }?.wait();
+        let violations = mock.violations();
+        let rules: Vec<_> = violations.iter().map(|it| it.rule()).collect();
+        if works {
+            assert!(outcome.is_ok() && rules.is_empty(), "{violations:?}");
+            assert_eq!(reservation.view(..9)?, [1, 1, 1, 1, 2, 2, 2, 2, 1]);
+        } else {
+            assert_eq!(outcome.unwrap_err().kind(), ErrorKind::ExecutionFailed);
+            assert_eq!(rules, ["device-page-fault"]);
+        }
+    }
     Ok(())
 }
 
