@@ -1,14 +1,24 @@
 //! Declarations for values that come from the provider, which may know more of them than we do.
 
+/// A constant of the bindings by its name, or a number that not every ABI has a name for.
+macro_rules! raw_value {
+    ($name:ident) => {
+        amdf_sys::$name
+    };
+    ($number:literal) => {
+        $number
+    };
+}
+
 /// A C enumeration whose unknown values are kept and printable.
 macro_rules! open_enum {
-    ($($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $item:ident = $value:ident,)* })*) => {$(
+    ($($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $item:ident = $value:tt,)* })*) => {$(
         $(#[$meta])*
         #[derive(Clone, Copy, PartialEq, Eq, Hash)]
         pub struct $name(u32);
 
         impl $name {
-            $($(#[$doc])* pub const $item: Self = Self(amdf_sys::$value);)*
+            $($(#[$doc])* pub const $item: Self = Self($crate::macros::raw_value!($value));)*
 
             /// Wraps a value of the C ABI, known to this crate or not.
             pub const fn from_raw(raw: u32) -> Self {
@@ -81,4 +91,4 @@ macro_rules! facts {
     )*};
 }
 
-pub(crate) use {facts, open_enum, open_flags};
+pub(crate) use {facts, open_enum, open_flags, raw_value};

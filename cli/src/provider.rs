@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use amdf::Fabric;
 use amdf::info::Provider;
+use amdf::{Fabric, FabricBuilder};
 use serde::Serialize;
 
 use crate::output;
@@ -11,7 +11,12 @@ use crate::output;
 /// Opens the provider that the environment selects. When no libamdf is installed and
 /// `AMDF_PROVIDER` does not forbid it, that is the mock, and standard error says so.
 pub(crate) fn open() -> amdf::Result<Fabric> {
-    let fabric = Fabric::builder().mock_fallback(true).open()?;
+    open_with(Fabric::builder())
+}
+
+/// As [`open`], with the options of `builder`.
+pub(crate) fn open_with(builder: FabricBuilder) -> amdf::Result<Fabric> {
+    let fabric = builder.mock_fallback(true).open()?;
     if fabric.provider().is_fallback() {
         output::warn(if cfg!(target_os = "macos") {
             "AMD makes no libamdf for macOS, so this runs on the mock"

@@ -22,4 +22,11 @@
 #define MOCK_NO_THREAD_SANITIZER
 #endif
 
+// Keeps a symbol visible where the others are hidden. Headers made from the ABI's facts do not.
+#if defined(__GNUC__) && !defined(_WIN32)
+#define MOCK_VISIBLE __attribute__((visibility("default")))
+#else
+#define MOCK_VISIBLE
+#endif
+
 #endif  // AMDF_MOCK_COMPILER_H_

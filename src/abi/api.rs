@@ -15,19 +15,19 @@ const SLOT_BYTES: usize = size_of::<usize>();
 const MOCK_EXTENSION: u32 = u32::from_be_bytes(*b"MOCK");
 
 /// One extension as these bindings know it.
-struct Extension {
-    name: &'static str,
-    id: u32,
-    latest: u32,
+pub(super) struct Extension {
+    pub(super) name: &'static str,
+    pub(super) id: u32,
+    pub(super) latest: u32,
     /// The table sizes of versions 1, 2 and so on, for those that the safe layer calls.
-    sizes: &'static [usize],
+    pub(super) sizes: &'static [usize],
 }
 
 const GPU: Extension = Extension {
     name: "GPU",
     id: sys::AMDF_EXTENSION_GPU,
     latest: sys::AMDF_GPU_EXTENSION_VERSION_LATEST,
-    sizes: &[56, 72],
+    sizes: &[56, 72, 112, 136, 144, 160],
 };
 const XDNA: Extension = Extension {
     name: "XDNA",
@@ -152,14 +152,13 @@ impl Api {
             }
             Err(error) => return Err(error),
         };
-        let core = Core {
-            core: Table {
-                // SAFETY: the header states our ABI and this size.
-                slots: unsafe { copy_slots(table.cast(), size) },
-                version: Ok(ABI),
-                extension: None,
-            },
+        let table = Table {
+            // SAFETY: the header states our ABI and this size.
+            slots: unsafe { copy_slots(table.cast(), size) },
+            version: Ok(ABI),
+            extension: None,
         };
+        let core = Core { core: &table };
         Ok(Self {
             entry,
             // SAFETY: `GPU` describes the GPU table.
@@ -169,8 +168,19 @@ impl Api {
             // SAFETY: `OBSERVATION` describes the observation table.
             observation: unsafe { core.extension(&OBSERVATION) },
             is_mock: core.query(MOCK_EXTENSION, u32::MAX).is_ok(),
-            core: core.core,
+            core: table,
         })
+    }
+
+    /// Negotiates an extension that few programs use, and that is therefore not kept.
+    ///
+    /// # Safety
+    ///
+    /// `T` is the table of `extension`.
+    #[allow(dead_code, reason = "only newer headers have such an extension")]
+    pub(super) unsafe fn extension<T: Default>(&self, extension: &'static Extension) -> Table<T> {
+        // SAFETY: the caller promises that `T` is the table of `extension`.
+        unsafe { Core { core: &self.core }.extension(extension) }
     }
 
     pub(crate) fn core_slots(&self) -> &sys::amdf_api_t {
@@ -179,11 +189,11 @@ impl Api {
 }
 
 /// An [`Api`] whose extensions are still to be found.
-struct Core {
-    core: Table<sys::amdf_api_t>,
+struct Core<'a> {
+    core: &'a Table<sys::amdf_api_t>,
 }
 
-impl Core {
+impl Core<'_> {
     fn query(&self, id: u32, maximum: u32) -> Result<*const c_void> {
         let mut table = ptr::null();
         // SAFETY: `query_extension` has no effect but to write `table`.
@@ -238,12 +248,16 @@ fn mismatch(served: Option<u32>) -> Error {
         "this program was built for libamdf ABI {ABI} (asked for {ABI} to {ABI}), but the library \
          {library}"
     );
+    let (oldest, newest) = super::version::SUPPORTED.into_inner();
     let hint = match served {
-        Some(abi) if !super::version::SUPPORTED.contains(&abi) => format!(
-            "amdf covers ABI {} to {}, so install one of those; amdf-sys alone can be built for \
-             ABI {abi} with AMDF_INCLUDE_DIR and its bindgen feature",
-            super::version::SUPPORTED.start(),
-            super::version::SUPPORTED.end(),
+        Some(abi) if abi > newest => format!(
+            "amdf covers ABI {oldest} to {newest}, so install one of those or a newer amdf. To try \
+             ABI {abi} all the same, rebuild against its headers with AMDF_ALLOW_ABI={abi} and \
+             run `amdf selftest`"
+        ),
+        Some(abi) if abi < oldest => format!(
+            "amdf covers ABI {oldest} to {newest}, so install one of those; amdf-sys alone can be \
+             built for ABI {abi} with AMDF_INCLUDE_DIR and its bindgen feature"
         ),
         _ => "rebuild against that library's headers: `AMDF_INCLUDE_DIR=<its prefix>/include \
               cargo build --features amdf/bindgen`, or cargo install with the same variable and \

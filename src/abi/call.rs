@@ -62,8 +62,9 @@ pub(super) fn tagged<T: Tagged>() -> T {
 }
 
 macro_rules! tags {
-    ($($type:ident = $tag:ident,)*) => {$(
-        impl Tagged for sys::$type {
+    ($($(#[$condition:meta])? $type:ident = $tag:ident,)*) => {$(
+        $(#[$condition])?
+        impl $crate::abi::call::Tagged for sys::$type {
             #[inline]
             fn tagged() -> Self {
                 Self {

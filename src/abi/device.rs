@@ -7,7 +7,7 @@ use amdf_sys as sys;
 use super::call::tagged;
 use super::clock::clock_info;
 use super::owned::{Object, Owned};
-use super::{Api, Endpoint, Instance, Plan};
+use super::{Api, Endpoint, Instance, Plan, version};
 use crate::error::{Error, Result};
 use crate::info::*;
 
@@ -23,7 +23,34 @@ pub(crate) struct Device {
 
 pub(crate) enum DeviceFacts {
     Gpu(GpuDeviceInfo),
-    Xdna(XdnaDeviceInfo),
+    Xdna(XdnaDeviceInfo, LoadPdi),
+}
+
+/// Which queues of an NPU run LOADPDI ops, with which every compiled design starts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LoadPdi {
+    Always,
+    /// A queue has to ask when it is made, and the driver may decline.
+    OnRequest,
+    Never,
+}
+
+impl LoadPdi {
+    fn of(endpoint: &Endpoint, npu: &sys::amdf_xdna_device_info_t) -> Self {
+        match (
+            version::always_loads_pdis(npu),
+            endpoint.info.native_identity,
+        ) {
+            (Some(true), _) => Self::Always,
+            (Some(false), _) => Self::OnRequest,
+            // Older libraries do not say. On Linux their queues use the driver command that takes
+            // LOADPDI, and on Windows they use another.
+            (None, Some(NativeIdentity::LinuxDevice { .. })) => Self::Always,
+            (None, Some(NativeIdentity::WindowsAdapter { .. })) => Self::Never,
+            (None, _) if cfg!(windows) => Self::Never,
+            (None, _) => Self::Always,
+        }
+    }
 }
 
 impl Object for sys::amdf_device_t {
@@ -79,6 +106,13 @@ impl Device {
         matches!(self.facts, DeviceFacts::Gpu(_))
     }
 
+    pub(crate) fn load_pdi(&self) -> LoadPdi {
+        match self.facts {
+            DeviceFacts::Xdna(_, load_pdi) => load_pdi,
+            DeviceFacts::Gpu(_) => LoadPdi::Never,
+        }
+    }
+
     pub(crate) fn reset_epoch(&self) -> Result<u64> {
         describe(&self.owned).map(|(_, epoch, _)| epoch)
     }
@@ -114,7 +148,7 @@ fn describe(device: &Handle) -> Result<(Id, u64, DeviceFacts)> {
     }
     // SAFETY: a thread-safe query.
     let raw = unsafe { query!(api, xdna.device_query_info(handle) -> amdf_xdna_device_info_t) }?;
-    let facts = DeviceFacts::Xdna(XdnaDeviceInfo {
+    let info = XdnaDeviceInfo {
         placement_modes: PlacementModes::from_bits_retain(raw.placement_modes),
         column_origin: raw.array.column_origin,
         columns: raw.array.column_count,
@@ -129,6 +163,7 @@ fn describe(device: &Handle) -> Result<(Id, u64, DeviceFacts)> {
         instruction_granularity: raw.instruction.byte_length_granularity,
         instruction_format: InstructionFormat::from_raw(raw.instruction.format.format),
         instruction_format_version: raw.instruction.format.version,
-    });
+    };
+    let facts = DeviceFacts::Xdna(info, LoadPdi::of(&device.parents, &raw));
     Ok((Id(raw.id.words), raw.reset_epoch, facts))
 }

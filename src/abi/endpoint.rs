@@ -6,7 +6,7 @@ use amdf_sys as sys;
 
 use super::call::{checked_count, text};
 use super::owned::{Object, Owned};
-use super::{Api, Instance};
+use super::{Api, Instance, version};
 use crate::error::{Error, Result};
 use crate::info::*;
 
@@ -52,7 +52,7 @@ impl Endpoint {
         };
         let (api, handle) = (owned.api(), owned.raw());
         // SAFETY: a thread-safe query of cached facts.
-        let raw = unsafe { query!(api, core.endpoint_query_info(handle) -> amdf_endpoint_info_t) }?;
+        let (raw, pci_address) = unsafe { version::endpoint_info(api, handle) }?;
         let kind = EngineKind::from_raw(raw.engine_kind);
         let family_count =
             checked_count(operation!(core.endpoint_query_info), raw.queue_family_count)?;
@@ -80,7 +80,7 @@ impl Endpoint {
                 flags: EndpointFlags::from_bits_retain(raw.type_flags),
                 name: text(&raw.name),
             },
-            info: endpoint_info(&raw),
+            info: endpoint_info(&raw, pci_address),
             families: families.collect::<Result<_>>()?,
             gpu,
             xdna: xdna.map(|(info, _)| info),
@@ -103,7 +103,7 @@ impl Endpoint {
     }
 }
 
-fn endpoint_info(raw: &sys::amdf_endpoint_info_t) -> EndpointInfo {
+fn endpoint_info(raw: &sys::amdf_endpoint_info_t, pci_address: Option<PciAddress>) -> EndpointInfo {
     let identity = &raw.native_identity;
     // SAFETY: both members are plain integers in a struct that was zeroed.
     let (node, adapter) = unsafe { (identity.value.linux_device, identity.value.windows_adapter) };
@@ -115,6 +115,7 @@ fn endpoint_info(raw: &sys::amdf_endpoint_info_t) -> EndpointInfo {
             subsystem_device_id: raw.pci.subsystem_device_id,
             revision_id: raw.pci.revision_id,
         },
+        pci_address,
         native_identity: match identity.type_ {
             sys::AMDF_ENDPOINT_NATIVE_IDENTITY_TYPE_NONE => None,
             sys::AMDF_ENDPOINT_NATIVE_IDENTITY_TYPE_LINUX_DEVICE => {
@@ -204,6 +205,7 @@ fn gpu_info(endpoint: &Owned<sys::amdf_endpoint_t, ()>) -> Result<GpuInfo> {
         lds_bytes: raw.compute.local_data_share_byte_length,
         xccs: raw.topology.xcc_count,
         shader_engines_per_xcc: raw.topology.shader_engine_count_per_xcc,
+        unique_id: version::unique_id(&raw),
     })
 }
 

@@ -1,5 +1,7 @@
 //! The provider instance, root of every other object.
 
+use std::ffi::CString;
+use std::path::PathBuf;
 use std::ptr::{self, NonNull};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -20,6 +22,41 @@ pub(crate) struct InstanceOptions {
     pub(crate) lifetime: Lifetime,
     pub(crate) drop_timeout: Duration,
     pub(crate) allocator: Option<Arc<HostAllocator>>,
+    pub(crate) rocjitsu: Rocjitsu,
+}
+
+/// The simulated machines that replace an instance's real devices.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rocjitsu {
+    /// The JSON configuration of each.
+    pub(crate) machines: Vec<String>,
+    /// Whoever sets this promises that it is a rocjitsu library.
+    pub(crate) library: Option<PathBuf>,
+}
+
+impl Rocjitsu {
+    /// `instance` is new, and no other thread has it.
+    fn add_to(&self, instance: &Instance) -> Result<()> {
+        let c_string = |bytes: &[u8], what: &str| {
+            CString::new(bytes).map_err(|_| Error::invalid(format!("{what} contains a NUL byte")))
+        };
+        for (index, configuration) in self.machines.iter().enumerate() {
+            let configuration =
+                c_string(configuration.as_bytes(), "the simulator's configuration")?;
+            let library = self
+                .library
+                .as_ref()
+                .map(|path| path.as_os_str().as_encoded_bytes());
+            let library = library
+                .map(|path| c_string(path, "the simulator's path"))
+                .transpose()?;
+            // SAFETY: `FabricBuilder::rocjitsu_library` has its caller vouch for the library, and
+            // the instance has not been shared yet.
+            unsafe { version::add_rocjitsu_machine(instance, library.as_deref(), &configuration) }
+                .map_err(|error| error.context(format_args!("adding rocjitsu machine {index}")))?;
+        }
+        Ok(())
+    }
 }
 
 impl InstanceOptions {
@@ -89,6 +126,7 @@ impl Instance {
             reports: Mutex::default(),
         });
         version::check_memory_shape(&instance)?;
+        instance.options.rocjitsu.add_to(&instance)?;
         Ok(instance)
     }
 

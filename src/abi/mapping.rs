@@ -5,17 +5,19 @@ use std::ptr::{self, NonNull};
 
 use amdf_sys as sys;
 
-use super::Memory;
 use super::call::{non_null, tagged};
 use super::scope::host_permissions;
+use super::{Memory, version};
 use crate::error::{Error, Result};
-use crate::info::{Cacheability, Permissions};
+use crate::info::{Cacheability, MemoryFlags, Permissions};
 
 /// A checked, readable and writable host mapping of `len` bytes at `pointer`.
 pub(crate) struct HostView {
     pub(crate) pointer: NonNull<u8>,
     pub(crate) len: usize,
     pub(crate) cacheability: Cacheability,
+    /// Whether reads use the cache or bypass it, if the provider promises either.
+    pub(crate) reads_are_cached: Option<bool>,
     /// 0 where the view is not cached.
     pub(crate) cache_line: u32,
     pub(crate) flush: CacheRecipe,
@@ -101,15 +103,30 @@ impl Memory {
             );
             return Err(Error::misbehaved(OPERATION, answer));
         }
+        let (cacheability, reads_are_cached) = version::view_caching(&raw);
         self.view = Some(HostView {
             pointer,
             len: request.byte_length as usize,
-            cacheability: Cacheability::from_raw(raw.cacheability),
+            cacheability,
+            reads_are_cached,
             cache_line: raw.cache_line_size,
             flush: recipe(&raw.flush),
             invalidate: recipe(&raw.invalidate),
         });
         Ok(())
+    }
+
+    /// Whether the host's writes through the view may be combined. Device memory counts unless it
+    /// is promised to be write-back.
+    #[inline]
+    pub(crate) fn may_combine_writes(&self) -> bool {
+        self.view
+            .as_ref()
+            .is_some_and(|view| match view.cacheability {
+                Cacheability::WRITE_BACK => false,
+                Cacheability::WRITE_COMBINED => true,
+                _ => self.info.flags.contains(MemoryFlags::DEVICE_LOCAL),
+            })
     }
 
     /// The handle of the view, or null if there is none.

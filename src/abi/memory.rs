@@ -122,7 +122,7 @@ impl Memory {
         }
         if let Some(start) = start {
             info.registered_host_pointer = start.as_ptr().cast();
-            info.registered_host_cacheability = sys::AMDF_HOST_CACHEABILITY_WRITE_BACK;
+            version::register_ordinary_pages(&mut info);
         }
         // SAFETY: `info` names live devices of this instance, and the caller promises that
         // its pages stay valid.

@@ -10,6 +10,7 @@ use super::call::tagged;
 use super::memory::{Access, Handle};
 use super::owned::{Object, Owned};
 use super::scope::{address_domain, check_devices};
+use super::version::{self, RawSource};
 use super::{Api, Device, Instance, KernelQueue, Memory, Scope, mapping};
 use crate::error::{Error, Result};
 use crate::info::*;
@@ -23,6 +24,18 @@ pub(crate) struct Projection {
     pub(crate) info: ReservationAccess,
 }
 
+impl Projection {
+    fn name_source(&self, (memory, offset): Source<'_>) -> Result<RawSource> {
+        let access = self.device.as_ref().map(|device| memory.access(device));
+        Ok(RawSource {
+            memory: memory.raw(),
+            // The host uses the backing itself, and its ordinal is 0.
+            access_ordinal: access.transpose()?.map_or(0, |access| access.ordinal),
+            offset: offset as u64,
+        })
+    }
+}
+
 pub(crate) struct Reservation {
     /// It owns the handle, so that a buffer's tracking serves reserved addresses too.
     pub(crate) memory: Arc<Memory>,
@@ -33,12 +46,27 @@ pub(crate) struct Reservation {
     pub(crate) source_flags: MemoryFlags,
 }
 
-/// What a range of a reservation is to become.
+/// An allocation and an offset in it.
+pub(crate) type Source<'a> = (&'a Memory, usize);
+
+/// A change of what is behind a range of a reservation. `None` is a hole.
 #[derive(Clone)]
 pub(crate) struct Update<'a> {
     pub(crate) range: Range<usize>,
-    /// An allocation and an offset in it, or `None` for a hole.
-    pub(crate) source: Option<(&'a Memory, usize)>,
+    /// What the whole range holds when the update takes effect.
+    pub(crate) old: Option<Source<'a>>,
+    pub(crate) new: Option<Source<'a>>,
+}
+
+impl Update<'_> {
+    /// The update that undoes this one.
+    pub(crate) fn reversed(&self) -> Self {
+        Self {
+            range: self.range.clone(),
+            old: self.new,
+            new: self.old,
+        }
+    }
 }
 
 impl Object for sys::amdf_memory_reservation_t {
@@ -197,15 +225,16 @@ impl Reservation {
             byte_length: update.range.len() as u64,
             ..Default::default()
         };
-        let Some((memory, offset)) = update.source else {
-            return Ok(raw);
-        };
         let side = &self.projections[group as usize];
-        raw.memory = memory.raw();
-        raw.source_byte_offset = offset as u64;
-        raw.access = side.info.permissions.bits();
-        if let Some(device) = &side.device {
-            raw.memory_access_ordinal = memory.access(device)?.ordinal;
+        if let Some(source) = update.new {
+            let new = side.name_source(source)?;
+            raw.memory = new.memory;
+            raw.memory_access_ordinal = new.access_ordinal;
+            raw.source_byte_offset = new.offset;
+            raw.access = side.info.permissions.bits();
+        }
+        if let Some(source) = update.old {
+            version::set_previous_backing(&mut raw, side.name_source(source)?);
         }
         Ok(raw)
     }
@@ -214,8 +243,8 @@ impl Reservation {
     ///
     /// # Safety
     ///
-    /// Nothing uses the range, and no queued update is pending. The source is of this instance, and
-    /// both it and the old backing live until their removal is proven.
+    /// Nothing uses the range, and no queued update is pending. The range holds `update.old`, the new
+    /// backing is of this instance, and both live until their removal is proven.
     pub(crate) unsafe fn update(&self, group: u32, update: &Update<'_>) -> Result<()> {
         let (raw, instance) = (self.descriptor(group, update)?, self.memory.instance());
         let _serial = instance.serialize();

@@ -18,6 +18,7 @@ pub(crate) struct Scope {
     pub(crate) kind: ScopeKind,
     pub(crate) profile_count: u32,
     pub(crate) endpoint_id: Option<Id>,
+    pub(crate) capacity: version::Capacity,
     /// What the handle is borrowed from, if that is not the instance.
     pub(super) owner: Option<Keep>,
     pub(crate) instance: Arc<Instance>,
@@ -107,6 +108,7 @@ impl Scope {
             kind: ScopeKind::from_raw(raw.kind),
             profile_count: checked_count(operation, raw.memory_profile_count)?,
             endpoint_id: Id::nonzero(raw.physical_endpoint_id.words),
+            capacity: version::Capacity::of(&raw),
             owner,
             instance: Arc::clone(instance),
         })
@@ -289,7 +291,7 @@ fn limits(raw: &sys::amdf_memory_construction_capabilities_t) -> MemoryLimits {
         native_granularity: raw.native_byte_length_granularity,
         native_prefix: raw.native_byte_length_prefix,
         host_pointer_alignment: raw.registered_host_pointer_alignment,
-        host_cacheability: Cacheability::from_raw(raw.registered_host_cacheability),
+        host_cacheability: version::required_caching(raw),
         supports_numa: raw.placement_kinds & (1 << sys::AMDF_MEMORY_PLACEMENT_KIND_HOST_NUMA) != 0,
     }
 }

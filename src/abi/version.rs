@@ -1,18 +1,33 @@
 //! Everything that differs between the core ABIs that the safe layer supports.
 //!
-//! `amdf_abi_N` is set when the bindings are of ABI N or later.
+//! `amdf_abi_N` is set when the bindings are of ABI N or later. After 14 it is unknown which number
+//! brought which change, so `amdf_has_NAME` is set where the bindings declare something.
+//! `sys/build/declarations.rs` lists both kinds.
+
+mod memory;
+mod optional;
 
 use std::ops::RangeInclusive;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
 
 use amdf_sys as sys;
 
+pub(super) use self::memory::*;
+pub(crate) use self::optional::*;
 use super::call::non_null;
 use super::{Api, Instance, Scope, changed_nothing};
-use crate::error::{Error, ErrorKind, Result, Status};
+use crate::error::{Error, Result, Status};
 
-pub(super) const SUPPORTED: RangeInclusive<u32> = 10..=14;
+/// The build script has the range.
+pub(super) const SUPPORTED: RangeInclusive<u32> =
+    number(env!("AMDF_OLDEST_ABI"))..=number(env!("AMDF_NEWEST_ABI"));
+
+const fn number(digits: &str) -> u32 {
+    match u32::from_str_radix(digits, 10) {
+        Ok(number) => number,
+        Err(_) => panic!("the build script sets a number"),
+    }
+}
 
 /// From ABI 11 a query also succeeds for a profile that cannot be used.
 pub(super) fn is_available(_profile: &sys::amdf_memory_profile_t) -> bool {
@@ -125,30 +140,6 @@ pub(super) unsafe fn memory_destroy(api: &Api, handle: *mut sys::amdf_memory_t) 
     destroyed.and_then(|()| release.check(operation!(core.memory_destroy)))
 }
 
-/// Refuses a library with the second shape of `memory.h`, seen from ABI 12 under no number of its
-/// own, in which the cacheability values mean other things.
-///
-/// Its profile struct is longer than ours, so it has to reject our query as malformed.
-pub(super) fn check_memory_shape(instance: &Arc<Instance>) -> Result<()> {
-    if !cfg!(amdf_abi_12) {
-        return Ok(());
-    }
-    // Any other failure will come back from the call that needs scopes and profiles.
-    let scopes = Scope::of_instance(instance).unwrap_or_default();
-    match scopes.first().map(|scope| scope.profile(0, &[])) {
-        Some(Err(error)) if error.is(Status::INVALID_ARGUMENT) => {
-            let abi = sys::AMDF_ABI_VERSION_LATEST;
-            let message = format!(
-                "the library says it serves ABI {abi}, but its memory.h has another shape than the \
-                 headers this program was built with"
-            );
-            Err(Error::new(ErrorKind::VersionMismatch, message)
-                .with_hint("only amdf-sys can be built for that shape; see docs/abi.md"))
-        }
-        _ => Ok(()),
-    }
-}
-
 /// What a host producer does between writing packets and publishing them.
 #[derive(Clone, Copy, Debug)]
 #[allow(dead_code, reason = "each ABI needs only some")]
@@ -213,6 +204,7 @@ impl Publication {
 #[cfg(all(test, amdf_abi_13))]
 mod tests {
     use super::*;
+    use crate::error::ErrorKind;
 
     fn publication(fence: u32) -> Result<Publication> {
         Publication::of(&sys::amdf_user_queue_mapping_info_t {

@@ -112,7 +112,7 @@ impl MemoryRequest<'_> {
             ..tagged()
         };
         if plan.registers {
-            query.registered_host_cacheability = sys::AMDF_HOST_CACHEABILITY_WRITE_BACK;
+            super::version::query_ordinary_pages(&mut query);
         }
         if let Some(external) = imported {
             query.external_memory_type = external.memory_type.raw();

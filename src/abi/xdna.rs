@@ -188,13 +188,35 @@ impl Context {
     }
 
     pub(crate) fn create_queue(self: &Arc<Self>, family: u32) -> Result<KernelQueue> {
+        // SAFETY: there is no extension.
+        unsafe { self.create_extended_queue(family, std::ptr::null()) }
+    }
+
+    /// Makes a queue that runs LOADPDI ops. The context must have allocated private memory.
+    pub(crate) fn create_pdi_queue(self: &Arc<Self>, family: u32) -> Result<KernelQueue> {
+        // SAFETY: `request` is such an extension, and lives until the closure returns.
+        super::version::with_load_pdi_request(|request| unsafe {
+            self.create_extended_queue(family, request)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `extension` is null or a live extension of a queue's request.
+    unsafe fn create_extended_queue(
+        self: &Arc<Self>,
+        family: u32,
+        extension: *const std::ffi::c_void,
+    ) -> Result<KernelQueue> {
         let instance = &self.owned.instance;
         let info = sys::amdf_xdna_kernel_queue_create_info_t {
+            next: extension,
             queue_family_ordinal: family,
             maximum_pending_submission_count: self.max_pending.map_or(0, NonZeroU32::get),
             ..tagged()
         };
-        // SAFETY: the provider checks `info`, and the queue borrows only its context.
+        // SAFETY: the caller promises a valid extension, the provider checks the rest of `info`,
+        // and the queue borrows only its context.
         unsafe {
             let handle = create!(
                 instance,

@@ -23,6 +23,8 @@ open_enum! {
         WIN32 = AMDF_STATUS_DOMAIN_WIN32,
         /// Windows `HRESULT` values.
         HRESULT = AMDF_STATUS_DOMAIN_HRESULT,
+        /// Statuses of the rocjitsu simulator, from ABI 20.
+        ROCJITSU = 6,
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Fabric;
 use super::choice::{self, Source};
-use crate::abi::{Api, HostAllocator, Instance, InstanceOptions};
+use crate::abi::{Api, HostAllocator, Instance, InstanceOptions, Rocjitsu};
 use crate::error::Result;
 use crate::info::{Lifetime, Provider, ProviderKind};
 use crate::native::QueryApi;
@@ -41,6 +41,7 @@ impl Default for FabricBuilder {
                 lifetime: Lifetime::PROCESS,
                 drop_timeout: Duration::from_secs(5),
                 allocator: None,
+                rocjitsu: Rocjitsu::default(),
             },
         }
     }
@@ -103,6 +104,42 @@ impl FabricBuilder {
     #[doc(alias = "amdf_allocator_t")]
     pub fn host_allocator(mut self, allocator: impl GlobalAlloc + Send + Sync + 'static) -> Self {
         self.options.allocator = Some(Arc::new(HostAllocator::new(allocator)));
+        self
+    }
+
+    /// Adds a machine of rocjitsu, AMD's GPU simulator, so that AMD's library runs with no GPU.
+    ///
+    /// `configuration_json` is the text of a rocjitsu configuration. The fabric then lists only
+    /// simulated GPUs: those of each machine that was added. The simulator needs Linux on x86-64
+    /// and a soft limit of at least 8192 open files, and it ends the process on a bad GPU access.
+    ///
+    /// Opening is [`Unsupported`](crate::ErrorKind::Unsupported) unless both the headers and the
+    /// library have the extension, which came with ABI 20. This has been tested on the mock only.
+    ///
+    /// ```no_run
+    /// let configuration = std::fs::read_to_string("gfx942.json")?;
+    /// let fabric = amdf::Fabric::builder().rocjitsu_machine(configuration).open()?;
+    /// let gpu = fabric.open_gpu()?;
+    /// # Ok::<(), amdf::Error>(())
+    /// ```
+    #[doc(alias = "instance_add_machine", alias = "simulator")]
+    pub fn rocjitsu_machine(mut self, configuration_json: impl Into<String>) -> Self {
+        self.options
+            .rocjitsu
+            .machines
+            .push(configuration_json.into());
+        self
+    }
+
+    /// Sets the library that runs the [simulated machines](Self::rocjitsu_machine). By default
+    /// libamdf loads `LIBAMDF_ROCJITSU_PATH`, or else the system's `librocjitsu.so`.
+    ///
+    /// # Safety
+    ///
+    /// Opening runs the file's code. It must be a build of rocjitsu for libamdf, which neither
+    /// replaces functions of the C library nor handles the host's faults.
+    pub unsafe fn rocjitsu_library(mut self, path: impl AsRef<Path>) -> Self {
+        self.options.rocjitsu.library = Some(path.as_ref().to_owned());
         self
     }
 

@@ -50,7 +50,7 @@ impl Device {
     pub fn gpu_info(&self) -> Result<&GpuDeviceInfo> {
         match &self.0.facts {
             DeviceFacts::Gpu(info) => Ok(info),
-            DeviceFacts::Xdna(_) => Err(Error::unsupported(
+            DeviceFacts::Xdna(..) => Err(Error::unsupported(
                 "this needs a GPU, but the device is an NPU",
             )),
         }
@@ -59,7 +59,7 @@ impl Device {
     /// The NPU's tile array and limits, or an error if this is not an NPU.
     pub fn xdna_info(&self) -> Result<&XdnaDeviceInfo> {
         match &self.0.facts {
-            DeviceFacts::Xdna(info) => Ok(info),
+            DeviceFacts::Xdna(info, _) => Ok(info),
             DeviceFacts::Gpu(_) => Err(Error::unsupported(
                 "this needs an NPU, but the device is a GPU",
             )),

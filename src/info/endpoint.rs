@@ -84,13 +84,41 @@ facts! {
         revision_id: u32,
     }
 
+    /// A PCI function's address. It prints as `lspci -D` does, such as `0000:c5:00.0`.
+    #[derive(Copy, Hash)]
+    #[doc(alias = "amdf_endpoint_pci_address_t", alias = "bdf")]
+    PciAddress {
+        /// The domain, or segment.
+        domain: u32,
+        /// The bus.
+        bus: u32,
+        /// The device on that bus.
+        device: u32,
+        /// The function of that device.
+        function: u32,
+    }
+
     /// Where an endpoint sits in the machine.
     #[doc(alias = "amdf_endpoint_info_t")]
     EndpointInfo {
         /// Its PCI identity.
         pci: PciInfo,
+        /// Where it is on the PCI bus, if the provider says. Libraries before ABI 17 do not.
+        pci_address: Option<PciAddress>,
         /// The operating system's name for it, for matching it up with Vulkan or DXGI.
         native_identity: Option<NativeIdentity>,
+    }
+}
+
+impl fmt::Display for PciAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            domain,
+            bus,
+            device,
+            function,
+        } = self;
+        write!(f, "{domain:04x}:{bus:02x}:{device:02x}.{function:x}")
     }
 }
 

@@ -69,6 +69,10 @@ facts! {
         xccs: u32,
         /// Shader engines on each die.
         shader_engines_per_xcc: u32,
+        /// The number that ROCm's tools print in hexadecimal after `GPU-`. It is `None` if the GPU
+        /// has none or the library is too old to report it.
+        #[doc(alias = "uuid")]
+        unique_id: Option<u64>,
     }
 
     /// The facts about a GPU that are known only once it is open.

@@ -42,16 +42,19 @@ open_enum! {
     }
 
     /// How the CPU caches a host view.
-    #[doc(alias = "amdf_host_cacheability_t")]
+    ///
+    /// The raw values are those of ABI 10 in every build. Newer libraries report a set of
+    /// guarantees instead, and this is the strongest name that they add up to.
+    #[doc(alias = "amdf_host_cacheability_t", alias = "amdf_host_memory_properties_t")]
     Cacheability {
-        /// The provider cannot say.
-        UNKNOWN = AMDF_HOST_CACHEABILITY_UNKNOWN,
+        /// The provider cannot say, or promises only that reads are cached.
+        UNKNOWN = 0,
         /// Like ordinary memory.
-        WRITE_BACK = AMDF_HOST_CACHEABILITY_WRITE_BACK,
+        WRITE_BACK = 2,
         /// Quick to write in order, very slow to read.
-        WRITE_COMBINED = AMDF_HOST_CACHEABILITY_WRITE_COMBINED,
-        /// The CPU does not cache it.
-        UNCACHED = AMDF_HOST_CACHEABILITY_UNCACHED,
+        WRITE_COMBINED = 3,
+        /// Reads bypass the cache.
+        UNCACHED = 4,
     }
 
     /// The operating system's object that carries memory to another process or API.

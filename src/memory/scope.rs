@@ -40,6 +40,39 @@ impl Scope {
         self.0.endpoint_id
     }
 
+    /// How many bytes of memory it has in all, if the provider says. Libraries before ABI 17 do not.
+    ///
+    /// ```
+    /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::Rx7900Xtx)?.open()?;
+    /// for scope in fabric.open_gpu()?.memory_scopes()? {
+    ///     if let (Some(capacity), Ok(free)) = (scope.capacity(), scope.free_bytes()) {
+    ///         println!("{} of {} MiB are free", free >> 20, capacity >> 20);
+    ///     }
+    /// }
+    /// # Ok::<(), amdf::Error>(())
+    /// ```
+    #[doc(alias = "total_memory")]
+    pub fn capacity(&self) -> Option<u64> {
+        self.0.capacity.bytes
+    }
+
+    /// Whether its bytes are part of the system's RAM, if the provider says. Such scopes share one
+    /// capacity, so do not add theirs up.
+    pub fn is_system_backed(&self) -> Option<bool> {
+        self.0.capacity.is_system_backed
+    }
+
+    /// Asks the driver how many bytes could be allocated now. Other processes count too, and the
+    /// answer reserves nothing. It waits for no work.
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) if the ABI or this scope has no such query.
+    #[doc(alias = "memory_scope_sample_observation", alias = "mem_get_info")]
+    pub fn free_bytes(&self) -> Result<u64> {
+        abi::free_bytes(&self.0)
+    }
+
     /// The profiles that can give all of `devices` read and write access. With no devices, those
     /// for the host alone.
     #[doc(alias = "memory_scope_query_device_profile")]

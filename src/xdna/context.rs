@@ -185,7 +185,9 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// [`Unsupported`](crate::ErrorKind::Unsupported) on Windows, where libamdf cannot load a PDI.
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) on Windows, unless the crate was built with
+    /// libamdf headers that have `LOAD_PDI`. With those a driver can still decline, which shows at
+    /// [`Queue::launch`].
     /// It also fails if the context has fewer columns than [`Design::columns`], or if the design is
     /// too long for the NPU.
     ///

@@ -6,12 +6,12 @@ use std::fmt;
 use super::placed::Placed;
 use super::program::check_fit;
 use super::{Context, Program};
-use crate::abi;
+use crate::abi::{self, LoadPdi};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::xdna::{
     ArgumentAccess, Command, Design, DesignArgument, DesignTimers, TimerPlaces,
 };
-use crate::info::{AddressKind, NativeIdentity};
+use crate::info::AddressKind;
 use crate::memory::{Binding, Use};
 use crate::queue::{Event, Progress};
 
@@ -47,24 +47,14 @@ struct CommandCopy {
     last_launch: Option<Event>,
 }
 
-/// Whether the queues of `npu` run LOADPDI ops.
-///
-/// libamdf has no query for it at this ABI. On Linux its queues use the driver command that takes
-/// LOADPDI, and on Windows they use another.
-fn supports_load_pdi(npu: &abi::Device) -> bool {
-    match npu.endpoint().info.native_identity {
-        Some(NativeIdentity::LinuxDevice { .. }) => true,
-        Some(NativeIdentity::WindowsAdapter { .. }) => false,
-        _ => !cfg!(windows),
-    }
-}
-
 impl LoadedDesign {
     pub(super) fn load(context: &Context, design: &Design, timers: DesignTimers) -> Result<Self> {
-        if !supports_load_pdi(context.native.device()) {
+        if context.native.device().load_pdi() == LoadPdi::Never {
             let message =
                 "a design needs the LOADPDI op, which this libamdf does not offer on Windows";
-            return Err(Error::unsupported(message).with_hint("run it on Linux, or with XRT"));
+            return Err(Error::unsupported(message).with_hint(
+                "run it on Linux or with XRT, or build for a libamdf that has LOAD_PDI",
+            ));
         }
         let (needed, own) = (design.columns(), context.info().columns);
         if needed > own {

@@ -6,7 +6,7 @@ use std::{fmt, slice};
 
 use super::results::Results;
 use super::{Context, LoadedDesign, Program};
-use crate::abi::{KernelQueue, XdnaCommand};
+use crate::abi::{KernelQueue, LoadPdi, XdnaCommand};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::xdna::TimerRecords;
 use crate::info::{CommandType, KernelQueueInfo, PublicationModes};
@@ -25,6 +25,8 @@ use crate::recorder::{self, Description, Recording};
 pub struct Queue {
     tracker: Tracker<KernelQueue>,
     attachment: Attachment,
+    /// Why it cannot launch designs, if it cannot.
+    load_pdi_refusal: Option<Error>,
     /// Reused, so that submitting an array does not allocate.
     commands: Vec<XdnaCommand>,
     program_uses: UseScratch,
@@ -68,6 +70,27 @@ impl Drop for Attachment {
     }
 }
 
+/// Makes a queue that can launch designs if the driver allows it. Otherwise it makes one for
+/// programs alone, and gives the driver's refusal too.
+fn create_native(owner: &Context, family: u32) -> Result<(KernelQueue, Option<Error>)> {
+    let context = &owner.native;
+    if context.device().load_pdi() != LoadPdi::OnRequest {
+        return Ok((context.create_queue(family)?, None));
+    }
+    // The driver is tried out with a command in the context's private memory, so that must exist.
+    // If this fails because a buffer took it, it does. Otherwise the request below says what is wrong.
+    let _ = owner.empty_pdi();
+    match context.create_pdi_queue(family) {
+        Ok(queue) => Ok((queue, None)),
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            let refusal =
+                error.context("a design needs the LOADPDI op, which this driver declined");
+            Ok((context.create_queue(family)?, Some(refusal)))
+        }
+        Err(error) => Err(error),
+    }
+}
+
 impl Queue {
     pub(super) fn new(owner: &Context) -> Result<Self> {
         let context = &owner.native;
@@ -85,8 +108,7 @@ impl Queue {
                 "the context has a queue already",
             ));
         }
-        let native = context
-            .create_queue(family.ordinal)
+        let (native, load_pdi_refusal) = create_native(owner, family.ordinal)
             .inspect_err(|_| context.has_queue.store(false, Release))?;
         let tracker = Tracker::new(native, context.device());
         Ok(Self {
@@ -96,6 +118,7 @@ impl Queue {
                 last_writer: tracker.last(),
             },
             tracker,
+            load_pdi_refusal,
             commands: Vec::new(),
             program_uses: UseScratch::default(),
         })
@@ -172,6 +195,9 @@ impl Queue {
     /// [`buffer_count`](crate::format::xdna::Design::buffer_count). Other errors are as for
     /// [`submit_unchecked`](Self::submit_unchecked).
     pub fn launch(&mut self, design: &mut LoadedDesign, buffers: &[Binding<'_>]) -> Result<Event> {
+        if let Some(refusal) = &self.load_pdi_refusal {
+            return Err(refusal.clone());
+        }
         if !design.is_loaded_by(&self.attachment.context) {
             return Err(Error::invalid("the design was loaded by another context"));
         }

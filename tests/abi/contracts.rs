@@ -3,7 +3,7 @@ use amdf::info::CommandType;
 use amdf::mock::{Machine, Mock};
 use amdf::{Buffer, ErrorKind, Progress, Result, Status, Stream};
 
-use crate::ABI;
+use crate::support::{ABI, assert_fails};
 
 const FLUSH: &str = "core.user_queue_mapping_flush";
 const RINGS: [CommandType; 3] = [CommandType::SDMA, CommandType::PM4, CommandType::AQL];
@@ -45,21 +45,37 @@ fn a_failed_rollback_is_told_apart_from_its_cause_from_12() -> Result<()> {
 }
 
 #[test]
-fn the_second_memory_shape_is_refused_from_12() -> Result<()> {
-    let mock = Mock::builder().option("second_memory_shape", 1).build()?;
-    let allocated = mock
-        .open()
-        .and_then(|f| Buffer::builder(&f).zeroed::<u8>(1));
-    let error = allocated.unwrap_err();
-    // No library before 12 has that shape, so there its refusal is an error like any other.
-    if ABI >= 12 {
-        assert_eq!(error.kind(), ErrorKind::VersionMismatch);
-        let cause = format!("serves ABI {ABI}, but its memory.h has another shape");
-        assert!(error.to_string().contains(&cause), "{error}");
+fn a_library_of_the_other_memory_shape_is_refused_at_12_to_14() -> Result<()> {
+    // Each earlier and later ABI has one shape only.
+    if !(12..=14).contains(&ABI) {
+        return Ok(());
     }
-    assert_eq!(mock.calls("core.memory_create"), 0);
+    let other_shape = u8::from(!cfg!(amdf_has_host_properties));
+    let mock = Mock::builder()
+        .option("second_memory_shape", other_shape)
+        .build()?;
+    let cause = format!("serves ABI {ABI}, but its memory.h has another shape");
+    assert_fails(mock.open(), ErrorKind::VersionMismatch, &cause);
     mock.assert_clean();
     Ok(())
+}
+
+/// The other tests ask these `cfg`s what to expect, so they would not notice one that is missing.
+#[test]
+fn the_build_finds_all_that_20_declares() {
+    let found = [
+        cfg!(amdf_has_host_properties),
+        cfg!(amdf_has_scope_capacity),
+        cfg!(amdf_has_pci_address),
+        cfg!(amdf_has_previous_memory),
+        cfg!(amdf_has_unique_id),
+        cfg!(amdf_has_queue_stop),
+    ];
+    match ABI {
+        ..12 => assert_eq!(found, [false; 6]),
+        20.. => assert_eq!(found, [true; 6]),
+        _ => assert!(found[0] || ABI < 15),
+    }
 }
 
 fn asking_for(publish: &str) -> Result<Mock> {

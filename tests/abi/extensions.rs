@@ -13,8 +13,13 @@ fn the_newest_versions_of_the_headers_are_agreed() -> Result<()> {
         AMDF_GPU_EXTENSION_VERSION_LATEST,
         AMDF_XDNA_EXTENSION_VERSION_LATEST,
     );
-    let recorded = [(2, 2), (3, 3), (3, 3), (5, 3), (5, 3)];
-    assert_eq!(newest, recorded[ABI as usize - 10]);
+    let recorded = match ABI {
+        10 => (2, 2),
+        11 | 12 => (3, 3),
+        _ if cfg!(amdf_has_queue_stop) => (6, 3),
+        _ => (5, 3),
+    };
+    assert_eq!(newest, recorded);
 
     let builder = Mock::builder().version(Table::Gpu, newest.0);
     let fabric = builder.version(Table::Xdna, newest.1).build()?.open()?;
@@ -88,7 +93,7 @@ mod newer_library {
 fn a_version_newer_than_the_headers_is_accepted_and_reachable() -> Result<()> {
     use newer_library::*;
 
-    let mock = Mock::builder().build()?;
+    let mock = Mock::builder().version(Table::Gpu, 2).build()?;
     MOCK.get_or_init(|| *mock.open().unwrap().native_api().core());
     // SAFETY: the entry serves the mock's tables, with more slots.
     let fabric = mock.with_entry(|_| unsafe { Fabric::builder().entry(query_api) }.open())?;

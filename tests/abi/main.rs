@@ -1,6 +1,14 @@
-//! What changes between core ABIs. Each test holds on all of them, and CI runs it on each.
+//! What changes between core ABIs. Each test holds on all of them, and CI runs it on several.
 
+mod caching;
 mod contracts;
 mod extensions;
+mod facts;
+#[cfg(amdf_has_load_pdi)]
+mod load_pdi;
+mod previous_backing;
+mod simulator;
+#[path = "../support/rig.rs"]
+mod support;
 
-const ABI: u32 = amdf::native::AMDF_ABI_VERSION_LATEST;
+use support::ABI;

@@ -34,7 +34,8 @@ fn the_provider_tells_what_was_agreed() {
             let provider = fabric.provider();
             assert_eq!(provider.kind(), ProviderKind::Mock);
             assert_eq!(fabric.native_api().core().abi_version, ABI);
-            assert_eq!(provider.gpu_version(), Some(2));
+            let gpu_version = if cfg!(amdf_has_queue_stop) { 6 } else { 2 };
+            assert_eq!(provider.gpu_version(), Some(gpu_version));
             assert_eq!(provider.xdna_version(), Some(2));
             assert_eq!(provider.observation_version(), Some(1));
             use_gpu(fabric).and(use_npu(fabric))

@@ -244,7 +244,9 @@ fn a_narrow_context_and_windows_are_refused() -> Result<()> {
         ),
         (Machine::StrixHaloWindows, ErrorKind::Unsupported, "Windows"),
     ];
-    for (machine, kind, cause) in cases {
+    // With LOAD_PDI in the headers, Windows loads designs too.
+    let refused = if cfg!(amdf_has_load_pdi) { 1 } else { 2 };
+    for (machine, kind, cause) in cases.into_iter().take(refused) {
         cleanly(Mock::new(machine)?, |_, fabric| {
             let context = Context::new(&fabric.open_npu()?)?;
             let error = fails(load(&context, &design, DesignTimers::None), kind, cause);

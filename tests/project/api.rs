@@ -46,7 +46,7 @@ pin! { all:
 pin! { shared: memory::{SliceMut<f32>} }
 pin! { send: memory::{Binding} stream::{Argument} }
 
-/// The types of `info` and `format` are plain data, and `Dispatch` is lent for one call.
+/// The types of `info` and `format` are plain data, and `Dispatch` and `DesignRun` are lent for one call.
 #[test]
 fn every_other_type_has_its_traits_pinned() {
     let this = read("tests/project/api.rs");
@@ -75,8 +75,14 @@ fn every_other_type_has_its_traits_pinned() {
 fn every_table_entry_is_a_doc_alias() {
     let sources: String = files("src", ".rs").iter().map(|path| read(path)).collect();
     let entries = mock::Mock::new(mock::Machine::None).unwrap().entries();
+    let coverage = read("docs/coverage.md");
+    let left_out = coverage
+        .split("\n## ")
+        .find(|section| section.starts_with("Left out"))
+        .unwrap();
     let slots = entries
         .iter()
+        .filter(|entry| !left_out.contains(*entry))
         .filter_map(|entry| entry.split('.').next_back());
     let lacking = slots.filter(|slot| !sources.contains(&format!("alias = \"{slot}\"")));
     assert_none(lacking.map(|slot| format!("no alias for {slot}")).collect());

@@ -7,7 +7,7 @@ use std::path::Path;
 use amdf::format::xdna::Transaction;
 use amdf::mock::{Machine, Mock};
 use amdf::xdna::Context;
-use amdf::{ErrorKind, Result};
+use amdf::{ErrorKind, Fabric, Result};
 
 use crate::rig::Setup;
 
@@ -58,10 +58,11 @@ fn methods(folder: &Path, found: &mut BTreeMap<String, bool>) -> Result<()> {
 fn every_entry_has_one_row() -> Result<()> {
     let mut listed: Vec<_> = rows("Entries").iter().map(|row| row[0][0]).collect();
     assert_eq!(listed.len(), 77);
-    if amdf::native::AMDF_ABI_VERSION_LATEST >= 14 {
-        listed.extend(rows("From ABI 14").iter().map(|row| row[0][0]));
-    }
     let mut entries = Mock::new(Machine::None)?.entries();
+    let newer = [rows("In newer ABIs"), rows("Left out")].concat();
+    // Only the headers that have the simulator's extension have every entry.
+    let is_declared = |entry: &&str| cfg!(amdf_has_rocjitsu) || entries.contains(entry);
+    listed.extend(newer.iter().map(|row| row[0][0]).filter(is_declared));
     listed.sort_unstable();
     entries.sort_unstable();
     assert_eq!(listed, entries);
@@ -72,7 +73,7 @@ fn every_entry_has_one_row() -> Result<()> {
 fn each_named_api_exists_and_is_as_safe_as_stated() -> Result<()> {
     let mut api = BTreeMap::new();
     methods(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &mut api)?;
-    for row in [rows("Entries"), rows("From ABI 14")].concat() {
+    for row in [rows("Entries"), rows("In newer ABIs")].concat() {
         assert!(!row[1].is_empty(), "{:?} has no safe API", row[0]);
         for (names, is_unsafe) in [(&row[1], false), (&row[2], true)] {
             for name in names {
@@ -110,7 +111,13 @@ fn programs_without_unsafe_call_every_entry() -> Result<()> {
     let safe = Setup::all().filter(|setup| !setup.workflow.name.starts_with("device_code"));
     let mut mocks: Vec<_> = safe.map(|setup| setup.rehearse().mock).collect();
     mocks.push(fail_a_command()?);
+    if cfg!(amdf_has_rocjitsu) {
+        let mock = Mock::new(Machine::None)?;
+        mock.open_with(Fabric::builder().rocjitsu_machine("{}"))?;
+        mocks.push(mock);
+    }
     let mut missed = mocks[0].entries();
+    missed.retain(|entry| rows("Left out").iter().all(|row| row[0][0] != *entry));
     missed.retain(|entry| mocks.iter().all(|mock| mock.calls(entry) == 0));
     assert!(missed.is_empty(), "never called: {missed:?}");
     Ok(())

@@ -74,7 +74,7 @@ const AFTER_CREATION: &[&str] = &[
     "core.host_mapping_query_info",
 ];
 
-/// From ABI 12 a fabric probes the shape of `memory.h` as it opens, with so many calls of these
+/// At ABI 12 to 14 a fabric probes the shape of `memory.h` as it opens, with so many calls of these
 /// entries. It opens all the same if one fails, since a library of the wrong shape refuses every
 /// later profile query too.
 const SHAPE_PROBE: &[(&str, u64)] = &[
@@ -85,7 +85,7 @@ const SHAPE_PROBE: &[(&str, u64)] = &[
 
 fn probe_calls(entry: &str) -> u64 {
     let probe = SHAPE_PROBE.iter().find(|(name, _)| *name == entry);
-    let probe = probe.filter(|_| amdf::native::AMDF_ABI_VERSION_LATEST >= 12);
+    let probe = probe.filter(|_| (12..=14).contains(&amdf::native::AMDF_ABI_VERSION_LATEST));
     probe.map_or(0, |&(_, calls)| calls)
 }
 

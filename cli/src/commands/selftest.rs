@@ -1,7 +1,9 @@
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
+use amdf::Fabric;
 use amdf::info::ProviderKind;
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 
 use crate::output::printable;
 use crate::selftest::{self, Report};
@@ -23,6 +25,21 @@ pub(crate) struct Args {
     /// Also switch the NPU's firmware recorder on and off, which other processes share
     #[arg(long)]
     firmware_trace: bool,
+    /// Test the GPUs that AMD's simulator makes from this configuration, in place of the real devices
+    #[arg(long, value_name = "JSON_FILE")]
+    rocjitsu: Option<PathBuf>,
+}
+
+/// The text of a simulator's configuration, without the mark that some editors put in front.
+fn read_configuration(path: &Path) -> anyhow::Result<String> {
+    const MAX_BYTES: u64 = 16 << 20;
+    let bytes = crate::input_file::read(path, MAX_BYTES)?;
+    ensure!(
+        bytes.len() as u64 <= MAX_BYTES,
+        "a configuration has at most 16 MiB"
+    );
+    let text = str::from_utf8(&bytes).context("a configuration must be UTF-8")?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 pub(crate) fn run(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
@@ -34,7 +51,13 @@ pub(crate) fn run(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
         selftest::areas().join(", ")
     );
 
-    let fabric = crate::provider::open()?;
+    let mut builder = Fabric::builder();
+    if let Some(path) = &args.rocjitsu {
+        let configuration =
+            read_configuration(path).with_context(|| format!("cannot read {path:?}"))?;
+        builder = builder.rocjitsu_machine(configuration);
+    }
+    let fabric = crate::provider::open_with(builder)?;
     let may_trace = args.firmware_trace || fabric.provider().kind() == ProviderKind::Mock;
     let mut report = Report::new(&fabric);
     // Text appears case by case, so that a provider that crashes still leaves a useful report.

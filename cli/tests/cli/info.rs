@@ -41,6 +41,53 @@ fn it_activates_nothing() {
 }
 
 #[test]
+fn newer_libraries_add_memory_addresses_and_ids() {
+    let settings = [
+        ("AMDF_PROVIDER", "mock"),
+        ("AMDF_MOCK_MACHINE", "rx7900xtx"),
+    ];
+    let output = |args: &[&str]| run(amdf(args).envs(settings)).succeeds().stdout;
+    let text = output(&["info", "--gpu-memory"]);
+    let report: Value = serde_json::from_str(&output(&["info", "--gpu-memory", "--json"])).unwrap();
+    let gpu = &report["endpoints"][0];
+    let (system, own) = (&report["system_memory"], &gpu["memory"]);
+    let has_capacity = cfg!(amdf_has_scope_capacity);
+    for (is_declared, field, value, line) in [
+        (
+            has_capacity,
+            &system["capacity_bytes"],
+            "68719476736",
+            "system memory: 65536 MiB of RAM, 65536 MiB free",
+        ),
+        (
+            has_capacity,
+            &own["free_bytes"],
+            "25769803776",
+            "memory   24576 MiB, 24576 MiB free",
+        ),
+        (
+            cfg!(amdf_has_pci_address),
+            &gpu["pci"]["address"],
+            "0000:03:00.0",
+            "c8 at 0000:03:00.0",
+        ),
+        (
+            cfg!(amdf_has_unique_id),
+            &gpu["gpu"]["unique_id"],
+            "GPU-0a5c31d07be49f60",
+            "UUID     GPU-0a5c",
+        ),
+    ] {
+        assert_eq!(field.as_str(), is_declared.then_some(value));
+        assert_eq!(text.contains(line), is_declared, "{line} in {text}");
+    }
+
+    let refused = [("AMDF_MOCK_FAULTS", "gpu.device_create=errno:13")];
+    let outcome = run(amdf(&["info", "--gpu-memory"]).envs(settings).envs(refused)).succeeds();
+    assert!(outcome.stdout.contains("EACCES"), "{outcome:?}");
+}
+
+#[test]
 fn a_machine_without_devices_is_no_failure() {
     assert_eq!(
         info(&[("AMDF_MOCK_MACHINE", "none")])["endpoints"],

@@ -227,7 +227,8 @@ fn wrong_arguments_are_refused_and_no_file_is_harmed() {
     ] {
         project.profile(args).fails(code, cause);
     }
-    for (machine, cause) in [("strix-halo-windows", "Windows"), ("rx7900xtx", "NPU")] {
+    let windows = "strix-halo-windows,windows_load_pdi=0";
+    for (machine, cause) in [(windows, "needs the LOADPDI op"), ("rx7900xtx", "NPU")] {
         project
             .profile_with(&format!("machine={machine}"), "--output 1=y")
             .fails(1, cause);

@@ -184,8 +184,22 @@ impl Pool {
         self.0.set_budget(bytes);
     }
 
-    /// Sets the budget to `fraction` of `capacity` bytes. libamdf reports no capacity, so the
-    /// caller states it.
+    /// Sets the budget to `fraction` of the [capacity](super::Scope::capacity) of the memory that
+    /// the pool takes from.
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) if the provider reports no capacity, and as
+    /// for [`set_budget_fraction`](Self::set_budget_fraction).
+    pub fn set_budget_of_capacity(&self, fraction: f64) -> Result<()> {
+        let capacity = self.0.capacity().ok_or_else(|| {
+            Error::unsupported("the provider reports no capacity for the pool's memory")
+                .with_hint("state one with set_budget_fraction")
+        })?;
+        self.set_budget_fraction(fraction, capacity)
+    }
+
+    /// Sets the budget to `fraction` of `capacity` bytes, for providers that report no capacity.
     ///
     /// # Errors
     ///

@@ -56,6 +56,10 @@ impl SharedPool {
         lock(&self.slabs)
     }
 
+    pub(super) fn capacity(&self) -> Option<u64> {
+        self.plan.scope.capacity.bytes
+    }
+
     /// Host pages that a device can reach are locked in place for it.
     pub(super) fn is_pinned(&self) -> bool {
         self.plan.scope.kind != ScopeKind::LOCAL && !self.buffers.needs.devices.is_empty()

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::Reservation;
-use crate::abi::{Update, changed_nothing};
+use crate::abi::changed_nothing;
 use crate::error::{Error, Rejected, Result, Status};
-use crate::info::Cacheability;
 use crate::memory::slice::byte_offset;
 use crate::memory::{Buffer, Storage};
 
@@ -172,10 +171,24 @@ impl<T: Pod> Reservation<T> {
             );
         }
         // Streams pick their engine by a buffer's host view, which a reservation would hide.
-        let view = memory.view.as_ref();
-        if view.is_some_and(|view| view.cacheability == Cacheability::WRITE_COMBINED) {
+        if memory.may_combine_writes() {
             return Err(Error::unsupported("write-combined memory cannot be bound")
                 .with_hint("build device-local backing without host_visible()"));
+        }
+        // The unit counts from the start of the physical backing, which a pool's block may not be.
+        let start = memory
+            .info
+            .source_offset
+            .wrapping_add(backing.offset() as u64);
+        let unit = native.granularity;
+        if !start.is_multiple_of(unit) {
+            return Err(Error::unsupported(format!(
+                "the buffer starts {start} bytes into its allocation, which is no multiple of the \
+                 reservation's unit of {unit}"
+            ))
+            .with_hint(format!(
+                "{USE_BACKING}, and give a pool that unit as its alignment"
+            )));
         }
         for (device, side) in native.memory.accesses_by_device() {
             let granted = memory.access(device)?.info.permissions;
@@ -205,18 +218,18 @@ impl<T: Pod> Reservation<T> {
     /// poisons the reservation.
     fn update(&mut self, range: Range<usize>, backing: Option<&Storage>) -> Result<()> {
         let native = &self.ledger.native;
-        let old = update_to(range.clone(), self.ledger.bound.get(&range.start));
-        let new = update_to(range, backing);
+        let update = self.ledger.update_to(range, backing);
+        let undo = update.reversed();
         // SAFETY: the callers have checked that no queued update is pending and that the new backing
         // suits. If the groups end up with different backing, the ledger keeps both.
         let apply = |group, update| unsafe { native.update(group, update) };
         let mut groups = native.groups().enumerate();
-        let failure = groups.find_map(|(done, group)| Some((done, apply(group, &new).err()?)));
+        let failure = groups.find_map(|(done, group)| Some((done, apply(group, &update).err()?)));
         drop(groups);
         let Some((done, error)) = failure else {
             return Ok(());
         };
-        let restore = |group| apply(group, &old).is_ok();
+        let restore = |group| apply(group, &undo).is_ok();
         if !(changed_nothing(&error) && native.groups().take(done).all(restore)) {
             self.poison(&error);
         }
@@ -262,11 +275,6 @@ impl<T: Pod> Reservation<T> {
 }
 
 const USE_BACKING: &str = "make it with the builder that Reservation::backing() returns";
-
-pub(super) fn update_to(range: Range<usize>, backing: Option<&Storage>) -> Update<'_> {
-    let source = backing.map(|backing| (&**backing.memory(), backing.offset()));
-    Update { range, source }
-}
 
 /// Turns backing into a buffer again, once it is known to have left the page tables.
 pub(super) fn returned<T: Pod>(mut backing: Storage) -> Buffer<T> {

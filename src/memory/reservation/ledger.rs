@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::ops::Range;
 
 use super::queued::succeeded;
-use crate::abi;
+use crate::abi::{self, Source, Update};
 use crate::error::{Error, Result};
 use crate::memory::Storage;
 use crate::queue::Event;
@@ -34,6 +35,21 @@ impl Ledger {
             in_doubt: Vec::new(),
             queued: Vec::new(),
             poison: None,
+        }
+    }
+
+    /// The update that puts `backing` behind `range`, which is one whole binding or lies in a hole.
+    /// `bound` changes as soon as an update is queued, so it also holds what the next one will find.
+    pub(super) fn update_to<'a>(
+        &'a self,
+        range: Range<usize>,
+        backing: Option<&'a Storage>,
+    ) -> Update<'a> {
+        let source = |backing: &'a Storage| -> Source<'a> { (backing.memory(), backing.offset()) };
+        Update {
+            old: self.bound.get(&range.start).map(source),
+            new: backing.map(source),
+            range,
         }
     }
 

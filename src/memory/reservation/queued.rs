@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::Reservation;
-use super::bind::{Refusal, returned, update_to};
+use super::bind::{Refusal, returned};
 use crate::abi::{KernelQueue, changed_nothing};
 use crate::error::{Error, Rejected, Result, Status};
 use crate::info::KernelQueueCapabilities;
@@ -121,7 +121,7 @@ impl<T: Pod> Reservation<T> {
         range: Range<usize>,
         backing: Option<&Storage>,
     ) -> Result<Event> {
-        let (update, mut touched) = (update_to(range, backing), false);
+        let (update, mut touched) = (self.ledger.update_to(range, backing), false);
         let outcome = queue.submit(Remapping(&self.whole.storage), |queue| {
             // SAFETY: `check_queue` has passed, admission keeps other queues away, the mark keeps
             // the reservation, and the ledger keeps both backings until the update has succeeded.

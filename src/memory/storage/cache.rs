@@ -18,7 +18,7 @@ use crate::info::{Cacheability, MemoryFlags};
 pub(super) enum HostMode {
     /// Like ordinary memory.
     Coherent,
-    /// Like ordinary memory, but some device needs flushes and invalidations.
+    /// Like ordinary memory, but they need flushes and invalidations.
     Incoherent,
     /// The CPU does not cache them, or has no view of them. They are not lent as a slice.
     Uncached,
@@ -39,11 +39,14 @@ pub(super) struct HostCache {
 impl HostCache {
     #[inline]
     pub(super) fn new(memory: &Memory) -> Self {
-        let cacheability = memory.view.as_ref().map(|view| view.cacheability);
+        let view = memory.view.as_ref();
+        let is_write_back = view.is_some_and(|view| view.cacheability == Cacheability::WRITE_BACK);
         let mut flags = memory.accesses().iter().map(|access| access.info.flags);
-        let mode = if cacheability != Some(Cacheability::WRITE_BACK) {
+        // Where nothing is promised, system memory is taken to be quick to read and a GPU's is not.
+        let is_local = memory.info.flags.contains(MemoryFlags::DEVICE_LOCAL);
+        let mode = if !view.is_some_and(|view| view.reads_are_cached.unwrap_or(!is_local)) {
             HostMode::Uncached
-        } else if flags.all(|flags| flags.contains(MemoryFlags::HOST_COHERENT)) {
+        } else if is_write_back && flags.all(|flags| flags.contains(MemoryFlags::HOST_COHERENT)) {
             HostMode::Coherent
         } else {
             HostMode::Incoherent
@@ -105,10 +108,12 @@ impl Storage {
         self.cache.mode == HostMode::Coherent
     }
 
-    /// Whether the host's cache can be behind on what devices wrote.
+    /// Whether the host's cache can be behind on what devices wrote. It can unless reads are known
+    /// to bypass it.
     #[inline]
     pub(in crate::memory) fn may_be_stale(&self) -> bool {
-        self.cache.mode == HostMode::Incoherent
+        let view = self.memory().view.as_ref();
+        !self.is_coherent() && view.is_some_and(|view| view.reads_are_cached != Some(false))
     }
 
     #[inline]

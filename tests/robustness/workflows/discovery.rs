@@ -35,6 +35,9 @@ pub(super) fn scopes(rig: &Rig<'_>) -> Result<()> {
     assert_ne!(local[0].kind(), ScopeKind::SYSTEM);
     for scope in system.iter().chain(&local) {
         assert!(!rig.step(|| scope.profiles(&[&gpu]))?.is_empty());
+        if let Some(capacity) = scope.capacity() {
+            assert!((1..=capacity).contains(&rig.step(|| scope.free_bytes())?));
+        }
     }
     assert!(rig.step(|| fabric.reservation_capabilities())?.max_bytes() > 0);
     assert!(rig.step(|| gpu.reservation_capabilities())?.max_bytes() > 0);

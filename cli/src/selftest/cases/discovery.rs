@@ -72,8 +72,10 @@ fn endpoint_info_matches_summary(endpoint: &Endpoint<'_>) -> Outcome {
     ensure_eq!(info.type_flags, summary.type_flags);
     ensure_eq!(text(&info.name)?, text(&summary.name)?);
     let vendor = info.pci.vendor_id;
+    // A simulated GPU need not have a PCI identity.
+    let is_simulated = has(info.type_flags, AMDF_ENDPOINT_TYPE_FLAG_SOFTWARE_DEVICE);
     ensure!(
-        [0x1002, 0x1022].contains(&vendor),
+        [0x1002, 0x1022].contains(&vendor) || (is_simulated && vendor == 0),
         "PCI vendor {vendor:#x} is not AMD"
     );
     Ok(())

@@ -121,17 +121,19 @@ fn memory_updates_run_in_queue_order(gpu: &Device<'_>) -> Outcome {
         let queue = KernelQueue::on_gpu(gpu, family.ordinal, 0)?;
         let rebind = |source, point: &mut Slot<u64>| {
             let update = reservation.binding(0, source, 0);
-            // SAFETY: there is one update, and the reservation owns the memory that it names.
-            unsafe {
-                call!(api.core.kernel_queue_update_memory(
-                    &queue.handle,
-                    &reservation.handle,
-                    0,
-                    1,
-                    &update,
-                    point
-                ))
-            }
+            reservation.apply(&[update], |updates| {
+                // SAFETY: there is one update, and the reservation owns the memory that it names.
+                unsafe {
+                    call!(api.core.kernel_queue_update_memory(
+                        &queue.handle,
+                        &reservation.handle,
+                        0,
+                        1,
+                        updates,
+                        point
+                    ))
+                }
+            })
         };
         if !has(
             queue.info.capabilities,

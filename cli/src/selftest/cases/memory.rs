@@ -72,7 +72,7 @@ fn overlapping_views_share_bytes(api: &Api) -> Outcome {
     part.publish(0, b"shared")?;
     same_bytes(&whole.fetch(OFFSET, 6)?, b"shared")?;
     for info in [whole.info, part.info] {
-        ensure_eq!(info.cacheability, AMDF_HOST_CACHEABILITY_WRITE_BACK);
+        ensure!(abi::caching::is_ordinary(&info));
         ensure_eq!(info.flush.kind, AMDF_CACHE_TRANSITION_KIND_RANGE);
         ensure_eq!(info.invalidate.kind, AMDF_CACHE_TRANSITION_KIND_RANGE);
     }
@@ -130,21 +130,11 @@ fn register_borrows_the_pages(api: &Api) -> Outcome {
 fn register_refuses_other_cacheability(api: &Api) -> Outcome {
     let plan = Scope::system(api)?.plan(REGISTER, HOST_VISIBLE, &[])?;
     let pages = Pages::new(api, &[]);
-    for registered_host_cacheability in [
-        AMDF_HOST_CACHEABILITY_UNKNOWN,
-        AMDF_HOST_CACHEABILITY_WRITE_COMBINED,
-        AMDF_HOST_CACHEABILITY_UNCACHED,
-    ] {
+    for &caching in abi::caching::NOT_ORDINARY {
+        let mut request = plan.registration(&pages);
+        *abi::caching::of_registered_pages(&mut request) = caching;
         // SAFETY: the plan and the pages that the request points to outlive the call.
-        unsafe {
-            plan.refuses(
-                Request {
-                    registered_host_cacheability,
-                    ..plan.registration(&pages)
-                },
-                UNSUPPORTED,
-            )
-        }?;
+        unsafe { plan.refuses(request, UNSUPPORTED) }?;
     }
     Ok(())
 }

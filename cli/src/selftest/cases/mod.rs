@@ -15,6 +15,7 @@ macro_rules! cases {
 mod clock;
 mod discovery;
 mod end_to_end;
+mod facts;
 mod gpu;
 mod gpu_kernel_queue;
 mod instance;
@@ -75,6 +76,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         npu_trace::CASES,
         reservation::CASES,
         interop::CASES,
+        facts::CASES,
         streams::CASES,
         timestamps::CASES,
         end_to_end::CASES,

@@ -14,6 +14,7 @@ cases! { "npu_queue":
     Npu(refresh_advances_monotonically),
     Npu(submit_refuses_memory_of_another_context),
     Npu(context_takes_a_new_queue),
+    Npu(load_pdi_is_granted_where_promised),
     Npu(notifications_lead_to_retirement),
 }
 
@@ -30,6 +31,18 @@ fn queue_describes_itself_and_keeps_context_busy(npu: &Device<'_>) -> Outcome {
     );
     ensure!(info.maximum_command_count >= 1);
     context.handle.refuses_destroy()
+}
+
+fn load_pdi_is_granted_where_promised(npu: &Device<'_>) -> Outcome {
+    let context = npu.context()?;
+    // A driver may try the feature out in the context's instruction memory.
+    let program = Program::new(&context, &[])?;
+    let (is_promised, is_granted) = abi::ask_for_load_pdi(&context)?;
+    // Whatever the answer, the context is still good for an ordinary queue.
+    let queue = KernelQueue::on_npu(&context)?;
+    ensure!(is_granted || !is_promised);
+    queue.submit(program.command())?;
+    queue.finish()
 }
 
 fn only_a_wait_moves_cached_status(npu: &Device<'_>) -> Outcome {

@@ -7,6 +7,7 @@ use crate::selftest::raw::*;
 
 cases! { "reservation":
     Provider(rebinding_changes_only_its_slot),
+    Provider(an_unbound_slot_takes_new_backing),
     Provider(bad_batch_changes_nothing),
     Provider(update_checks_its_ranges),
     Provider(read_only_view_cannot_flush),
@@ -51,6 +52,14 @@ fn rebinding_changes_only_its_slot(api: &Api) -> Outcome {
     let [old, new] = &reservation.sources;
     same_bytes(&new.map()?.read(length, length)?, &written)?;
     same_bytes(&old.map()?.read(0, 2 * length)?, &pattern(0, 2 * length))
+}
+
+fn an_unbound_slot_takes_new_backing(api: &Api) -> Outcome {
+    let reservation = bound(api)?;
+    let view = reservation.map(MAP_READ_WRITE)?;
+    reservation.update(&[reservation.hole(1)]).ok()?;
+    reservation.update(&[reservation.binding(1, 1, 0)]).ok()?;
+    shows(&reservation, &view, [(0, 0), (1, 0)])
 }
 
 fn bad_batch_changes_nothing(api: &Api) -> Outcome {

@@ -1,8 +1,9 @@
-//! Everything that differs between core ABIs 10 to 14. `amdf_abi_N` is set from N upwards.
+//! Everything that differs between core ABIs. `amdf_abi_N` is set from N upwards, and
+//! `amdf_has_NAME` where the headers declare something.
 
 use amdf::native::*;
 
-use super::{Api, Borrowed, Handle, Reply, Slot};
+use super::{Api, Borrowed, Context, Handle, Reply, Slot};
 use crate::selftest::check::Outcome;
 
 type Scope<'a> = Borrowed<'a, amdf_memory_scope_t>;
@@ -79,4 +80,104 @@ pub(crate) fn publish_bodies(
         unsafe { call!(api.core.user_queue_mapping_flush(_mapping)) }.ok()?;
     }
     Ok(())
+}
+
+/// The values that describe how the host caches memory, in either shape of `memory.h`.
+#[cfg(not(amdf_has_host_properties))]
+pub(crate) mod caching {
+    use super::*;
+
+    pub(crate) const ORDINARY: u32 = AMDF_HOST_CACHEABILITY_WRITE_BACK;
+    pub(crate) const NOT_ORDINARY: &[u32] = &[
+        AMDF_HOST_CACHEABILITY_UNKNOWN,
+        AMDF_HOST_CACHEABILITY_WRITE_COMBINED,
+        AMDF_HOST_CACHEABILITY_UNCACHED,
+    ];
+
+    pub(crate) fn is_ordinary(view: &amdf_host_mapping_info_t) -> bool {
+        view.cacheability == ORDINARY
+    }
+
+    pub(crate) fn of_registered_pages(request: &mut amdf_memory_create_info_t) -> &mut u32 {
+        &mut request.registered_host_cacheability
+    }
+}
+
+#[cfg(amdf_has_host_properties)]
+pub(crate) mod caching {
+    use super::*;
+
+    pub(crate) const ORDINARY: u32 =
+        AMDF_HOST_MEMORY_PROPERTY_READ_CACHED | AMDF_HOST_MEMORY_PROPERTY_WRITE_BACK;
+    pub(crate) const NOT_ORDINARY: &[u32] = &[
+        AMDF_HOST_MEMORY_PROPERTY_NONE,
+        AMDF_HOST_MEMORY_PROPERTY_READ_UNCACHED | AMDF_HOST_MEMORY_PROPERTY_WRITE_COMBINED,
+        AMDF_HOST_MEMORY_PROPERTY_READ_UNCACHED,
+    ];
+
+    pub(crate) fn is_ordinary(view: &amdf_host_mapping_info_t) -> bool {
+        view.properties & ORDINARY == ORDINARY
+    }
+
+    pub(crate) fn of_registered_pages(request: &mut amdf_memory_create_info_t) -> &mut u32 {
+        &mut request.registered_host_properties
+    }
+}
+
+/// Makes `update` say that it replaces what `earlier` put there, where the headers can say that.
+pub(crate) fn name_previous_backing(
+    _update: &mut amdf_memory_mapping_update_t,
+    _earlier: &amdf_memory_mapping_update_t,
+) {
+    #[cfg(amdf_has_previous_memory)]
+    {
+        _update.previous_memory = _earlier.memory;
+        _update.previous_memory_access_ordinal = _earlier.memory_access_ordinal;
+        _update.previous_source_byte_offset = _earlier.source_byte_offset;
+    }
+}
+
+/// Whether the headers declare each subject that a case can need, beyond those of ABI 10.
+pub(crate) const HAS_CAPACITY: bool = cfg!(amdf_has_scope_capacity);
+pub(crate) const HAS_PCI_ADDRESS: bool = cfg!(amdf_has_pci_address);
+pub(crate) const HAS_UNIQUE_ID: bool = cfg!(amdf_has_unique_id);
+
+/// Skips a case whose subject the headers of this build lack.
+pub(crate) fn require_declared(is_declared: bool, subject: &str) -> Outcome {
+    require!(is_declared, "the headers of this build lack {subject}");
+    Ok(())
+}
+
+/// Asks for a queue that runs LOADPDI ops, and destroys it. Says whether the NPU promises that of
+/// every queue, and whether this one was granted.
+#[cfg(amdf_has_load_pdi)]
+pub(crate) fn ask_for_load_pdi(context: &Context<'_>) -> Outcome<(bool, bool)> {
+    use super::{KERNEL, XDNA, blank, query};
+
+    let (api, npu) = (context.api, context.device);
+    let info = query(|out| ask!(api.xdna.device_query_info(&npu.handle, out)))?;
+    let required = amdf_xdna_kernel_queue_instruction_requirements_t {
+        type_: AMDF_STRUCTURE_TYPE_XDNA_KERNEL_QUEUE_INSTRUCTION_REQUIREMENTS,
+        structure_size: size_of::<amdf_xdna_kernel_queue_instruction_requirements_t>() as u32,
+        features: AMDF_XDNA_INSTRUCTION_FEATURE_LOAD_PDI,
+        ..Default::default()
+    };
+    let request = amdf_xdna_kernel_queue_create_info_t {
+        next: (&raw const required).cast(),
+        queue_family_ordinal: npu.endpoint.families_for(KERNEL, &[XDNA])?[0].ordinal,
+        ..blank()
+    };
+    let queue = crate::selftest::check::optional(Handle::create_or_skip(api, |out| {
+        // SAFETY: the request points only to `required`, which outlives the call.
+        unsafe { call!(api.xdna.kernel_queue_create(&context.handle, &request, out)) }
+    }))?;
+    Ok((
+        info.instruction.features & required.features != 0,
+        queue.is_some(),
+    ))
+}
+
+#[cfg(not(amdf_has_load_pdi))]
+pub(crate) fn ask_for_load_pdi(_: &Context<'_>) -> Outcome<(bool, bool)> {
+    require_declared(false, "LOAD_PDI").map(|()| (false, false))
 }

@@ -171,11 +171,10 @@ impl<'a> Plan<'a> {
     }
 
     pub(crate) fn registration(&self, pages: &Pages<'_>) -> amdf_memory_create_info_t {
-        amdf_memory_create_info_t {
-            registered_host_pointer: pages.cells().as_ptr().cast_mut().cast(),
-            registered_host_cacheability: AMDF_HOST_CACHEABILITY_WRITE_BACK,
-            ..self.request(Pages::LENGTH)
-        }
+        let mut request = self.request(Pages::LENGTH);
+        request.registered_host_pointer = pages.cells().as_ptr().cast_mut().cast();
+        *abi::caching::of_registered_pages(&mut request) = abi::caching::ORDINARY;
+        request
     }
 
     #[track_caller]

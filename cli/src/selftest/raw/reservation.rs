@@ -1,5 +1,6 @@
 //! Address reservations with one consumer, divided into equal slots.
 
+use std::cell::Cell;
 use std::ptr;
 
 use amdf::native::*;
@@ -15,6 +16,8 @@ pub(crate) struct Reservation<'a> {
     pub(crate) capabilities: amdf_memory_reservation_capabilities_t,
     pub(crate) info: amdf_memory_reservation_access_info_t,
     pub(crate) slot_length: u64,
+    /// The last update of each slot that succeeded, which the next one has to name.
+    installed: [Cell<amdf_memory_mapping_update_t>; 2],
 }
 
 impl<'a> Reservation<'a> {
@@ -126,6 +129,7 @@ impl<'a> Reservation<'a> {
             capabilities,
             info,
             slot_length,
+            installed: Default::default(),
         })
     }
 
@@ -137,12 +141,20 @@ impl<'a> Reservation<'a> {
         source_slot: u64,
     ) -> amdf_memory_mapping_update_t {
         amdf_memory_mapping_update_t {
-            target_byte_offset: slot * self.slot_length,
-            byte_length: self.slot_length,
             memory: self.sources[source].handle.pointer(),
             memory_access_ordinal: 0,
             access: self.info.access,
             source_byte_offset: source_slot * self.slot_length,
+            ..self.hole(slot)
+        }
+    }
+
+    /// The update that leaves `slot` without backing.
+    pub(crate) fn hole(&self, slot: u64) -> amdf_memory_mapping_update_t {
+        amdf_memory_mapping_update_t {
+            target_byte_offset: slot * self.slot_length,
+            byte_length: self.slot_length,
+            ..Default::default()
         }
     }
 
@@ -154,20 +166,52 @@ impl<'a> Reservation<'a> {
 
     pub(crate) fn update(&self, updates: &[amdf_memory_mapping_update_t]) -> Reply {
         let api = self.handle.api;
-        // SAFETY: the count is the slice's length. Each update comes from `binding`, so it names a
-        // source that the reservation owns.
-        unsafe {
-            call!(api.core.memory_reservation_update(
-                &self.handle,
-                0,
-                updates.len() as u32,
-                updates
-            ))
+        self.apply(updates, |updates| {
+            // SAFETY: the count is the slice's length. Each update comes from `binding` or `hole`,
+            // so it names only sources that the reservation owns.
+            unsafe {
+                call!(api.core.memory_reservation_update(
+                    &self.handle,
+                    0,
+                    updates.len() as u32,
+                    updates
+                ))
+            }
+        })
+    }
+
+    /// Gives `updates` to `send`, each with the name of the backing that it replaces.
+    pub(crate) fn apply(
+        &self,
+        updates: &[amdf_memory_mapping_update_t],
+        send: impl FnOnce(&[amdf_memory_mapping_update_t]) -> Reply,
+    ) -> Reply {
+        let slot_of = |update: &amdf_memory_mapping_update_t| {
+            self.installed
+                .get((update.target_byte_offset / self.slot_length) as usize)
+        };
+        let mut updates = updates.to_vec();
+        for update in &mut updates {
+            let earlier = slot_of(update).map(Cell::get).unwrap_or_default();
+            abi::name_previous_backing(update, &earlier);
         }
+        let reply = send(&updates);
+        if reply.is(OK) {
+            for (slot, update) in updates
+                .iter()
+                .filter_map(|update| slot_of(update).zip(Some(update)))
+            {
+                slot.set(*update);
+            }
+        }
+        reply
     }
 
     pub(crate) fn detach(&self) -> Reply {
         let api = self.handle.api;
+        self.installed
+            .iter()
+            .for_each(|slot| slot.set(Default::default()));
         // SAFETY: the reservation is live, and no case detaches while a view or a device is using
         // it.
         unsafe { call!(api.core.memory_reservation_detach(&self.handle, 0)) }
