@@ -1,6 +1,7 @@
 //! The cases and the harness of `cargo bench --bench hot_paths` and of `benches/compare`.
 
 mod cases;
+mod design;
 pub(crate) mod host;
 pub(crate) mod measure;
 mod npu;
@@ -65,6 +66,10 @@ pub(crate) fn check(holds: bool, what: &str) -> Result {
     }
 }
 
+fn targets() -> Vec<Case> {
+    [TARGETS, &[design::TARGET]].concat()
+}
+
 #[derive(Default)]
 struct Options {
     json: bool,
@@ -76,7 +81,12 @@ struct Options {
 impl Options {
     fn from_arguments() -> Result<Self> {
         let mut options = Self::default();
-        let names = || TARGETS.iter().chain(FURTHER).map(|case| case.name);
+        let names = || {
+            targets()
+                .into_iter()
+                .chain(FURTHER.iter().copied())
+                .map(|case| case.name)
+        };
         for argument in env::args_os().skip(1) {
             match &*argument.to_string_lossy() {
                 "--json" => options.json = true,
@@ -126,7 +136,7 @@ pub(crate) fn run(rig: &Rig, peer: Option<Peer<'_>>) -> Result {
         let selected = cases.iter().filter(|case| options.selects(case));
         selected.map(row).collect()
     };
-    let (targets, further) = (rows(TARGETS)?, rows(FURTHER)?);
+    let (targets, further) = (rows(&targets())?, rows(FURTHER)?);
     if let Some(error) = rig.fabric.take_teardown_errors().pop() {
         return Err(error.into());
     }
