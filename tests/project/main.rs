@@ -4,6 +4,7 @@
 #![cfg(target_os = "linux")]
 
 mod api;
+mod known_fields;
 mod layers;
 mod manual;
 mod support;
