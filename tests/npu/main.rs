@@ -1,6 +1,4 @@
 //! NPU contexts, programs, designs and results, against the mock.
-#![cfg(target_os = "linux")]
-
 mod aperture;
 mod contexts;
 #[allow(dead_code, reason = "other suites use the rest")]

@@ -81,8 +81,11 @@ fn null_handles_are_refused() {
     assert_refused(scopes, "core.instance_enumerate_memory_scopes");
     let buffer = Buffer::builder(&fabric).scope(&scope).zeroed::<u8>(1);
     assert_refused(buffer, "core.memory_create");
-    let reservation = Reservation::builder(&fabric).device(&gpu).reserve::<u8>(1);
-    assert_refused(reservation, "core.memory_reservation_create");
+    // The mock has no host reservations on Windows.
+    if cfg!(unix) {
+        let reservation = Reservation::builder(&fabric).host().reserve::<u8>(1);
+        assert_refused(reservation, "core.memory_reservation_create");
+    }
     assert_refused(Stream::new(&gpu), "gpu.user_queue_create");
     assert_refused(Context::new(&npu), "xdna.context_create");
     assert_refused(context.queue(), "xdna.kernel_queue_create");
@@ -122,8 +125,11 @@ fn absurd_counts_are_refused_before_they_size_anything() {
     assert_refused(gpu.memory_scopes(), "core.device_enumerate_memory_scopes");
     let profiles = scope.profiles(&[&gpu]);
     assert_refused(profiles, "core.memory_scope_query_device_profile");
-    let reservation = Reservation::builder(&fabric).device(&gpu).reserve::<u8>(1);
-    assert_refused(reservation, "core.memory_reservation_query_access_info");
+    // The mock has no host reservations on Windows.
+    if cfg!(unix) {
+        let reservation = Reservation::builder(&fabric).host().reserve::<u8>(1);
+        assert_refused(reservation, "core.memory_reservation_query_access_info");
+    }
     drop((fabric, gpu, scope));
     mock.assert_clean();
 }

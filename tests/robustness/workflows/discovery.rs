@@ -39,7 +39,10 @@ pub(super) fn scopes(rig: &Rig<'_>) -> Result<()> {
             assert!((1..=capacity).contains(&rig.step(|| scope.free_bytes())?));
         }
     }
-    assert!(rig.step(|| fabric.reservation_capabilities())?.max_bytes() > 0);
+    // The mock has no host reservations on Windows.
+    if cfg!(unix) {
+        assert!(rig.step(|| fabric.reservation_capabilities())?.max_bytes() > 0);
+    }
     assert!(rig.step(|| gpu.reservation_capabilities())?.max_bytes() > 0);
     Ok(())
 }
