@@ -49,7 +49,7 @@
 //!
 //! | Feature | Adds | Needs |
 //! |---|---|---|
-//! | `mock` | The `mock` module: a simulated libamdf for tests | Linux and a C compiler |
+//! | `mock` | The `mock` module: a simulated libamdf for tests | A C11 compiler |
 //! | `kernels` | Loading and launching GPU code objects | |
 //! | `async` | `.await` on an [`Event`] or a [`stream::Pending`] | |
 //! | `linked` | Linking libamdf at build time, in place of loading it | The library |

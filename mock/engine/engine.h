@@ -163,8 +163,7 @@ typedef struct mock_engine_config_t {
   uint32_t column_count;
   mock_array_t* array;
   bool loads_pdis;
-  // For benchmarks: addresses are host pointers that need no `resolve`, and a transaction runs
-  // without being validated first.
+  // For benchmarks: a stream or a transaction runs without being validated first.
   bool trusting;
 } mock_engine_config_t;
 

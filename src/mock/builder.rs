@@ -105,8 +105,8 @@ impl MockBuilder {
     ///
     /// # Errors
     ///
-    /// An option is unknown or has a bad value, the shared library cannot be loaded, or the target
-    /// is not Linux.
+    /// An option is unknown or has a bad value, the shared library cannot be loaded, or the build
+    /// could not compile the mock.
     pub fn build(&self) -> Result<Mock> {
         let mut items = Vec::new();
         for (key, value) in &self.options {

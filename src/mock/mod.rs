@@ -1,8 +1,9 @@
 //! A simulated libamdf for tests, with no hardware.
 //!
 //! The mock is a C library behind the real ABI. It decodes real packets and moves real bytes,
-//! records what the libamdf contract forbids, and fails on request. It runs on Linux. It cannot run
-//! GPU machine code or tile programs, and its times say nothing about hardware.
+//! records what the libamdf contract forbids, and fails on request. It runs on Linux, Windows and
+//! macOS. It cannot run GPU machine code or tile programs, and its times say nothing about
+//! hardware.
 //!
 //! Each [`Mock`] is a machine of its own, so tests can run in parallel.
 //!
