@@ -36,6 +36,7 @@ pub struct BufferBuilder {
     pub(super) fabric: Fabric,
     pub(super) needs: Needs,
     scope: Option<Scope>,
+    prefers_local: bool,
     /// The plan that the first allocation found. Any change to the builder drops it.
     chosen: OnceLock<Arc<Plan>>,
 }
@@ -46,6 +47,7 @@ impl BufferBuilder {
             fabric: fabric.clone(),
             needs: Needs::default(),
             scope: None,
+            prefers_local: false,
             chosen: OnceLock::new(),
         }
     }
@@ -72,6 +74,31 @@ impl BufferBuilder {
     /// [`host_visible`](Self::host_visible) asks for one.
     pub fn device_local(self) -> Self {
         self.with_flags(MemoryFlags::DEVICE_LOCAL)
+    }
+
+    /// Asks for the GPU's best memory: the first device's own if it has some that meets the other
+    /// requirements, and otherwise system memory. It works for [pools](super::Pool) too.
+    ///
+    /// The buffer may then have no host view, so portable code fills it with
+    /// [`read_from`](Self::read_from) or a [`Stream`](crate::Stream). Running out of device memory
+    /// is an error, and not a reason to take system memory.
+    ///
+    /// ```
+    /// # use amdf::mock::{Machine, Mock};
+    /// # for machine in [Machine::StrixHalo, Machine::Rx7900Xtx] {
+    /// # let fabric = Mock::new(machine)?.open()?;
+    /// let gpu = fabric.open_gpu()?;
+    /// let best = amdf::Buffer::builder(&fabric).device(&gpu).prefer_device_local();
+    /// let activations = best.zeroed::<f32>(1024)?;
+    /// println!("they are in {} memory", activations.info().class());
+    /// # }
+    /// # Ok::<(), amdf::Error>(())
+    /// ```
+    #[doc(alias = "best_memory", alias = "vram")]
+    pub fn prefer_device_local(mut self) -> Self {
+        self.chosen.take();
+        self.prefers_local = true;
+        self
     }
 
     /// Requires a host view of device-local memory; all other memory has one. Such a view is
@@ -209,8 +236,22 @@ impl BufferBuilder {
         })
     }
 
+    fn first_device_has_memory(&self) -> Result<bool> {
+        let Some(device) = self.needs.devices.first() else {
+            return Ok(false);
+        };
+        Ok(first_of_kind(abi::Scope::of_device(device)?, ScopeKind::LOCAL).is_some())
+    }
+
     /// The profile to allocate from.
     pub(crate) fn plan(&self, element_alignment: usize) -> Result<Plan> {
+        if self.prefers_local && self.scope.is_none() && self.first_device_has_memory()? {
+            let local = self.clone().device_local();
+            match local.plan_by(Route::Allocate, element_alignment) {
+                Err(error) if error.kind() == ErrorKind::Unsupported => {}
+                outcome => return outcome,
+            }
+        }
         self.plan_by(Route::Allocate, element_alignment)
     }
 
@@ -274,6 +315,7 @@ impl fmt::Debug for BufferBuilder {
         f.debug_struct("BufferBuilder")
             .field("devices", &self.needs.devices.len())
             .field("flags", &(self.needs.flags | self.needs.access_flags))
+            .field("prefers_local", &self.prefers_local)
             .field("alignment", &self.needs.alignment)
             .field("numa_node", &self.needs.numa_node)
             .field("scope", &self.scope)

@@ -12,6 +12,7 @@ pub(super) enum Topic {
     Node,
     Limit,
     Device,
+    Memory,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -43,6 +44,7 @@ impl Topic {
             Self::Node => "Device nodes",
             Self::Limit => "Limits",
             Self::Device => "Activation",
+            Self::Memory => "Memory for kernels",
         }
     }
 

@@ -5,6 +5,7 @@ mod finding;
 mod hardware;
 mod library;
 mod locked_memory;
+mod memory;
 mod nodes;
 mod windows;
 
@@ -53,6 +54,7 @@ pub(crate) fn examine(root: Option<&Path>) -> Diagnosis {
         }
     }
     findings.extend(activations);
+    findings.extend(fabric.iter().flat_map(memory::examine));
     Diagnosis {
         host: Host::under(root),
         provider: provider.map(ProviderSummary::of),

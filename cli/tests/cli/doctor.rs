@@ -193,6 +193,25 @@ fn a_healthy_machine_has_no_problem() {
 }
 
 #[test]
+fn it_says_which_memory_a_gpus_kernels_get() {
+    let tree = Tree::healthy();
+    let examine = |setting| tree.examine(&[("AMDF_PROVIDER", "mock"), setting]);
+    examine(("AMDF_MOCK_MACHINE", "strix-halo"))
+        .has(
+            "info",
+            "",
+            "always coherent, and the GPU has no memory of its own",
+        )
+        .has("info", "", "float atomic maximum");
+    examine(("AMDF_MOCK_OPTIONS", "hrx_build=1"))
+        .has("info", "", "not coherent unless asked")
+        .has("info", "", "default buffers suit kernels");
+    examine(("AMDF_MOCK_MACHINE", "rx7900xtx"))
+        .has("info", "", "the GPU has memory of its own")
+        .has("info", "", "prefer_device_local()");
+}
+
+#[test]
 fn the_mock_stands_in_only_when_asked() {
     if a_library_is_installed() {
         eprintln!("skipped: this machine has a libamdf");
