@@ -57,7 +57,7 @@ impl Design {
         }
         start_and_await(&mut stream);
         let commands: Vec<u32> = routes().flat_map(pdi::write_command).collect();
-        Self::parse(&[&pdi::image_of(&commands), stream.build()?.as_bytes()])
+        Self::parse(&[&pdi::image_of(&commands)[..], stream.build()?.as_bytes()])
     }
 }
 
