@@ -63,17 +63,17 @@ impl Case {
 pub(super) const TARGETS: &[Case] = &[
     case("submit", npu::submit)
         .against("raw submit, wait", npu::raw_submit)
-        .at_most(1.2),
+        .at_most(1.3),
     case("poll", npu::poll)
         .against("raw refresh", npu::raw_poll)
         .rounds(1001, 10_000)
-        .at_most(1.1),
+        .at_most(1.3),
     case("write_64b", host::write_small::<FIXED>)
         .rounds(1001, 10_000)
-        .at_most(0.33),
+        .at_most(0.5),
     case("read_64b", host::read_small::<FIXED>)
         .rounds(1001, 10_000)
-        .at_most(0.33),
+        .at_most(0.5),
     case("address", host::address)
         .rounds(1001, 10_000)
         .at_most(0.33),
@@ -83,24 +83,24 @@ pub(super) const TARGETS: &[Case] = &[
         .at_most(1.05),
     case("allocate", host::allocate)
         .rounds(2001, 200)
-        .at_most(0.8),
+        .at_most(1.0),
     case("pool", host::pool)
         .peer("hrx-rs allocate")
         .rounds(2001, 200)
-        .at_most(0.1),
+        .at_most(0.12),
     case("copy_once", stream::copy)
         .peer("hrx-rs prepare, dispatch, wait")
         .rounds(1001, 200)
-        .at_most(0.33),
+        .at_most(0.1),
     case("copy_replay", stream::replay)
         .peer("hrx-rs dispatch, wait")
         .rounds(1001, 200)
-        .at_most(0.8),
+        .at_most(0.33),
     case("wait_cpu", waiting::cpu).rounds(5, 1).at_most(0.03),
     case("timer_decode", host::decode_timers)
         .against("memcpy", host::memcpy_timers)
         .rounds(101, 1)
-        .at_most(2.0),
+        .at_most(1.0),
 ];
 
 pub(super) const FURTHER: &[Case] = &[

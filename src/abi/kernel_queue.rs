@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use amdf_sys as sys;
 
-use super::call::tagged;
 use super::owned::{Object, Owned};
 use super::{Api, Instance, Keep};
 use crate::error::{Error, ErrorKind, Result, Status, StatusDomain};
@@ -15,7 +14,7 @@ use crate::info::{CommandType, KernelQueueCapabilities, KernelQueueInfo, Notific
 /// One look at a queue.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Observation {
-    /// The last point whose work is over, for better or worse.
+    /// The last point whose work is over, whether it succeeded or failed.
     pub(crate) retired: u64,
     pub(crate) health: Health,
 }
@@ -32,11 +31,6 @@ impl Health {
         state: sys::AMDF_QUEUE_STATE_ACTIVE,
         status: Status::OK,
     };
-
-    #[inline]
-    pub(crate) fn is_good(self) -> bool {
-        u64::from(self.state ^ Self::GOOD.state) | self.status.raw() == 0
-    }
 
     /// The health of a queue that waits for work that ended in `failure`.
     pub(crate) fn caused_by(failure: &Error) -> Self {
@@ -76,28 +70,13 @@ impl Health {
 pub(crate) struct KernelQueue {
     pub(super) owned: Owned<sys::amdf_kernel_queue_t, Keep>,
     pub(crate) info: KernelQueueInfo,
-    /// At hand, since a poll is little more than this call.
-    refresh: Refresh,
-}
-
-type Refresh = unsafe extern "C" fn(
-    *mut sys::amdf_kernel_queue_t,
-    *mut sys::amdf_kernel_queue_status_t,
-) -> sys::amdf_status_t;
-
-/// Stands in for an entry that the table lacks.
-extern "C" fn no_refresh(
-    _: *mut sys::amdf_kernel_queue_t,
-    _: *mut sys::amdf_kernel_queue_status_t,
-) -> sys::amdf_status_t {
-    Status::UNSUPPORTED.raw()
 }
 
 impl Object for sys::amdf_kernel_queue_t {
     const NAME: &'static str = "kernel queue";
 
     unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises a live handle that nothing uses afterwards.
         unsafe { call!(api, core.kernel_queue_destroy(handle)) }
     }
 
@@ -115,7 +94,7 @@ impl KernelQueue {
         instance: &Arc<Instance>,
         parent: Keep,
     ) -> Result<Self> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises a new handle with no other owner, which borrows only `parent`.
         let owned = unsafe { Owned::new(handle, instance, parent) };
         // SAFETY: a thread-safe query of cached facts.
         let raw = unsafe {
@@ -129,12 +108,7 @@ impl KernelQueue {
             notification_types: NotificationTypes::from_bits_retain(raw.notification_types),
             capabilities: KernelQueueCapabilities::from_bits_retain(raw.capabilities),
         };
-        let refresh = instance.api.core.slots.kernel_queue_refresh_status;
-        Ok(Self {
-            owned,
-            info,
-            refresh: refresh.unwrap_or(no_refresh),
-        })
+        Ok(Self { owned, info })
     }
 
     #[inline]
@@ -145,22 +119,12 @@ impl KernelQueue {
     /// Asks the driver how far the queue has come. Nothing else but waiting moves it on.
     #[inline]
     pub(crate) fn refresh(&self) -> Result<Observation> {
-        let mut raw = tagged();
-        // SAFETY: thread-safe with submission and waits.
-        match Status::from_raw(unsafe { (self.refresh)(self.raw(), &raw mut raw) }) {
-            Status::OK => Ok(observation(raw)),
-            status => Err(self.refresh_error(status)),
-        }
-    }
-
-    #[cold]
-    fn refresh_error(&self, status: Status) -> Error {
-        const OPERATION: &str = operation!(core.kernel_queue_refresh_status);
-        let core = &self.owned.api().core;
-        match &core.slots.kernel_queue_refresh_status {
-            Some(_) => Error::native(OPERATION, status),
-            absent => core.missing(OPERATION, absent),
-        }
+        let api = self.owned.api();
+        // SAFETY: the contract makes this call thread-safe with submission and waits.
+        let raw = unsafe {
+            query!(api, core.kernel_queue_refresh_status(self.raw()) -> amdf_kernel_queue_status_t)
+        }?;
+        Ok(observation(raw))
     }
 
     /// Sleeps until `point`, which this queue returned, has retired; `None` if time ran out.
@@ -184,7 +148,6 @@ impl KernelQueue {
     }
 
     /// A failed wait says nothing of the queue itself: only its cached status does.
-    #[cold]
     fn after_failed_wait(&self, status: Status) -> Result<Observation> {
         let api = self.owned.api();
         // SAFETY: a thread-safe snapshot.

@@ -49,7 +49,7 @@ impl Object for sys::amdf_user_queue_t {
     const NAME: &'static str = "user queue";
 
     unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises a live handle that nothing uses afterwards.
         unsafe { call!(api, core.user_queue_destroy(handle)) }
     }
 
@@ -62,7 +62,7 @@ impl Object for sys::amdf_user_queue_mapping_t {
     const NAME: &'static str = "queue mapping";
 
     unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises a live handle that nothing uses afterwards.
         unsafe { call!(api, core.user_queue_mapping_destroy(handle)) }
     }
 
@@ -86,13 +86,15 @@ impl UserQueue {
         let mut request = sys::amdf_gpu_user_queue_create_info_t {
             queue_family_ordinal: options.family,
             priority: options.priority.raw(),
-            producer_mode: match options.multi_producer {
-                true => sys::AMDF_QUEUE_PRODUCER_MODE_MULTI,
-                false => sys::AMDF_QUEUE_PRODUCER_MODE_SINGLE,
+            producer_mode: if options.multi_producer {
+                sys::AMDF_QUEUE_PRODUCER_MODE_MULTI
+            } else {
+                sys::AMDF_QUEUE_PRODUCER_MODE_SINGLE
             },
-            flags: match options.dispatch_timestamps {
-                true => sys::AMDF_GPU_USER_QUEUE_FLAG_DISPATCH_TIMESTAMPS,
-                false => 0,
+            flags: if options.dispatch_timestamps {
+                sys::AMDF_GPU_USER_QUEUE_FLAG_DISPATCH_TIMESTAMPS
+            } else {
+                0
             },
             required_capabilities: capabilities.bits(),
             ring_byte_length: options.ring_bytes,

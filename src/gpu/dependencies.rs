@@ -51,16 +51,17 @@ impl Dependencies {
         self.any.store(true, Release);
     }
 
-    /// Holds progress back to what rests on successful work only, or fails it.
+    /// Corrects what was `seen` of the queue. A submission counts as finished only once all that it
+    /// waited for has succeeded, and the queue fails if any of that has.
     #[inline]
     pub(super) fn qualify(&self, seen: Observation) -> Result<Observation> {
-        match self.any.load(Acquire) && seen.health == Health::GOOD {
-            true => self.check(seen),
-            false => Ok(seen),
+        if self.any.load(Acquire) && seen.health == Health::GOOD {
+            self.check(seen)
+        } else {
+            Ok(seen)
         }
     }
 
-    #[inline(never)]
     fn check(&self, seen: Observation) -> Result<Observation> {
         let held_back = || Observation {
             retired: seen.retired.min(self.cleared.load(Acquire)),

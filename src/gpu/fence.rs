@@ -18,7 +18,7 @@ use crate::queue::{Backoff, Condition, DeviceFence, Engine};
 
 /// An AQL signal counts down from here, so its low dword is the complement of the count.
 const SIGNAL_START: i64 = i64::MAX;
-/// Devices compare 32 bits, which below this is right whether they take them as signed or not.
+/// A GPU compares 32 bits. Below this point the result is the same, signed or unsigned.
 const COMPARABLE_POINTS: u64 = 1 << 31;
 
 /// One producer's view of a user queue. Its points are 1, 2, 3 and so on.
@@ -41,10 +41,11 @@ impl FencedQueue {
         let builder = builder
             .with_access_flags(MemoryFlags::QUEUE_STORAGE)
             .alignment(Signal::BYTES);
-        let fence = Arc::new(match is_signal {
-            true => builder.copied(&Signal::encode(SIGNAL_START)),
-            false => builder.zeroed(Signal::BYTES),
-        }?);
+        let fence = Arc::new(if is_signal {
+            builder.copied(&Signal::encode(SIGNAL_START))?
+        } else {
+            builder.zeroed(Signal::BYTES)?
+        });
         native.borrow(fence.clone());
         Ok(Self {
             address: fence.device_address(device)?,
@@ -104,7 +105,7 @@ impl Engine for FencedQueue {
         self.dependencies.qualify(Observation { retired, health })
     }
 
-    /// The provider's own wait spins, and knows only the ring.
+    /// Polls the fence. The provider's own wait would spin, and says only that the ring was read.
     #[inline]
     fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<Option<Observation>> {
         let mut backoff = Backoff::new(timeout);
@@ -120,9 +121,10 @@ impl Engine for FencedQueue {
     }
 
     fn fence(&self, point: u64) -> Option<DeviceFence> {
-        let (compare, reference) = match self.is_signal {
-            true => (Compare::LessOrEqual, !(point as u32)),
-            false => (Compare::GreaterOrEqual, point as u32),
+        let (compare, reference) = if self.is_signal {
+            (Compare::LessOrEqual, !(point as u32))
+        } else {
+            (Compare::GreaterOrEqual, point as u32)
         };
         (point < COMPARABLE_POINTS).then(|| DeviceFence {
             condition: Condition {

@@ -93,7 +93,7 @@ impl KernelQueue {
         &self.family
     }
 
-    /// What it was granted.
+    /// The limits and capabilities that the provider gave it.
     #[doc(alias = "kernel_queue_query_info")]
     pub fn info(&self) -> &KernelQueueInfo {
         &self.tracker.engine().info
@@ -121,19 +121,15 @@ impl KernelQueue {
         bindings: &[Binding<'_>],
     ) -> Result<Event> {
         let uses = Uses::of_bindings(bindings);
-        // SAFETY: the caller's.
-        unsafe { self.submit_uses(commands.into().inner, uses) }
+        // SAFETY: the caller promises whole packets that touch only `bindings`.
+        unsafe { self.publish(commands.into().inner, uses) }
     }
 
     /// # Safety
     ///
     /// As for [`submit`](Self::submit).
     #[inline]
-    pub(crate) unsafe fn submit_uses(
-        &mut self,
-        commands: Use<'_>,
-        uses: Uses<'_>,
-    ) -> Result<Event> {
+    pub(crate) unsafe fn publish(&mut self, commands: Use<'_>, uses: Uses<'_>) -> Result<Event> {
         let memory = commands.storage.memory();
         let access = memory.access(self.tracker.device())?;
         if commands.len == 0 || !access.info.permissions.contains(Permissions::EXECUTE) {
@@ -149,14 +145,24 @@ impl KernelQueue {
         let start = commands.storage.offset() + commands.start;
         let own = [commands];
         let uses = uses.and(&own);
-        // SAFETY: the caller vouches for the commands. Their mark keeps them alive and unchanged.
-        let submit = |queue: &abi::KernelQueue| unsafe {
-            queue.submit_gpu(memory, access.ordinal, start..start + commands.len)
-        };
-        self.tracker.submit(uses, submit)
+        let submission = self.tracker.begin(uses)?;
+        let range = start..start + commands.len;
+        // SAFETY: the caller promises that the commands touch only `uses`. The marks keep those and
+        // the commands alive, and the commands unchanged.
+        let point = unsafe {
+            submission
+                .engine()
+                .submit_gpu(memory, access.ordinal, range)
+        }?;
+        submission.accepted(point)
     }
 
-    /// [`Event::poll`], without the lock that keeps a queue from closing under a lone event.
+    /// Checks whether `event` has finished, as [`Event::poll`] does. For the events of work that was
+    /// submitted here it is faster, because it takes no lock.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Event::poll`].
     #[inline]
     pub fn poll(&self, event: Event) -> Result<Progress> {
         self.tracker.poll(event)

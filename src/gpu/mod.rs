@@ -9,20 +9,21 @@
 
 mod arena;
 mod dependencies;
-mod dialect;
 mod fence;
 mod kernel_queue;
 mod memory_updates;
 #[cfg(all(test, loom))]
 mod models;
+mod packet_format;
 mod ring;
 mod user_queue;
 mod user_queue_builder;
 
 pub(crate) use arena::Arena;
-pub(crate) use dialect::{Dialect, Op};
 pub use kernel_queue::{KernelQueue, KernelQueueBuilder};
+pub(crate) use packet_format::{Op, PacketFormat};
 pub use user_queue::UserQueue;
+pub(crate) use user_queue::WhenFull;
 pub use user_queue_builder::UserQueueBuilder;
 
 use crate::error::{Error, Result};

@@ -1,12 +1,13 @@
 //! Placing packets in a ring and publishing them, by each format's rules.
 
+use super::PacketFormat;
 use crate::abi::HostRing;
 use crate::error::{Error, Result};
-use crate::format::pm4;
 
-const AQL_PACKET_DWORDS: usize = 16;
+pub(super) const AQL_PACKET_DWORDS: usize = 16;
 
-/// The memory that a queue shares with its producers. Its methods are those of [`HostRing`].
+/// The memory that a queue shares with its producers. It is a trait so that the loom models can
+/// stand in for [`HostRing`], whose methods these are.
 pub(super) trait Port {
     fn dwords(&self) -> usize;
     fn read_index(&self) -> u64;
@@ -42,90 +43,87 @@ impl Port for HostRing {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Protocol {
-    /// Indices count bytes. One dword stays free, in case the engine takes a full ring for empty.
-    Sdma,
-    /// Indices count dwords, the read index wraps, and one dword stays free.
-    Pm4(pm4::Encoder),
-    /// Indices count packets, each of which its own header publishes.
-    Aql { multi_producer: bool },
+/// The longest publication. Half a ring always fits an empty one, wherever its end falls.
+pub(super) fn max_dwords(port: &impl Port) -> usize {
+    port.dwords() / 2
 }
 
-impl Protocol {
-    /// The longest publication. Half a ring always fits an empty one, wherever its end falls.
-    pub(super) fn max_dwords(port: &impl Port) -> usize {
-        port.dwords() / 2
-    }
-
-    /// Publishes `parts` as one run of whole packets, or gives `false` if there is no room yet.
-    /// Nothing is published on an error.
-    ///
-    /// # Safety
-    ///
-    /// The device may run the packets. Only a multi-producer ring has a second producer meanwhile.
-    #[inline]
-    pub(super) unsafe fn publish(self, port: &impl Port, parts: [&[u32]; 2]) -> Result<bool> {
-        let len = parts[0].len() + parts[1].len();
-        assert!(len <= Self::max_dwords(port));
-        match self {
-            Self::Aql { multi_producer } => publish_packets(port, parts, multi_producer),
-            _ => self.publish_run(port, parts, len),
-        }
-    }
-
-    #[inline]
-    fn publish_run(self, port: &impl Port, parts: [&[u32]; 2], len: usize) -> Result<bool> {
-        let capacity = port.dwords() as u64;
-        let (read, write) = (port.read_index(), port.write_index());
-        let (unit, free) = match self {
-            Self::Pm4(_) => (
+/// Publishes `parts` as one run of whole packets, or gives `false` if there is no room yet.
+/// Nothing is published on an error.
+///
+/// # Safety
+///
+/// The packets are safe for the device to run. Unless `multi_producer` is set, which only AQL
+/// allows, nothing else publishes to the ring meanwhile.
+pub(super) unsafe fn publish(
+    port: &impl Port,
+    format: PacketFormat,
+    multi_producer: bool,
+    parts: [&[u32]; 2],
+) -> Result<bool> {
+    let len = parts[0].len() + parts[1].len();
+    assert!(len <= max_dwords(port));
+    let capacity = port.dwords() as u64;
+    // One dword stays free, so that the engine cannot take a full ring for an empty one.
+    let (write, unit, free) = match format {
+        PacketFormat::Aql(_) => return publish_aql(port, parts, multi_producer),
+        // The indices count dwords, and the read index wraps.
+        PacketFormat::Pm4(_) => {
+            let (read, write) = (port.read_index(), port.write_index());
+            (
+                write,
                 1,
                 capacity - 1 - (write.wrapping_sub(read) & (capacity - 1)),
-            ),
-            _ => (
+            )
+        }
+        // The indices count bytes.
+        PacketFormat::Sdma(_) => {
+            let (read, write) = (port.read_index(), port.write_index());
+            (
+                write,
                 4,
                 (free_space(read, write, capacity * 4)? / 4).saturating_sub(1),
-            ),
-        };
-        let start = ((write / unit) & (capacity - 1)) as usize;
-        // The packets are opaque here, so none of the run may straddle the ring's end.
-        let skip = Some(port.dwords() - start)
-            .filter(|&rest| rest < len)
-            .unwrap_or(0);
-        if (skip + len) as u64 > free {
-            return Ok(false);
+            )
         }
-        let at = match skip {
-            0 => start,
-            _ => self.pad_to_end(port, start).map(|()| 0)?,
-        };
-        port.store(at, parts[0]);
-        port.store(at + parts[0].len(), parts[1]);
-        port.finish_stores()?;
-        let end = write.wrapping_add((skip + len) as u64 * unit);
-        port.store_write_index(end);
-        port.ring_doorbell(end);
-        Ok(true)
+    };
+    let start = ((write / unit) & (capacity - 1)) as usize;
+    // No packet may straddle the ring's end. Where each one starts is not known here, so a run
+    // that does not fit before the end goes to the start as a whole.
+    let (at, skipped) = if start + len > port.dwords() {
+        (0, port.dwords() - start)
+    } else {
+        (start, 0)
+    };
+    if (skipped + len) as u64 > free {
+        return Ok(false);
     }
-
-    #[inline(never)]
-    fn pad_to_end(self, port: &impl Port, start: usize) -> Result<()> {
-        // Zeros are SDMA's NOP and the body of PM4's.
-        const ZEROS: [u32; 256] = [0; 256];
-        for at in (start..port.dwords()).step_by(ZEROS.len()) {
-            let dwords = ZEROS.len().min(port.dwords() - at);
-            port.store(at, &ZEROS[..dwords]);
-            if let Self::Pm4(encoder) = self {
-                port.store(at, &[encoder.nop(dwords)?]);
-            }
-        }
-        Ok(())
+    if skipped > 0 {
+        pad_to_end(port, format, start)?;
     }
+    port.store(at, parts[0]);
+    port.store(at + parts[0].len(), parts[1]);
+    port.finish_stores()?;
+    let end = write.wrapping_add((skipped + len) as u64 * unit);
+    port.store_write_index(end);
+    port.ring_doorbell(end);
+    Ok(true)
 }
 
-#[inline]
-fn publish_packets(port: &impl Port, parts: [&[u32]; 2], multi_producer: bool) -> Result<bool> {
+fn pad_to_end(port: &impl Port, format: PacketFormat, start: usize) -> Result<()> {
+    // Zeros are SDMA's NOP and the body of PM4's.
+    const ZEROS: [u32; 256] = [0; 256];
+    for at in (start..port.dwords()).step_by(ZEROS.len()) {
+        let dwords = ZEROS.len().min(port.dwords() - at);
+        port.store(at, &ZEROS[..dwords]);
+        if let PacketFormat::Pm4(encoder) = format {
+            port.store(at, &[encoder.nop(dwords)?]);
+        }
+    }
+    Ok(())
+}
+
+/// AQL's indices count packets, and the device takes each one once its header is stored.
+fn publish_aql(port: &impl Port, parts: [&[u32]; 2], multi_producer: bool) -> Result<bool> {
     let capacity = (port.dwords() / AQL_PACKET_DWORDS) as u64;
     let packets = || {
         parts

@@ -5,18 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::fence::FencedQueue;
-use super::ring::Protocol;
-use super::{Dialect, UserQueueBuilder};
+use super::ring::{self, AQL_PACKET_DWORDS};
+use super::{PacketFormat, UserQueueBuilder};
 use crate::abi::{self, Keep};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
-use crate::format::aql;
 use crate::info::{CommandType, QueueFamily, RingAddresses, RingStatus, UserQueueInfo};
 use crate::memory::{Binding, Uses};
-use crate::native::{AMDF_GPU_AQL_QUEUE_FORMAT_VERSION_1, amdf_user_queue_t};
+use crate::native::amdf_user_queue_t;
 use crate::queue::{Backoff, Event, Progress, Tracker};
-
-const AQL_PACKET_DWORDS: usize = 16;
 
 /// An SDMA, PM4 or AQL queue that takes packets through a ring, with no system call.
 ///
@@ -42,31 +39,14 @@ const AQL_PACKET_DWORDS: usize = 16;
 #[doc(alias = "amdf_user_queue_t")]
 pub struct UserQueue {
     pub(crate) tracker: Tracker<FencedQueue>,
-    language: Language,
+    format: PacketFormat,
     /// The packets that end a submission. Reused, so that submitting does not allocate.
     ending: Vec<u32>,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Language {
-    Transfer(Dialect),
-    Aql(aql::Encoder),
-}
-
-impl Language {
-    pub(super) fn new(device: &abi::Device, family: &QueueFamily) -> Result<Self> {
-        match (family.command_type, family.format_version) {
-            (CommandType::AQL, AMDF_GPU_AQL_QUEUE_FORMAT_VERSION_1) => {
-                Ok(Self::Aql(aql::Encoder::new(family.format_features)))
-            }
-            _ => Dialect::new(device, family).map(Self::Transfer),
-        }
-    }
-}
-
 /// What to do when the ring has no room.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum WhenFull {
+pub(crate) enum WhenFull {
     Refuse,
     Wait,
 }
@@ -80,12 +60,12 @@ impl UserQueue {
     pub(super) fn over(
         native: Arc<abi::UserQueue>,
         device: &Device,
-        language: Language,
+        format: PacketFormat,
     ) -> Result<Self> {
         Ok(Self {
             tracker: Tracker::new(FencedQueue::new(native, device)?, &device.0),
-            language,
-            ending: Vec::with_capacity(Dialect::MAX_END_DWORDS),
+            format,
+            ending: Vec::with_capacity(PacketFormat::MAX_END_DWORDS),
         })
     }
 
@@ -103,7 +83,7 @@ impl UserQueue {
         &self.tracker.device().endpoint().families[self.info().family_ordinal as usize]
     }
 
-    /// What it was granted.
+    /// The ring size, priority and features that the provider gave it.
     #[doc(alias = "user_queue_query_info")]
     pub fn info(&self) -> &UserQueueInfo {
         &self.native().info
@@ -112,7 +92,7 @@ impl UserQueue {
     /// The most dwords that one [`submit`](Self::submit) takes.
     #[inline]
     pub fn max_dwords(&self) -> usize {
-        Protocol::max_dwords(self.native().ring()) - Dialect::MAX_END_DWORDS
+        ring::max_dwords(self.native().ring()) - PacketFormat::MAX_END_DWORDS
     }
 
     /// Another producer on this multi-producer queue, for another thread. Producers publish without
@@ -127,13 +107,13 @@ impl UserQueue {
                 "the queue was not built for several producers",
             ));
         }
-        Self::over(Arc::clone(self.native()), &self.device(), self.language)
+        Self::over(Arc::clone(self.native()), &self.device(), self.format)
     }
 
     /// Publishes `packets` and protects the buffers that they use until they have finished.
     ///
-    /// What follows the packets writes the GPU's caches back. Acquiring, which makes others' writes
-    /// visible, is for the packets to do.
+    /// The queue adds packets that write the GPU's caches back afterwards. To see what the host or
+    /// other queues wrote before, `packets` must start with a cache acquire of their own.
     ///
     /// # Errors
     ///
@@ -150,23 +130,8 @@ impl UserQueue {
     #[doc(alias = "user_queue_mapping_flush")]
     pub unsafe fn submit(&mut self, packets: &[u32], bindings: &[Binding<'_>]) -> Result<Event> {
         let uses = Uses::of_bindings(bindings);
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises whole packets that touch only `bindings`.
         unsafe { self.publish(packets, uses, WhenFull::Refuse) }
-    }
-
-    /// [`submit`](Self::submit), waiting for room in the ring.
-    ///
-    /// # Safety
-    ///
-    /// As for [`submit`](Self::submit).
-    #[inline]
-    pub(crate) unsafe fn submit_or_wait(
-        &mut self,
-        packets: &[u32],
-        uses: Uses<'_>,
-    ) -> Result<Event> {
-        // SAFETY: the caller's.
-        unsafe { self.publish(packets, uses, WhenFull::Wait) }
     }
 
     /// Says that the next submission waits, on the device, for `event` through `fence`.
@@ -175,42 +140,44 @@ impl UserQueue {
         engine.dependencies.add(engine.issued() + 1, event, fence);
     }
 
+    /// Puts `packets` and their ending in the ring, and marks `uses` with the new event.
+    ///
     /// # Safety
     ///
-    /// As for [`submit`](Self::submit).
-    #[inline]
-    unsafe fn publish(
+    /// As for [`submit`](Self::submit), with `uses` for its bindings.
+    pub(crate) unsafe fn publish(
         &mut self,
         packets: &[u32],
         uses: Uses<'_>,
         when_full: WhenFull,
     ) -> Result<Event> {
         let point = self.tracker.engine().issued() + 1;
-        let protocol = self.encode_ending(packets.len(), point)?;
-        let parts = [packets, &self.ending];
+        self.encode_ending(packets.len(), point)?;
+        let (parts, multi_producer) = ([packets, &self.ending], self.info().multi_producer);
         let mut backoff = Backoff::new(None);
         loop {
-            let submitted = self.tracker.try_submit(uses, |queue| {
-                queue.set_issued(point);
-                // SAFETY: the caller vouches for the packets, whose marks keep what they use. The
-                // ending touches only the fence. `&mut self` is this producer's one way in.
-                let published = unsafe { protocol.publish(queue.native.ring(), parts) };
-                if !matches!(published, Ok(true)) {
-                    queue.set_issued(point - 1);
-                }
-                Ok(published?.then_some(point))
-            })?;
-            match submitted {
-                Some(event) => return Ok(event),
-                None if when_full == WhenFull::Refuse => return Err(self.full()),
-                None => self.tracker.refresh()?,
+            let submission = self.tracker.begin(uses)?;
+            let queue = submission.engine();
+            queue.set_issued(point);
+            // SAFETY: the caller promises that the packets touch only `uses`, which their marks keep
+            // alive. The ending touches only the fence, and `&mut self` makes this the one producer.
+            let published =
+                unsafe { ring::publish(queue.native.ring(), self.format, multi_producer, parts) };
+            if let Ok(true) = published {
+                return submission.accepted(point);
             }
+            queue.set_issued(point - 1);
+            drop(submission);
+            published?;
+            if when_full == WhenFull::Refuse {
+                return Err(self.full());
+            }
+            self.tracker.refresh()?;
             backoff.pause();
         }
     }
 
     /// A ring that is full because the queue has failed will never have room.
-    #[cold]
     fn full(&self) -> Error {
         let busy =
             || Error::new(ErrorKind::Busy, "the ring is full").with_hint("wait for earlier work");
@@ -218,36 +185,32 @@ impl UserQueue {
     }
 
     #[inline]
-    fn encode_ending(&mut self, dwords: usize, point: u64) -> Result<Protocol> {
+    fn encode_ending(&mut self, dwords: usize, point: u64) -> Result<()> {
         if dwords > self.max_dwords() {
             let most = self.max_dwords();
             let message = format!("this ring takes {most} dwords at once, not {dwords}");
             return Err(Error::out_of_range(message));
         }
-        let (fence, multi_producer) = (self.tracker.engine().address, self.info().multi_producer);
-        let ending = &mut self.ending;
-        ending.clear();
-        match self.language {
-            Language::Transfer(dialect) => {
-                dialect.release(ending);
-                dialect.signal(fence, point as u32, ending)?;
-                dialect.pad(dwords + ending.len(), ending);
-                Ok(match dialect {
-                    Dialect::Sdma(_) => Protocol::Sdma,
-                    Dialect::Pm4(encoder) => Protocol::Pm4(encoder),
-                })
-            }
-            Language::Aql(_) if !dwords.is_multiple_of(AQL_PACKET_DWORDS) => Err(Error::invalid(
-                format!("{dwords} dwords are no whole number of AQL packets"),
-            )),
-            Language::Aql(encoder) => {
-                ending.extend(encoder.barrier_and(aql::Header::SYSTEM, &[], fence)?);
-                Ok(Protocol::Aql { multi_producer })
-            }
+        if matches!(self.format, PacketFormat::Aql(_)) && !dwords.is_multiple_of(AQL_PACKET_DWORDS)
+        {
+            return Err(Error::invalid(format!(
+                "{dwords} dwords are no whole number of AQL packets"
+            )));
         }
+        let (format, ending) = (self.format, &mut self.ending);
+        ending.clear();
+        format.release(ending);
+        format.signal(self.tracker.engine().address, point as u32, ending)?;
+        format.pad(dwords + ending.len(), ending);
+        Ok(())
     }
 
-    /// [`Event::poll`], without the lock that keeps a queue from closing under a lone event.
+    /// Checks whether `event` has finished, as [`Event::poll`] does. For the events of work that was
+    /// submitted here it is faster, because it takes no lock.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Event::poll`].
     #[inline]
     pub fn poll(&self, event: Event) -> Result<Progress> {
         self.tracker.poll(event)

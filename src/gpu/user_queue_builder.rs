@@ -94,7 +94,7 @@ impl UserQueueBuilder {
             family: family.ordinal,
             ..self.options
         };
-        let language = super::user_queue::Language::new(&self.device.0, family)?;
+        let format = super::PacketFormat::new(&self.device, family)?;
         let native = abi::UserQueue::new(&self.device.0, options, self.scratch()?)?;
         if native.info.command_type != self.command_type {
             let answer = format!(
@@ -103,7 +103,7 @@ impl UserQueueBuilder {
             );
             return Err(Error::misbehaved("core.user_queue_query_info", answer));
         }
-        UserQueue::over(Arc::new(native), &self.device, language)
+        UserQueue::over(Arc::new(native), &self.device, format)
     }
 
     fn check(&self, family: &QueueFamily) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::abi::{self, Keep};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 
-/// Two of the three states of submitted work. The third, failed, is an error.
+/// Whether submitted work has finished. Work that failed gives an error instead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[must_use = "the work may still be running"]
 pub enum Progress {
@@ -30,8 +30,9 @@ impl Progress {
 /// The end of one submission, and of all before it on the same queue.
 ///
 /// An event owns nothing: the buffers themselves know what uses them. It can be copied, sent to
-/// another thread, dropped or forgotten, and it stays true after its queue is gone. With the `async`
-/// feature it can be awaited.
+/// another thread, dropped or forgotten, and it can still be asked after its queue is gone. With the
+/// `async` feature it can be awaited. Copies of an event are equal, and the events of two
+/// submissions are not, so events can be the keys of a map.
 ///
 /// ```
 /// # use amdf::{format::xdna::*, xdna::Context};
@@ -65,7 +66,7 @@ impl Event {
     /// # Errors
     ///
     /// The queue's failure if it failed before this work was seen to finish; that error is final.
-    /// An error from looking, such as a driver call's, leaves the work as it was.
+    /// If only the check fails, as when a driver call does, the work goes on and can be polled again.
     #[doc(alias = "query", alias = "kernel_queue_refresh_status")]
     pub fn poll(self) -> Result<Progress> {
         if !self.known_progress()?.is_done() {
@@ -131,7 +132,7 @@ impl Event {
         self.timeline.progress(self.point)
     }
 
-    /// Whether the work is known to be over, for better or worse.
+    /// Whether the work is known to be over, whether it succeeded or failed.
     #[inline]
     pub(crate) fn has_retired(self) -> bool {
         self.timeline.has_retired(self.point)

@@ -29,5 +29,5 @@ pub use notifier::Notifier;
 pub(crate) use order::{Condition, DeviceFence, Order};
 pub(crate) use registry::live_queues;
 pub(crate) use timeline::Timeline;
-pub(crate) use tracker::{Destination, Engine, Resource, Tracker};
+pub(crate) use tracker::{Destination, Engine, PROGRESS_OBSERVER, Resource, Tracker};
 pub(crate) use usage::Usage;

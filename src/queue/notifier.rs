@@ -98,7 +98,6 @@ impl Event {
     }
 }
 
-#[cold]
 pub(super) fn cannot_notify() -> Error {
     Error::unsupported(
         "the queue cannot notify: user queues never can, and kernel queues only with some drivers",

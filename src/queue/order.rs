@@ -20,6 +20,7 @@ pub(crate) struct DeviceFence {
     pub(crate) memory: Keep,
 }
 
+/// The work that a queue runs before its next submission: its own, and what it was told to wait for.
 pub(crate) struct Order {
     pub(super) timeline: TimelineRef,
     pub(super) base: u64,

@@ -13,13 +13,13 @@ use super::{DeviceFence, Event, Timeline};
 use crate::abi::{Device, NativeEvent, lock};
 use crate::error::Result;
 
-/// A timeline that has come further is not passed on, which leaves a provider all other points.
+/// A timeline past this point is not passed on, so that adding a provider's point cannot overflow.
 const MAX_INHERITED_POINT: u64 = 1 << 48;
 
 static ALL: Mutex<Vec<TimelineRef>> = Mutex::new(Vec::new());
 static FREE: Mutex<Vec<TimelineRef>> = Mutex::new(Vec::new());
 
-/// A live queue, as one who holds only an event can use it.
+/// What can be done with an open queue by someone who has only one of its events.
 pub(super) trait LiveQueue: Send + Sync {
     fn device(&self) -> &Arc<Device>;
     fn fence(&self, point: u64) -> Option<DeviceFence>;
@@ -92,7 +92,7 @@ impl Deref for TimelineRef {
     }
 }
 
-/// One queue's hold on a timeline.
+/// One queue's use of a timeline. Dropping it passes the timeline on, if the queue ended cleanly.
 pub(super) struct Tenancy {
     pub(super) timeline: TimelineRef,
     /// Where earlier queues left off. The provider's points are counted from here.

@@ -14,7 +14,8 @@ pub(super) const NEVER: u64 = u64::MAX;
 /// Above every point that can retire, so that none replaces it.
 const FAILED: u64 = NEVER;
 
-/// The points of one queue: rising, not dense, and above 0.
+/// How far one queue has come. Each submission has a *point*: a number above 0 and above that of
+/// the one before, though not always by 1.
 ///
 /// A point has *retired* once its work is proven over, which alone frees memory. It has
 /// *succeeded* if the queue was also seen healthy at that time.
@@ -78,13 +79,13 @@ impl Timeline {
 
     #[inline]
     pub(super) fn check_health(&self) -> Result<()> {
-        match self.has_failed() {
-            true => Err(self.failure().1),
-            false => Ok(()),
+        if self.has_failed() {
+            Err(self.failure().1)
+        } else {
+            Ok(())
         }
     }
 
-    #[cold]
     fn failure(&self) -> (u64, Error) {
         let failure = lock(&self.failure).clone();
         failure.expect("`fail` holds the lock until the cause is set")
@@ -100,7 +101,6 @@ impl Timeline {
         }
     }
 
-    #[cold]
     fn check_ahead_of_failure(&self, point: u64) -> Result<()> {
         let (last, cause) = self.failure();
         (point <= last).then_some(()).ok_or(cause)
@@ -118,14 +118,16 @@ impl Timeline {
         self.publishing.store(false, Release);
     }
 
-    /// What a reported point proves. One past those handed out proves nothing new, and is `None`
-    /// unless a submission under way may explain it.
+    /// The last point that is proven over when the provider reports `reported`. A report past every
+    /// submitted point is impossible and gives `None`, unless another thread is submitting right
+    /// now. Then it may be true, but proves nothing new.
     #[inline]
     pub(super) fn bound(&self, reported: u64) -> Option<u64> {
         let publishing = self.publishing.load(Acquire);
-        match reported <= self.submitted() {
-            true => Some(reported),
-            false => publishing.then(|| self.succeeded()),
+        if reported <= self.submitted() {
+            Some(reported)
+        } else {
+            publishing.then(|| self.succeeded())
         }
     }
 
@@ -144,7 +146,6 @@ impl Timeline {
     }
 
     /// Fails the queue for good. The first cause is the one that stays.
-    #[cold]
     pub(super) fn fail(&self, cause: Error) {
         let mut failure = lock(&self.failure);
         failure.get_or_insert_with(|| (self.succeeded.swap(FAILED, AcqRel), cause));
@@ -163,7 +164,6 @@ impl Timeline {
         self.first_parked.load(Relaxed) != NEVER
     }
 
-    #[cold]
     pub(super) fn free_retired(&self) {
         let mut parked = lock(&self.parked);
         let mut freed = Vec::new();

@@ -1,21 +1,24 @@
 //! Submitting to, watching and closing any kind of queue.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::notifier::cannot_notify;
-use super::registry::{LiveQueue, Tenancy};
+use super::registry::{LiveQueue, Tenancy, TimelineRef};
 use super::timeline::NEVER;
-use super::{DeviceFence, Event, Order, Progress};
-use crate::abi::{self, Device, Health, KernelQueue, NativeEvent, Observation};
+use super::{DeviceFence, Event, Order, Progress, QueueId};
+use crate::abi::{self, Device, Health, Instance, KernelQueue, NativeEvent, Observation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::sole_owner;
-use crate::recorder;
 
 /// How long a failed queue gets to retire the rest of its work, which a lost device never does.
 const FAILURE_GRACE: Duration = Duration::from_millis(100);
 const RETRY_PAUSE: Duration = Duration::from_micros(200);
+
+/// Called each time a queue is seen to get further. The recorder, which lies above this module, sets
+/// it when the process starts its first trace.
+pub(crate) static PROGRESS_OBSERVER: OnceLock<fn(&Arc<Instance>, QueueId)> = OnceLock::new();
 
 /// A native queue, in its own numbering of points.
 pub(crate) trait Engine: Send + Sync + Sized + 'static {
@@ -70,7 +73,7 @@ pub(crate) struct Destination<'a> {
     pub(crate) order: &'a Order,
 }
 
-/// Something that a submission uses and that has to know it.
+/// Memory that a submission uses, and that has to remember it until the work is over.
 pub(crate) trait Resource {
     /// Makes it ready for work on `destination`, or refuses. The submission may yet fail.
     fn admit(&self, destination: &Destination<'_>) -> Result<()>;
@@ -91,7 +94,7 @@ impl<E: Engine> Shared<E> {
     #[inline]
     fn look(&self, known: u64) -> Result<bool> {
         let Observation { retired, health } = self.engine.refresh()?;
-        if health.is_good() && retired == known - self.tenancy.base {
+        if health == Health::GOOD && retired == known - self.tenancy.base {
             return Ok(false);
         }
         self.record(retired, health, known);
@@ -99,14 +102,14 @@ impl<E: Engine> Shared<E> {
     }
 
     /// Waits for `point`, which was handed out and is past `known`.
-    #[inline(always)]
+    #[inline]
     fn sleep(&self, point: u64, timeout: Option<Duration>, known: u64) -> Result<()> {
         let native = point - self.tenancy.base;
         let Some(Observation { retired, health }) = self.engine.wait(native, timeout)? else {
             return Ok(());
         };
-        // That very point needs none of the checks on what a provider reports.
-        if health.is_good() && retired == native {
+        // The point that was asked for is known to be valid, so it needs no range check.
+        if health == Health::GOOD && retired == native {
             self.tenancy.timeline.retire(point);
             self.note_progress();
         } else {
@@ -115,36 +118,33 @@ impl<E: Engine> Shared<E> {
         Ok(())
     }
 
-    /// `known` is what had succeeded before the provider was asked.
-    #[inline(never)]
+    /// Checks and records what the provider reported. `known` had succeeded before it was asked.
     fn record(&self, retired: u64, health: Health, known: u64) {
         let timeline = self.tenancy.timeline;
-        if !health.is_good() {
+        if health != Health::GOOD {
             self.record_failure(health);
         }
         match timeline.bound(retired.saturating_add(self.tenancy.base)) {
             Some(point) if (known..NEVER).contains(&point) => timeline.retire(point),
-            _ => self.record_nonsense(retired, known),
+            _ => self.record_impossible_point(retired, known),
         }
         self.note_progress();
     }
 
     #[inline]
     fn note_progress(&self) {
-        if recorder::is_on() {
-            recorder::note_progress(self.device.instance(), self.tenancy.queue());
+        if let Some(observer) = PROGRESS_OBSERVER.get() {
+            observer(self.device.instance(), self.tenancy.queue());
         }
     }
 
-    #[cold]
     fn record_failure(&self, health: Health) {
         if let Some(failure) = health.failure(E::OPERATION) {
             self.tenancy.timeline.fail(failure);
         }
     }
 
-    #[cold]
-    fn record_nonsense(&self, reported: u64, known: u64) {
+    fn record_impossible_point(&self, reported: u64, known: u64) {
         let Tenancy { timeline, base } = self.tenancy;
         let (known, last) = (known - base, timeline.submitted() - base);
         let answer = format!("progress is at {reported}, outside {known} to {last}");
@@ -237,48 +237,36 @@ impl<E: Engine> Tracker<E> {
         Event::new(timeline, timeline.submitted())
     }
 
-    /// Admits `resources`, lets `publish` hand the work to the device, and marks them with the
-    /// point that it returns. If `publish` fails, it must have published nothing.
-    #[inline(always)]
+    /// Starts a submission: fails unless the queue is healthy and may use `resources` now.
+    #[inline]
+    pub(crate) fn begin<R: Resource>(&mut self, resources: R) -> Result<Submission<'_, E, R>> {
+        let (device, order) = (&**self.device(), &self.order);
+        order.timeline.check_health()?;
+        resources.admit(&Destination { device, order })?;
+        let last = order.timeline.submitted();
+        order.timeline.begin_publishing();
+        let publishing = Publishing {
+            timeline: order.timeline,
+            last,
+        };
+        Ok(Submission {
+            tracker: self,
+            resources,
+            publishing,
+        })
+    }
+
+    /// A whole submission, for a queue that takes it in one call to the provider. `publish` makes
+    /// that call and gives the provider's point. If it fails, it must have published nothing.
+    #[inline]
     pub(crate) fn submit(
         &mut self,
         resources: impl Resource,
         publish: impl FnOnce(&E) -> Result<u64>,
     ) -> Result<Event> {
-        let event = self.try_submit(resources, |engine| publish(engine).map(Some))?;
-        Ok(event.expect("the work was published"))
-    }
-
-    /// [`submit`](Self::submit), for a `publish` that can also decline for lack of room.
-    #[inline(always)]
-    pub(crate) fn try_submit(
-        &mut self,
-        resources: impl Resource,
-        publish: impl FnOnce(&E) -> Result<Option<u64>>,
-    ) -> Result<Option<Event>> {
-        let (device, order) = (&**self.device(), &self.order);
-        let timeline = order.timeline;
-        timeline.check_health()?;
-        let destination = Destination { device, order };
-        resources.admit(&destination)?;
-
-        let previous = timeline.submitted();
-        timeline.begin_publishing();
-        let native = match publish(self.engine()) {
-            Ok(Some(native)) => native,
-            declined => {
-                timeline.end_publishing(previous);
-                return declined.map(|_| None);
-            }
-        };
-        let (point, outcome) = match native.checked_add(order.base) {
-            Some(point) if point > previous && point != NEVER => (point, Ok(())),
-            _ => (NEVER, Err(self.lose_track(native))),
-        };
-        timeline.end_publishing(point);
-        let event = Event::new(timeline, point);
-        resources.mark(event);
-        outcome.map(|()| Some(event))
+        let submission = self.begin(resources)?;
+        let point = publish(submission.engine())?;
+        submission.accepted(point)
     }
 
     /// Asks the provider for news, and fails if the queue has.
@@ -287,8 +275,7 @@ impl<E: Engine> Tracker<E> {
         self.order.timeline.check_health()
     }
 
-    /// Work was accepted under a point that says nothing, so its end can never be proven.
-    #[cold]
+    /// Fails the queue: it gave new work a point that is not new, so its end can never be proven.
     fn lose_track(&self, native: u64) -> Error {
         let answer = format!("new work got the point {native}, which is not past the last one");
         let error = Error::misbehaved(E::OPERATION, answer);
@@ -300,7 +287,7 @@ impl<E: Engine> Tracker<E> {
     #[inline]
     pub(crate) fn poll(&self, event: Event) -> Result<Progress> {
         match event.timeline.short_of(event.point) {
-            Some(_) if event.timeline != self.order.timeline => refresh_foreign(event)?,
+            Some(_) if event.timeline != self.order.timeline => event.refresh()?,
             Some(known) if !self.shared.look(known)? => return Ok(Progress::Running),
             _ => {}
         }
@@ -308,7 +295,7 @@ impl<E: Engine> Tracker<E> {
     }
 
     /// [`Event::wait`], with no lock for an event of this queue.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn wait(&self, event: Event) -> Result<()> {
         if event.timeline != self.order.timeline {
             return event.wait();
@@ -392,10 +379,50 @@ impl<E: Engine> Tracker<E> {
     }
 }
 
-/// Out of line, so that a loop that polls a queue's own event stays short.
-#[cold]
-fn refresh_foreign(event: Event) -> Result<()> {
-    event.refresh()
+/// Work that is being handed to the device. Dropping it says that nothing was published.
+pub(crate) struct Submission<'a, E: Engine, R> {
+    tracker: &'a Tracker<E>,
+    resources: R,
+    publishing: Publishing,
+}
+
+impl<E: Engine, R: Resource> Submission<'_, E, R> {
+    #[inline]
+    pub(crate) fn engine(&self) -> &E {
+        self.tracker.engine()
+    }
+
+    /// Marks the resources: the device has the work, under the point `native` of its own numbering.
+    #[inline]
+    pub(crate) fn accepted(self, native: u64) -> Result<Event> {
+        let Self {
+            tracker,
+            resources,
+            mut publishing,
+        } = self;
+        let (point, outcome) = match native.checked_add(tracker.order.base) {
+            Some(point) if point > publishing.last && point != NEVER => (point, Ok(())),
+            _ => (NEVER, Err(tracker.lose_track(native))),
+        };
+        let event = Event::new(publishing.timeline, point);
+        publishing.last = point;
+        drop(publishing);
+        resources.mark(event);
+        outcome.map(|()| event)
+    }
+}
+
+/// Ends a timeline's publishing, with `last` as its last point, when it is dropped.
+struct Publishing {
+    timeline: TimelineRef,
+    last: u64,
+}
+
+impl Drop for Publishing {
+    #[inline]
+    fn drop(&mut self) {
+        self.timeline.end_publishing(self.last);
+    }
 }
 
 impl<E: Engine> Drop for Tracker<E> {

@@ -99,7 +99,6 @@ impl Usage {
         self.admit_among_queues(destination, write)
     }
 
-    #[inline(never)]
     fn admit_among_queues(&self, destination: &Destination<'_>, write: bool) -> Result<()> {
         self.entry(destination.order.timeline);
         self.conflicts(write)
@@ -109,15 +108,16 @@ impl Usage {
 
     #[inline]
     pub(crate) fn mark(&self, event: Event, write: bool) {
-        match self.is_only_on(event.timeline) {
-            true => self.first.mark(event.point, write),
-            false => self.mark_among_queues(event, write),
+        if self.is_only_on(event.timeline) {
+            self.first.mark(event.point, write);
+        } else {
+            self.mark_among_queues(event, write);
         }
     }
 
-    #[cold]
     fn mark_among_queues(&self, event: Event, write: bool) {
-        // First, since another thread may have seen this very work fail already.
+        // This comes before the new mark, or it would forget this very work if another thread has
+        // seen it fail already.
         if write {
             self.forget_retired_writes();
         }

@@ -1,9 +1,9 @@
 //! Where queues and streams leave raw readings while a trace is captured.
 //!
-//! This lies beside `memory` and `queue`, so that submit paths can reach it. Making sense of the
+//! This lies below the queues and streams, so that submit paths can reach it. Making sense of the
 //! readings is the job of `profile`.
 
-mod slots;
+mod timestamps;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,13 +11,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::thread::Thread;
 
-pub(crate) use slots::{TimestampPair, TimestampPools};
+pub(crate) use timestamps::{TimestampPair, TimestampPools};
 
 use crate::abi::{Instance, lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 use crate::info::QueueFamily;
-use crate::queue::{Event, QueueId};
+use crate::queue::{Event, PROGRESS_OBSERVER, QueueId};
 
 const MAX_NAME_BYTES: usize = 256;
 
@@ -26,13 +26,12 @@ static ON: AtomicBool = AtomicBool::new(false);
 static RECORDERS: Mutex<Vec<Arc<Recorder>>> = Mutex::new(Vec::new());
 
 /// Whether any fabric of the process is being traced.
-#[inline(always)]
+#[inline]
 pub(crate) fn is_on() -> bool {
     ON.load(Relaxed)
 }
 
 /// The recorder of `instance`, if it is being traced.
-#[cold]
 pub(crate) fn find(instance: &Arc<Instance>) -> Option<Arc<Recorder>> {
     let recorders = lock(&RECORDERS);
     let is_ours = |recorder: &&Arc<Recorder>| Arc::ptr_eq(&recorder.instance, instance);
@@ -40,7 +39,6 @@ pub(crate) fn find(instance: &Arc<Instance>) -> Option<Arc<Recorder>> {
 }
 
 /// Starts recording a submission to `device`, if its fabric is being traced.
-#[cold]
 pub(crate) fn begin(device: &Device) -> Option<Recording> {
     let recorder = find(device.0.instance())?;
     Some(Recording {
@@ -50,9 +48,10 @@ pub(crate) fn begin(device: &Device) -> Option<Recording> {
 }
 
 /// Notes that `queue` has just been seen to get further.
-#[cold]
-pub(crate) fn note_progress(instance: &Arc<Instance>, queue: QueueId) {
-    if let Some(recorder) = find(instance) {
+fn note_progress(instance: &Arc<Instance>, queue: QueueId) {
+    if is_on()
+        && let Some(recorder) = find(instance)
+    {
         recorder.note_progress(queue);
     }
 }
@@ -71,7 +70,7 @@ pub(crate) struct Recorder {
     wanted: AtomicU64,
     /// No buffer is touched under this lock, since that can lead to `note_progress`.
     log: Mutex<Log>,
-    slots: Mutex<Vec<(Device, TimestampPools)>>,
+    pools: Mutex<Vec<(Device, TimestampPools)>>,
 }
 
 #[derive(Default)]
@@ -124,9 +123,10 @@ impl Recorder {
             capacity: capacity as u64,
             wanted: AtomicU64::new(0),
             log: Mutex::default(),
-            slots: Mutex::default(),
+            pools: Mutex::default(),
         });
         recorders.push(Arc::clone(&recorder));
+        PROGRESS_OBSERVER.get_or_init(|| note_progress);
         ON.store(true, Relaxed);
         Ok(recorder)
     }
@@ -154,7 +154,7 @@ impl Recorder {
         std::mem::take(&mut lock(&self.log))
     }
 
-    /// Claims room for one entry.
+    /// Counts one more entry, and says whether there is room to keep it.
     pub(crate) fn admit(&self) -> bool {
         self.wanted.fetch_add(1, Relaxed) < self.capacity
     }
@@ -202,28 +202,28 @@ impl Recorder {
 /// A submission that is about to be made. One that is refused leaves nothing in the trace.
 pub(crate) struct Recording {
     recorder: Arc<Recorder>,
-    /// `None` if it is only to be counted.
+    /// The host's time before it is made; `None` if the trace is full and only counts it.
     started: Option<u64>,
 }
 
 impl Recording {
-    /// Takes a slot from the capture's pools, which are shared by all streams of `gpu`.
-    pub(crate) fn slot(
+    /// Takes memory for two timestamps from the capture's pools, which are shared by all streams of `gpu`.
+    pub(crate) fn timestamps(
         &mut self,
         gpu: &Device,
         take: fn(&mut TimestampPools, &Device) -> Result<TimestampPair>,
     ) -> Option<TimestampPair> {
         self.started?;
-        let mut pools = lock(&self.recorder.slots);
+        let mut pools = lock(&self.recorder.pools);
         let known = pools.iter().position(|(device, _)| device == gpu);
         let index = known.unwrap_or_else(|| {
             pools.push((gpu.clone(), TimestampPools::default()));
             pools.len() - 1
         });
-        let slot = take(&mut pools[index].1, gpu).ok();
-        // Growing a pool is slow, and would widen the bracket.
+        let pair = take(&mut pools[index].1, gpu).ok();
+        // Growing a pool is slow, so the host's time from before the submission is read again.
         self.started = self.recorder.now().or(self.started);
-        slot
+        pair
     }
 
     /// Records work that ends with `event`, on `queue` of `device`.

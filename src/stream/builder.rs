@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::Stream;
-use super::lane::transfer_family;
+use super::transfer_queue::transfer_family;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 use crate::gpu;
@@ -33,22 +33,23 @@ impl StreamBuilder {
 
     /// Moves all bytes with [`CommandType::SDMA`] or [`CommandType::PM4`].
     ///
-    /// By default a stream uses SDMA if the GPU has such a queue to spare, except for host-visible
-    /// device memory, for which libamdf vouches only for PM4.
+    /// By default a stream uses SDMA if the GPU has such a queue to spare, and PM4 otherwise. It also
+    /// uses PM4 for host-visible device memory, since libamdf does not say how SDMA and the host
+    /// see each other's writes there.
     pub fn engine(mut self, command_type: CommandType) -> Self {
         self.engine = Some(command_type);
         self
     }
 
-    /// Sets the priority of those of its queues that can have it, which is often only the one that
-    /// runs kernels. Making the stream fails if none can.
+    /// Sets the scheduling priority. It applies to each of the stream's queues that supports it,
+    /// which is often only the one that runs kernels. Making the stream fails if none does.
     pub fn priority(mut self, priority: Priority) -> Self {
         self.priority = priority;
         self
     }
 
-    /// Bounds the system memory that uploads go through, and that each read-back does, however
-    /// large they are. It is 8 MiB by default, and from 16 KiB to 1 GiB.
+    /// Sets how much system memory uploads go through, and the most that one read-back takes. Larger
+    /// transfers go in parts. It can be from 16 KiB to 1 GiB, and is 8 MiB by default.
     ///
     /// For later read-backs the stream keeps up to twice as much, or 256 KiB if that is more.
     pub fn staging_bytes(mut self, bytes: usize) -> Self {

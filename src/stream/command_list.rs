@@ -1,19 +1,16 @@
 //! Transfers that are recorded once and replayed.
 
 use std::ops::Range;
-use std::ptr;
 
 use bytemuck::Pod;
 
-use super::Stream;
 use super::steps::{self, Step};
 use crate::error::{Error, Result};
 use crate::fabric::Device;
 use crate::gpu::Op;
-use crate::memory::{Binding, Slice, SliceMut, Use, Uses};
-use crate::queue::Event;
+use crate::memory::{Binding, Slice, SliceMut, Use};
 
-/// Copies and fills, checked once and then [replayed](Stream::replay) together.
+/// Copies and fills, checked once and then [replayed](super::Stream::replay) together.
 ///
 /// The list holds addresses and no buffers, so those stay free to be refilled between replays.
 /// Each replay names them again, which is what protects them.
@@ -39,7 +36,7 @@ use crate::queue::Event;
 #[derive(Clone, Debug)]
 pub struct CommandList {
     device: Device,
-    steps: Vec<Step>,
+    pub(super) steps: Vec<Step>,
     /// For each buffer, the smallest address range that covers all that is read, and likewise all
     /// that is written.
     touched: Vec<Touched>,
@@ -63,7 +60,7 @@ impl CommandList {
         }
     }
 
-    /// Records a [`Stream::copy`], to run after all that was recorded before.
+    /// Records a [`Stream::copy`](super::Stream::copy), to run after all that was recorded before.
     ///
     /// # Errors
     ///
@@ -79,7 +76,7 @@ impl CommandList {
         self.record([Step::Op(copy)], &[source, target])
     }
 
-    /// Records a [`Stream::fill`], to run after all that was recorded before.
+    /// Records a [`Stream::fill`](super::Stream::fill), to run after all that was recorded before.
     ///
     /// # Errors
     ///
@@ -91,9 +88,10 @@ impl CommandList {
             write: false,
             ..target
         };
-        match steps::fill_reads_target(element) {
-            true => self.record(steps, &[target, read]),
-            false => self.record(steps, &[target]),
+        if steps::fill_reads_target(element) {
+            self.record(steps, &[target, read])
+        } else {
+            self.record(steps, &[target])
         }
     }
 
@@ -131,9 +129,13 @@ impl CommandList {
         Ok(())
     }
 
-    /// Fails unless `bindings` grant all that the steps do.
-    #[inline]
-    fn check(&self, bindings: &[Binding<'_>]) -> Result<()> {
+    /// Fails unless the list is for `gpu` and `bindings` allow all that the steps do.
+    pub(super) fn check(&self, gpu: &Device, bindings: &[Binding<'_>]) -> Result<()> {
+        if self.device != *gpu {
+            return Err(Error::invalid(
+                "the command list was recorded for another device",
+            ));
+        }
         for (index, touched) in self.touched.iter().enumerate() {
             let grants = |binding: &Binding<'_>| {
                 let bytes = binding.inner;
@@ -156,7 +158,6 @@ impl CommandList {
 }
 
 impl Touched {
-    #[cold]
     fn unbound(&self) -> Error {
         let (start, end) = (
             self.addresses.start - self.buffer,
@@ -167,30 +168,5 @@ impl Touched {
             "the list {verb} bytes {start}..{end} of the buffer at {:#x}, which no binding allows",
             self.buffer
         ))
-    }
-}
-
-impl Stream {
-    /// Runs `list`. `bindings` name every buffer that it was recorded with, as written if it writes
-    /// them.
-    ///
-    /// # Errors
-    ///
-    /// If a buffer is missing from `bindings` or the list is for another device, and as for
-    /// [`copy`](Self::copy).
-    #[inline]
-    pub fn replay(&mut self, list: &CommandList, bindings: &[Binding<'_>]) -> Result<Event> {
-        if !ptr::eq(&*list.device.0, &*self.gpu().0) {
-            return Err(Error::invalid(
-                "the command list was recorded for another device",
-            ));
-        }
-        list.check(bindings)?;
-        let uses = Uses::of_bindings(bindings);
-        uses.iter()
-            .copied()
-            .try_for_each(|bytes| self.clear_blank(bytes))?;
-        // SAFETY: `check` found every address of the steps within a binding that allows its use.
-        unsafe { self.run_steps(|| list.steps.iter().copied(), uses) }
     }
 }

@@ -174,8 +174,8 @@ impl Launch {
     ///
     /// If the two differ in length, a size is 0, or a workgroup has more than 1024 items.
     pub fn new(work_items: &[u32], workgroup: &[u16]) -> Result<Self> {
-        let grid =
-            Grid::new(work_items, workgroup).map_err(|error| Error::invalid(error.to_string()))?;
+        let grid = Grid::new(work_items, workgroup)
+            .map_err(|error| Error::caused_by(ErrorKind::InvalidArgument, error))?;
         Ok(Self {
             grid,
             shared_bytes: 0,
@@ -223,7 +223,8 @@ impl<'a> Argument<'a> {
         Self(Passed::Other(ArgumentValue::Shared(bytes)))
     }
 
-    /// A pointer that nothing protects: null, or a second one into a buffer of another argument.
+    /// A raw GPU address, which keeps no memory alive and orders no work. Use it for a null pointer,
+    /// or for a second pointer into a buffer that another argument passes.
     pub fn address(address: u64) -> Self {
         Self(Passed::Other(ArgumentValue::Buffer(address)))
     }

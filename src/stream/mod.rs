@@ -1,25 +1,27 @@
 //! Safe, ordered GPU work over whichever queues the device has.
 
-mod blank;
 mod builder;
 mod command_list;
 #[cfg(feature = "kernels")]
-mod compute;
+mod compute_queue;
 #[cfg(feature = "async")]
 mod future;
 #[cfg(feature = "kernels")]
 mod kernel;
-mod lane;
-mod ordering;
+#[cfg(feature = "kernels")]
+mod launch;
 mod pending;
+mod queues;
 mod staging;
 mod steps;
 mod timestamp;
+mod transfer_queue;
+mod transfers;
+mod work;
 
-use std::{fmt, iter};
+use std::fmt;
 
 pub use builder::StreamBuilder;
-use bytemuck::Pod;
 pub use command_list::CommandList;
 #[cfg(feature = "async")]
 pub use future::PendingFuture;
@@ -28,22 +30,23 @@ pub use kernel::{Argument, Kernel, Launch, Module};
 pub use pending::Pending;
 pub(crate) use timestamp::{TimedWork, queue_clock};
 
-use self::lane::Lane;
-use self::ordering::Track;
+use self::queues::Queues;
+use self::staging::Staging;
 use self::steps::Step;
+use self::timestamp::Timing;
 use crate::error::Result;
 use crate::fabric::Device;
-use crate::gpu::Arena;
 use crate::info::{CommandType, QueueFamily};
-use crate::memory::{Buffer, Pool, Slice, SliceMut, Use, Uses};
 use crate::queue::{Event, Progress};
 
 /// Copies, fills and kernels on one GPU, run in the order they were asked for.
 ///
 /// Each call returns once its work is queued, and waits only while the queue or the staging memory
-/// is full. Buffers are borrowed for the call alone and protect themselves from then on. Work on
-/// other streams and queues that conflicts over a buffer is waited for: on the GPU where it can
-/// be, and on the calling thread otherwise.
+/// is full. A buffer is borrowed only for the call. Until the work is over, it refuses host access
+/// that would conflict, and its memory stays alive even if it is dropped.
+///
+/// If another stream or queue has unfinished work that conflicts over a buffer, this stream waits
+/// for it: on the GPU where that is possible, and on the calling thread otherwise.
 ///
 /// Dropping a stream waits for its work [for a bounded time](crate::FabricBuilder::drop_timeout).
 ///
@@ -63,21 +66,12 @@ use crate::queue::{Event, Progress};
 /// # Ok::<(), amdf::Error>(())
 /// ```
 pub struct Stream {
-    options: StreamBuilder,
-    main: Lane,
-    /// PM4 beside SDMA, made on first use.
-    second: Option<Lane>,
-    #[cfg(feature = "kernels")]
-    compute: Option<compute::Compute>,
-    /// The queue that has the stream's last work, and so comes after all the rest.
-    current: Track,
-    /// Every byte value, for fills to copy their unaligned ends from. Made on first use.
-    byte_table: Option<Buffer>,
-    /// Made on first use.
-    uploads: Option<Arena>,
-    /// Made on first use.
-    read_backs: Option<Pool>,
-    timing: timestamp::Timing,
+    queues: Queues,
+    staging: Staging,
+    timing: Timing,
+    /// Reused, so that a fill does not allocate.
+    fill_steps: Vec<Step>,
+    /// Reused, so that a launch does not allocate.
     #[cfg(feature = "kernels")]
     launch_uses: crate::memory::UseScratch,
 }
@@ -99,18 +93,12 @@ impl Stream {
 
     fn with_engine(options: StreamBuilder, engine: CommandType) -> Result<Self> {
         Ok(Self {
-            main: Lane::new(&options.device, engine, options.priority)?,
-            options,
-            second: None,
-            #[cfg(feature = "kernels")]
-            compute: None,
-            current: Track::Main,
-            byte_table: None,
+            queues: Queues::new(options, engine)?,
+            staging: Staging::default(),
+            timing: Timing::default(),
+            fill_steps: Vec::new(),
             #[cfg(feature = "kernels")]
             launch_uses: Default::default(),
-            uploads: None,
-            read_backs: None,
-            timing: Default::default(),
         })
     }
 
@@ -119,111 +107,44 @@ impl Stream {
         self.gpu().clone()
     }
 
+    #[inline]
     pub(crate) fn gpu(&self) -> &Device {
-        &self.options.device
+        self.queues.gpu()
     }
 
     /// The family of the queue that moves its bytes.
     pub fn family(&self) -> &QueueFamily {
-        &self.main.family
+        &self.queues.main.family
     }
 
-    /// Copies `source` to `target`, at any size and alignment.
+    /// Makes later work on this stream wait for `event`.
+    ///
+    /// An event of another stream on the same GPU is waited for on the GPU, and this returns at
+    /// once; if its work fails, so does this stream. For any other, and on Windows, this call
+    /// sleeps until the event.
     ///
     /// # Errors
     ///
-    /// If their lengths differ, if either was not made for this GPU or lacks the permission, if
-    /// the work that wrote `source` failed, or if the stream has. A long transfer takes several
-    /// submissions, so part of `target` may be written even then.
-    #[inline]
-    pub fn copy<'s, 't, T: Pod>(
-        &mut self,
-        source: impl Into<Slice<'s, T>>,
-        target: impl Into<SliceMut<'t, T>>,
-    ) -> Result<Event> {
-        let (source, target) = (source.into().inner, target.into().inner);
-        let copy = steps::copy(&self.gpu().0, source, target, size_of::<T>())?;
-        if target.len == 0 {
-            return Ok(self.record());
-        }
-        self.clear_blank(source)?;
-        // SAFETY: the copy reads `source` and writes `target`.
-        self.overwrite(target, |stream| unsafe {
-            stream.run(iter::once(copy), Uses::new(&[source, target]))
-        })
+    /// The failure of the event's work, or of this stream.
+    pub fn wait_for(&mut self, event: Event) -> Result<()> {
+        self.queues.wait_for(event)
     }
 
-    /// Sets every element of `target` to `value`, at any size and alignment.
-    ///
-    /// # Errors
-    ///
-    /// As for [`copy`](Self::copy). A value whose bytes do not repeat every four is spread by
-    /// copying, for which the GPU must be allowed to read `target` too.
-    pub fn fill<'t, T: Pod>(
-        &mut self,
-        target: impl Into<SliceMut<'t, T>>,
-        value: T,
-    ) -> Result<Event> {
-        let (target, element) = (target.into().inner, bytemuck::bytes_of(&value));
-        target.storage.require_permission(&self.gpu().0, true)?;
-        if target.len == 0 {
-            return Ok(self.record());
-        }
-        if steps::fill_reads_target(element) {
-            target.storage.require_permission(&self.gpu().0, false)?;
-        }
-        self.overwrite(target, |stream| stream.fill_bytes(target, element))
-    }
-
-    /// `target` writes, unless it is blank and `element` is zero.
-    fn fill_bytes(&mut self, target: Use<'_>, element: &[u8]) -> Result<Event> {
-        let address = target.address(&self.gpu().0)?;
-        // SAFETY: the steps touch only `target`. Readers that clear blank memory at once all write
-        // the zeros that it counts as holding.
-        unsafe {
-            self.run_steps(
-                || steps::fill(address, target.len as u64, element),
-                Uses::new(&[target]),
-            )
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The steps touch memory only as `uses` declare.
-    unsafe fn run_steps<Steps: Iterator<Item = Step>>(
-        &mut self,
-        steps: impl Fn() -> Steps,
-        uses: Uses<'_>,
-    ) -> Result<Event> {
-        if !steps().any(|step| matches!(step, Step::Byte { .. })) {
-            // SAFETY: the caller's.
-            return unsafe { self.run(steps().map(|step| step.op(0)), uses) };
-        }
-        let table = match self.byte_table.take() {
-            Some(table) => table,
-            None => Buffer::from_slice(self.gpu(), &Vec::from_iter(0..=u8::MAX))?,
-        };
-        let own = [Use::reading(&table.storage)];
-        let uses = uses.and(&own);
-        let outcome = table.device_address(self.gpu()).and_then(|address| {
-            // SAFETY: the caller's, and single bytes are read from the table.
-            unsafe { self.run(steps().map(|step| step.op(address)), uses) }
-        });
-        self.byte_table = Some(table);
-        outcome
-    }
-
-    /// The end of all work asked for so far. It costs nothing.
+    /// An event for the end of all work asked for so far. Nothing is sent to the GPU.
     #[inline]
     pub fn record(&self) -> Event {
-        self.last()
+        self.queues.last()
     }
 
-    /// [`Event::poll`], without the lock that keeps a queue from closing under a lone event.
+    /// Checks whether `event` has finished, as [`Event::poll`] does. For the events of work that was
+    /// submitted here it is faster, because it takes no lock.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Event::poll`].
     #[inline]
     pub fn poll(&self, event: Event) -> Result<Progress> {
-        self.main.poll(event)
+        self.queues.main.poll(event)
     }
 
     /// Sleeps until all work asked for so far has finished.
@@ -233,7 +154,7 @@ impl Stream {
     /// As for [`Event::wait`].
     #[inline]
     pub fn synchronize(&self) -> Result<()> {
-        self.main.wait(self.last())
+        self.queues.main.wait(self.queues.last())
     }
 
     /// Waits for the work as dropping does, destroys the queues, and returns the outcome.
@@ -243,13 +164,7 @@ impl Stream {
     /// The failure of its work or of its teardown, or [`TimedOut`](crate::ErrorKind::TimedOut) if
     /// it had to be leaked.
     pub fn close(self) -> Result<()> {
-        let outcome = self
-            .main
-            .close()
-            .and(self.second.map_or(Ok(()), Lane::close));
-        #[cfg(feature = "kernels")]
-        let outcome = outcome.and(self.compute.map_or(Ok(()), compute::Compute::close));
-        outcome
+        self.queues.close()
     }
 }
 
@@ -257,7 +172,7 @@ impl fmt::Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Stream")
             .field("engine", &self.family().command_type)
-            .field("last", &self.last())
+            .field("last", &self.queues.last())
             .finish_non_exhaustive()
     }
 }

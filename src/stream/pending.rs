@@ -61,7 +61,8 @@ impl<T: Pod> Pending<T> {
         Ok(self.arrived)
     }
 
-    /// The elements of each, in order, with one wait for each queue among them.
+    /// Waits for a batch of read-backs and gives their elements in order. It sleeps once for each
+    /// queue, not once for each read-back.
     ///
     /// # Errors
     ///

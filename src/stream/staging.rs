@@ -1,129 +1,69 @@
-//! Moving bytes between the program's own memory and any buffer.
-
-use std::iter;
+//! The system memory that uploads and read-backs go through.
 
 use bytemuck::Pod;
 
-use super::{Pending, Stream, StreamBuilder, steps};
-use crate::error::{Error, ErrorKind, Result};
+use super::StreamBuilder;
+use super::queues::Queues;
+use super::steps::{self, Step};
+use super::work::Work;
+use crate::error::{ErrorKind, Result};
 use crate::gpu::Arena;
-use crate::memory::{Buffer, Pool, Slice, SliceMut, Use, Uses};
+use crate::memory::{Buffer, Pool, Use, Uses};
 use crate::queue::Event;
 
-impl Stream {
-    /// Copies `data` to `target` in stream order. `data` is free again when this returns.
-    ///
-    /// It goes through [bounded staging memory](super::StreamBuilder::staging_bytes), so a large
-    /// upload waits for its earlier parts.
-    ///
-    /// # Errors
-    ///
-    /// As for [`copy`](Self::copy).
-    pub fn upload<'t, T: Pod>(
+/// Each is made on first use.
+#[derive(Default)]
+pub(super) struct Staging {
+    uploads: Option<Arena>,
+    read_backs: Option<Pool>,
+}
+
+impl Staging {
+    /// Copies `data` to `target`, which has its length, in as many parts as it takes.
+    pub(super) fn upload(
         &mut self,
-        data: &[T],
-        target: impl Into<SliceMut<'t, T>>,
+        queues: &mut Queues,
+        data: &[u8],
+        target: Use<'_>,
     ) -> Result<Event> {
-        let (data, target) = (bytemuck::cast_slice(data), target.into().inner);
-        steps::check_lengths(data.len(), target.len, size_of::<T>())?;
-        target.storage.require_permission(&self.gpu().0, true)?;
-        if data.is_empty() {
-            return Ok(self.record());
-        }
-        let mut arena = match self.uploads.take() {
+        let arena = match &mut self.uploads {
             Some(arena) => arena,
-            None => {
-                let builder = Buffer::builder(&self.gpu().fabric()).device(self.gpu());
-                Arena::new(builder, self.options.staging_bytes)?
+            none => {
+                let memory = Buffer::builder(&queues.gpu().fabric()).device(queues.gpu());
+                none.insert(Arena::new(memory, queues.options.staging_bytes)?)
             }
         };
-        let outcome = self.overwrite(target, |stream| {
-            stream.upload_through(&mut arena, data, target)
-        });
-        self.uploads = Some(arena);
-        outcome
-    }
-
-    fn upload_through(&mut self, arena: &mut Arena, data: &[u8], target: Use<'_>) -> Result<Event> {
         let step = arena.max_piece();
         for (start, part) in (0..).step_by(step).zip(data.chunks(step)) {
             let offset = arena.push(part)?;
             let piece = arena.piece(offset, part.len());
-            let outcome = self.copy_bytes(piece, target.part(start..start + part.len()));
-            arena.hold_until(self.last());
+            let outcome = copy(queues, piece, target.part(start..start + part.len()));
+            arena.hold_until(queues.last());
             outcome?;
         }
-        Ok(self.record())
-    }
-
-    fn copy_bytes(&mut self, source: Use<'_>, target: Use<'_>) -> Result<Event> {
-        let copy = steps::copy(&self.gpu().0, source, target, 1)?;
-        // SAFETY: the copy reads `source` and writes `target`.
-        unsafe { self.run(iter::once(copy), Uses::new(&[source, target])) }
-    }
-
-    /// Takes a copy of `source` as it is at this place in the stream, for the host to collect.
-    ///
-    /// A source larger than half the [staging memory](super::StreamBuilder::staging_bytes) is read
-    /// in parts, and this waits for all but the last.
-    ///
-    /// # Errors
-    ///
-    /// As for [`copy`](Self::copy), and if there is no room for the result.
-    pub fn read_back<'s, T: Pod>(&mut self, source: impl Into<Slice<'s, T>>) -> Result<Pending<T>> {
-        let source = source.into();
-        let mut elements = Vec::new();
-        elements.try_reserve_exact(source.len()).map_err(|_| {
-            let message = format!("no room in host memory for {} bytes", source.inner.len);
-            Error::new(ErrorKind::ResourceExhausted, message)
-        })?;
-        let last = self.read_in_parts(source.inner, |part| elements.extend_from_slice(part))?;
-        Ok(Pending::new(elements, last, self.record()))
-    }
-
-    /// Copies `source` into `into`, and sleeps until it is there.
-    ///
-    /// # Errors
-    ///
-    /// As for [`copy`](Self::copy) and [`Event::wait`].
-    pub fn download<'s, T: Pod>(
-        &mut self,
-        source: impl Into<Slice<'s, T>>,
-        into: &mut [T],
-    ) -> Result<()> {
-        let source = source.into().inner;
-        steps::check_lengths(source.len, size_of_val(into), size_of::<T>())?;
-        let mut rest = into;
-        let mut take = |part: &[T]| {
-            let (next, after) = std::mem::take(&mut rest).split_at_mut(part.len());
-            next.copy_from_slice(part);
-            rest = after;
-        };
-        let last = self.read_in_parts(source, &mut take)?;
-        last.map_or(Ok(()), |last| last.finish(take))
+        Ok(queues.last())
     }
 
     /// Hands `take` all parts but the last, which is still on its way. The GPU copies one part
     /// while the host takes the one before.
-    fn read_in_parts<T: Pod>(
+    pub(super) fn read<T: Pod>(
         &mut self,
+        queues: &mut Queues,
         source: Use<'_>,
         mut take: impl FnMut(&[T]),
     ) -> Result<Option<Part<T>>> {
-        source.storage.require_permission(&self.gpu().0, false)?;
-        self.clear_blank(source)?;
         let element = size_of::<T>();
-        let step = self.part_len::<T>() * element;
+        let step = part_len::<T>(&queues.options) * element;
         let mut on_its_way: Option<Part<T>> = None;
         let mut spare = None;
         for start in (0..source.len).step_by(step) {
             let bytes = step.min(source.len - start);
             let mut buffer = match spare.take() {
                 Some(buffer) => buffer,
-                None => self.staging_buffer(bytes / element)?,
+                None => self.read_back_buffer(&queues.options, bytes / element)?,
             };
             let target = Use::writing(&mut buffer.storage).part(0..bytes);
-            let event = self.copy_bytes(source.part(start..start + bytes), target)?;
+            let event = copy(queues, source.part(start..start + bytes), target)?;
             let part = Part {
                 buffer,
                 len: bytes / element,
@@ -137,32 +77,45 @@ impl Stream {
         Ok(on_its_way)
     }
 
-    /// The most elements in one part of a read-back.
-    fn part_len<T>(&self) -> usize {
-        (self.options.staging_bytes / 2 / size_of::<T>()).max(1)
-    }
-
     /// At least `len` elements of system memory, for this GPU to write and the host to read. They
-    /// hold earlier results.
-    pub(crate) fn staging_buffer<T: Pod>(&mut self, len: usize) -> Result<Buffer<T>> {
-        // A pool reuses a block of over an eighth of a slab only for the same size, so those have one.
-        let pooled_len = match len * size_of::<T>() > self.options.staging_bytes / 8 {
-            true => len.max(self.part_len::<T>()),
-            false => len,
+    /// may hold earlier results.
+    fn read_back_buffer<T: Pod>(
+        &mut self,
+        options: &StreamBuilder,
+        len: usize,
+    ) -> Result<Buffer<T>> {
+        // The pool reuses a large block only for a request of the same size, so all large
+        // requests are given one size.
+        let is_large = len * size_of::<T>() > options.staging_bytes / 8;
+        let pooled_len = if is_large {
+            len.max(part_len::<T>(options))
+        } else {
+            len
         };
         let pool = match &self.read_backs {
             Some(pool) => pool,
-            None => self.read_backs.insert(read_back_pool(&self.options)?),
+            None => self.read_backs.insert(read_back_pool(options)?),
         };
         // What the pool has no room or alignment for is not worth keeping afterwards either.
         pool.allocate(pooled_len)
             .or_else(|error| match error.kind() {
                 ErrorKind::ResourceExhausted | ErrorKind::InvalidArgument => {
-                    Buffer::zeroed(&self.options.device, len)
+                    Buffer::zeroed(&options.device, len)
                 }
                 _ => Err(error),
             })
     }
+}
+
+fn copy(queues: &mut Queues, source: Use<'_>, target: Use<'_>) -> Result<Event> {
+    let copy = Step::Op(steps::copy(&queues.gpu().0, source, target, 1)?);
+    // SAFETY: the copy reads `source` and writes `target`.
+    unsafe { queues.submit(Work::Transfer(&[copy]), Uses::new(&[source, target])) }
+}
+
+/// The most elements in one part of a read-back.
+fn part_len<T>(options: &StreamBuilder) -> usize {
+    (options.staging_bytes / 2 / size_of::<T>()).max(1)
 }
 
 fn read_back_pool(options: &StreamBuilder) -> Result<Pool> {

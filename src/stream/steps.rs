@@ -69,12 +69,11 @@ pub(super) fn fill(target: u64, bytes: u64, element: &[u8]) -> impl Iterator<Ite
     };
 
     let repeats_dword = !fill_reads_target(element);
-    let (head_end, tail_start) = match repeats_dword {
-        true => {
-            let first = target.next_multiple_of(4).min(end);
-            (first, (end & !3).max(first))
-        }
-        false => (end.min(target + element.len() as u64), end),
+    let (head_end, tail_start) = if repeats_dword {
+        let first = target.next_multiple_of(4).min(end);
+        (first, (end & !3).max(first))
+    } else {
+        (end.min(target + element.len() as u64), end)
     };
     let body = (repeats_dword && head_end < tail_start).then(|| {
         Step::Op(Op::Fill {

@@ -1,10 +1,13 @@
 //! The layers of `src/`, as `docs/architecture.md` draws them.
 
+use std::collections::BTreeSet;
+
 use amdf::mock::{Machine, Mock};
 
 use crate::support::{assert_none, files, read};
 
-/// From the bottom up. A module may use its own row and those before it.
+/// From the bottom up. A module may use the rows before its own, and its own row too as long as no
+/// cycle results.
 const ROWS: &[&[&str]] = &[
     &["error", "format", "info", "macros", "native"],
     &["abi"],
@@ -86,26 +89,66 @@ fn lists_of_imports_are_understood() {
     );
 }
 
-#[test]
-fn imports_point_down() {
+/// Each use of another module: the file, its module, and the module that it uses.
+fn imports() -> BTreeSet<(String, String, String)> {
     let (_, root) = sources().find(|(path, _)| path == "src/lib.rs").unwrap();
-    let mut faults = Vec::new();
+    let mut imports = BTreeSet::new();
     for (path, code) in sources().filter(|(path, _)| path != "src/lib.rs") {
         let module = words(&path).nth(1).unwrap();
-        let own_row = row(module).unwrap_or_else(|| panic!("{module} is in no layer"));
+        assert!(row(module).is_some(), "{module} is in no layer");
         let depth = path.trim_end_matches("/mod.rs").matches('/').count();
         for prefix in ["crate::", &"super::".repeat(depth)] {
-            for name in names_after(&code, prefix) {
-                let Some(used) = home(&root, name) else {
-                    continue;
-                };
-                if row(used) > Some(own_row) && (path.as_str(), used) != WAY_UP {
-                    faults.push(format!("{path} uses {name} from the higher layer {used}"));
+            let names = names_after(&code, prefix).into_iter();
+            for used in names.filter_map(|name| home(&root, name)) {
+                if used != module && (path.as_str(), used) != WAY_UP {
+                    imports.insert((path.clone(), module.to_owned(), used.to_owned()));
                 }
             }
         }
     }
-    assert_none(faults);
+    imports
+}
+
+/// The edges that lie on a cycle.
+fn on_cycles<'a>(edges: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
+    let leads_back = |&(start, next): &(&str, &str)| {
+        let mut reached = BTreeSet::from([next]);
+        while let Some((_, to)) =
+            (edges.iter()).find(|(from, to)| reached.contains(from) && !reached.contains(to))
+        {
+            reached.insert(to);
+        }
+        reached.contains(start)
+    };
+    edges.iter().copied().filter(leads_back).collect()
+}
+
+#[test]
+fn imports_point_down() {
+    let upward = imports()
+        .into_iter()
+        .filter(|(_, module, used)| row(used) > row(module));
+    let faults = upward.map(|(path, _, used)| format!("{path} uses the higher layer {used}"));
+    assert_none(faults.collect::<Vec<_>>());
+}
+
+#[test]
+fn no_modules_import_each_other_in_a_cycle() {
+    let imports = imports();
+    let edges = BTreeSet::from_iter(imports.iter().map(|(_, from, to)| (&**from, &**to)));
+    let mut edges = Vec::from_iter(edges);
+    assert_eq!(on_cycles(&edges), []);
+
+    // One more import inside a row would close a cycle, and the check would see it.
+    edges.push(("queue", "recorder"));
+    let found = on_cycles(&edges);
+    for edge in [
+        ("queue", "recorder"),
+        ("recorder", "memory"),
+        ("memory", "queue"),
+    ] {
+        assert!(found.contains(&edge), "{found:?}");
+    }
 }
 
 /// Runs `find` on every file. It must find something in `abi`, and nothing elsewhere.

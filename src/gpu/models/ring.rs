@@ -6,8 +6,9 @@ use loom::sync::atomic::{AtomicU32, AtomicU64};
 use loom::thread::spawn;
 
 use crate::error::Result;
-use crate::format::pm4;
-use crate::gpu::ring::{Port, Protocol};
+use crate::format::{aql, pm4, sdma};
+use crate::gpu::PacketFormat;
+use crate::gpu::ring::{Port, publish};
 use crate::native::AMDF_GPU_PM4_FORMAT_FEATURE_ACQUIRE_MEM_GCR;
 use crate::queue::models::explore;
 
@@ -22,33 +23,36 @@ struct Ring {
     headers: [AtomicU32; SLOTS],
     read: AtomicU64,
     write: AtomicU64,
+    multi_producer: bool,
 }
 
 impl Ring {
-    fn new() -> Rc<Self> {
+    fn new(multi_producer: bool) -> Rc<Self> {
         Rc::new(Self {
             words: std::array::from_fn(|_| Cell::new(u32::MAX)),
             headers: std::array::from_fn(|_| AtomicU32::new(INVALID_HEADER)),
             read: AtomicU64::new(0),
             write: AtomicU64::new(0),
+            multi_producer,
         })
     }
 
     /// Publishes `len` dwords of `tag`, and gives them if there was room.
-    fn publish(&self, protocol: Protocol, tag: u32, len: usize) -> Vec<u32> {
+    fn publish(&self, format: PacketFormat, tag: u32, len: usize) -> Vec<u32> {
         let (run, producer) = (vec![tag; len], Producer::new(self));
         let (packets, ending) = run.split_at(len - PACKET);
         // SAFETY: the device is a model.
-        let published = unsafe { protocol.publish(&producer, [packets, ending]) }.unwrap();
+        let published =
+            unsafe { publish(&producer, format, self.multi_producer, [packets, ending]) }.unwrap();
         assert_eq!(producer.rang.get(), published);
         if published { run } else { Vec::new() }
     }
 
     /// Reads all that an SDMA or PM4 ring holds, less its NOPs.
-    fn consume_run(&self, protocol: Protocol) -> Vec<u32> {
+    fn consume_run(&self, format: PacketFormat) -> Vec<u32> {
         let (read, write) = (self.read.load(Acquire), self.write.load(Acquire));
-        let (mut at, mut left, read) = match protocol {
-            Protocol::Sdma => (read as usize / 4, (write - read) as usize / 4, write),
+        let (mut at, mut left, read) = match format {
+            PacketFormat::Sdma(_) => (read as usize / 4, (write - read) as usize / 4, write),
             _ => {
                 let wrapped = write % DWORDS as u64;
                 let left = (DWORDS as u64 + wrapped - read) as usize % DWORDS;
@@ -58,9 +62,9 @@ impl Ring {
         let mut seen = Vec::new();
         while left > 0 {
             let word = self.words[at % DWORDS].get();
-            let dwords = match (protocol, word) {
-                (Protocol::Sdma, 0) => 1,
-                (Protocol::Pm4(_), _) if word & 0xc000_ff00 == 0xc000_1000 => {
+            let dwords = match (format, word) {
+                (PacketFormat::Sdma(_), 0) => 1,
+                (PacketFormat::Pm4(_), _) if word & 0xc000_ff00 == 0xc000_1000 => {
                     (word >> 16 & 0x3fff) as usize + 2
                 }
                 _ => {
@@ -159,21 +163,21 @@ impl Port for Producer<'_> {
 }
 
 /// The third run does not fit before the ring's end, and needs the space of the first.
-fn runs_arrive_whole_and_in_order(protocol: Protocol) {
+fn runs_arrive_whole_and_in_order(format: PacketFormat) {
     explore(move || {
-        let ring = Ring::new();
-        let mut sent = ring.publish(protocol, 2, 24);
+        let ring = Ring::new(false);
+        let mut sent = ring.publish(format, 2, 24);
         let device = Rc::clone(&ring);
-        let device = spawn(move || [(); 2].map(|()| device.consume_run(protocol)).concat());
+        let device = spawn(move || [(); 2].map(|()| device.consume_run(format)).concat());
         for tag in 3..6 {
-            sent.extend(ring.publish(protocol, tag, 24));
+            sent.extend(ring.publish(format, tag, 24));
         }
         let mut seen = device.join().unwrap();
-        seen.extend(ring.consume_run(protocol));
+        seen.extend(ring.consume_run(format));
 
         // A ring that has drained takes the longest run, wherever its end falls.
-        assert_eq!(ring.publish(protocol, 6, 32).len(), 32);
-        assert_eq!(ring.consume_run(protocol), [6; 32]);
+        assert_eq!(ring.publish(format, 6, 32).len(), 32);
+        assert_eq!(ring.consume_run(format), [6; 32]);
         assert!(sent.len() >= 48);
         assert_eq!(seen, sent);
     });
@@ -181,27 +185,28 @@ fn runs_arrive_whole_and_in_order(protocol: Protocol) {
 
 #[test]
 fn sdma_runs_arrive_whole_and_in_order_across_the_wrap() {
-    runs_arrive_whole_and_in_order(Protocol::Sdma);
+    runs_arrive_whole_and_in_order(PacketFormat::Sdma(sdma::Encoder::new(0).unwrap()));
 }
 
 #[test]
 fn pm4_runs_arrive_whole_and_in_order_across_the_wrap() {
     let encoder = pm4::Encoder::new(AMDF_GPU_PM4_FORMAT_FEATURE_ACQUIRE_MEM_GCR, 11, 0);
-    runs_arrive_whole_and_in_order(Protocol::Pm4(encoder.unwrap()));
+    runs_arrive_whole_and_in_order(PacketFormat::Pm4(encoder.unwrap()));
+}
+
+fn aql_format() -> PacketFormat {
+    PacketFormat::Aql(aql::Encoder::new(0))
 }
 
 #[test]
 fn one_aql_producer_reuses_only_slots_that_were_read() {
-    const SINGLE: Protocol = Protocol::Aql {
-        multi_producer: false,
-    };
     explore(|| {
-        let ring = Ring::new();
-        let mut sent = ring.publish(SINGLE, 2, PACKET);
+        let ring = Ring::new(false);
+        let mut sent = ring.publish(aql_format(), 2, PACKET);
         let device = Rc::clone(&ring);
         let device = spawn(move || device.consume_packets(3));
         for tag in 3..5 {
-            sent.extend(ring.publish(SINGLE, tag, 2 * PACKET));
+            sent.extend(ring.publish(aql_format(), tag, 2 * PACKET));
         }
         let seen = [device.join().unwrap(), ring.consume_packets(4)].concat();
         assert!(sent.len() >= 3 * PACKET);
@@ -211,16 +216,13 @@ fn one_aql_producer_reuses_only_slots_that_were_read() {
 
 #[test]
 fn two_aql_producers_get_slots_of_their_own() {
-    const MULTI: Protocol = Protocol::Aql {
-        multi_producer: true,
-    };
     explore(|| {
-        let ring = Ring::new();
+        let ring = Ring::new(true);
         // Both fit only once the device has read this one, and the later then wraps.
-        let waiting = ring.publish(MULTI, 2, PACKET);
+        let waiting = ring.publish(aql_format(), 2, PACKET);
         let producers = [3, 4].map(|tag| {
             let ring = Rc::clone(&ring);
-            spawn(move || ring.publish(MULTI, tag, 2 * PACKET))
+            spawn(move || ring.publish(aql_format(), tag, 2 * PACKET))
         });
         let mut seen = ring.consume_packets(2);
         let [one, other] = producers.map(|producer| producer.join().unwrap());

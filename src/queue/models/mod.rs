@@ -64,9 +64,10 @@ impl Engine for Arc<Hardware> {
 
     fn refresh(&self) -> Result<Observation> {
         let retired = self.retired.load(Acquire);
-        let health = match self.lost.load(Acquire) {
-            true => Health::caused_by(&Error::new(ErrorKind::DeviceLost, "lost")),
-            false => Health::GOOD,
+        let health = if self.lost.load(Acquire) {
+            Health::caused_by(&Error::new(ErrorKind::DeviceLost, "lost"))
+        } else {
+            Health::GOOD
         };
         Ok(Observation { retired, health })
     }

@@ -4,21 +4,29 @@ use crate::error::Result;
 use crate::fabric::Device;
 #[cfg(feature = "kernels")]
 use crate::format::aql::Signal;
-use crate::memory::{Buffer, BufferBuilder, Pool};
+use crate::memory::{Buffer, BufferBuilder, Pool, Use};
 
-/// Room for 1024 slots.
+/// Room for 1024 pairs.
 const SLAB_BYTES: usize = 256 << 10;
 /// A timestamp packet wants this alignment.
-const STAMP_BYTES: usize = 32;
+const TIMESTAMP_BYTES: usize = 32;
 
 /// Memory that holds a start and an end time once the work that writes them has finished.
 #[derive(Debug)]
 pub(crate) struct TimestampPair {
-    pub(crate) buffer: Buffer,
-    pub(crate) offsets: [usize; 2],
+    buffer: Buffer,
+    offsets: [usize; 2],
 }
 
 impl TimestampPair {
+    /// Where timestamp packets write the start and the end.
+    pub(crate) const PACKET_OFFSETS: [usize; 2] = [0, TIMESTAMP_BYTES];
+
+    /// The use that the work which writes the times declares.
+    pub(crate) fn writing(&mut self) -> Use<'_> {
+        Use::writing(&mut self.buffer.storage)
+    }
+
     pub(crate) fn read(&self) -> Result<[u64; 2]> {
         let mut times = [[0; 8]; 2];
         for (time, offset) in times.iter_mut().zip(self.offsets) {
@@ -31,24 +39,24 @@ impl TimestampPair {
 /// The pools of one GPU, each made on first use.
 #[derive(Debug, Default)]
 pub(crate) struct TimestampPools {
-    stamps: Option<Pool>,
+    packets: Option<Pool>,
     #[cfg(feature = "kernels")]
     signals: Option<Pool>,
 }
 
 impl TimestampPools {
-    /// A slot for timestamp packets.
-    pub(crate) fn stamps(&mut self, gpu: &Device) -> Result<TimestampPair> {
-        let pool = provide(&mut self.stamps, gpu, |memory| memory)?;
+    /// A pair for timestamp packets.
+    pub(crate) fn for_packets(&mut self, gpu: &Device) -> Result<TimestampPair> {
+        let pool = provide(&mut self.packets, gpu, |memory| memory)?;
         Ok(TimestampPair {
-            buffer: pool.zeroed(2 * STAMP_BYTES)?,
-            offsets: [0, STAMP_BYTES],
+            buffer: pool.zeroed(2 * TIMESTAMP_BYTES)?,
+            offsets: TimestampPair::PACKET_OFFSETS,
         })
     }
 
     /// An armed completion signal for one dispatch.
     #[cfg(feature = "kernels")]
-    pub(crate) fn signal(&mut self, gpu: &Device) -> Result<TimestampPair> {
+    pub(crate) fn for_dispatch(&mut self, gpu: &Device) -> Result<TimestampPair> {
         let pool = provide(&mut self.signals, gpu, |memory| {
             memory
                 .with_access_flags(crate::info::MemoryFlags::QUEUE_STORAGE)

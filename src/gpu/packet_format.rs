@@ -1,10 +1,13 @@
-//! One vocabulary of transfers over the two packet languages that can express them.
+//! The packet formats of GPU queues, and the transfers that SDMA and PM4 can both express.
 
-use crate::abi::Device;
-use crate::error::{Error, Result};
-use crate::format::{pm4, sdma};
+use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::Device;
+use crate::format::{aql, pm4, sdma};
 use crate::info::{CommandType, QueueFamily};
-use crate::native::{AMDF_GPU_PM4_QUEUE_FORMAT_VERSION_1, AMDF_GPU_SDMA_QUEUE_FORMAT_VERSION_1};
+use crate::native::{
+    AMDF_GPU_AQL_QUEUE_FORMAT_VERSION_1, AMDF_GPU_PM4_QUEUE_FORMAT_VERSION_1,
+    AMDF_GPU_SDMA_QUEUE_FORMAT_VERSION_1,
+};
 use crate::queue::Condition;
 
 /// A step of a transfer, between GPU addresses.
@@ -78,27 +81,33 @@ impl Op {
     }
 }
 
+/// The packets that a queue takes, with their encoder.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Dialect {
+pub(crate) enum PacketFormat {
     Sdma(sdma::Encoder),
     Pm4(pm4::Encoder),
+    /// It has no transfers, and its packets ask for cache work in their headers.
+    Aql(aql::Encoder),
 }
 
-impl Dialect {
+impl PacketFormat {
     /// The most dwords of one packet-sized [`Op`].
     pub(crate) const MAX_OP_DWORDS: usize = 24;
-    /// The most dwords that `release`, a store and `pad` add together.
+    /// The most dwords that `release`, `signal` and `pad` add together.
     pub(crate) const MAX_END_DWORDS: usize = 32;
 
-    pub(crate) fn new(device: &Device, family: &QueueFamily) -> Result<Self> {
+    pub(crate) fn new(gpu: &Device, family: &QueueFamily) -> Result<Self> {
         let features = family.format_features;
-        let encoder = match (family.command_type, family.format_version) {
+        let format = match (family.command_type, family.format_version) {
             (CommandType::SDMA, AMDF_GPU_SDMA_QUEUE_FORMAT_VERSION_1) => {
                 sdma::Encoder::new(features).map(Self::Sdma)
             }
             (CommandType::PM4, AMDF_GPU_PM4_QUEUE_FORMAT_VERSION_1) => {
-                let gfx = device.endpoint().gpu.clone()?.gfx_ip;
+                let gfx = gpu.0.endpoint().gpu.clone()?.gfx_ip;
                 pm4::Encoder::new(features, gfx.major, gfx.minor).map(Self::Pm4)
+            }
+            (CommandType::AQL, AMDF_GPU_AQL_QUEUE_FORMAT_VERSION_1) => {
+                Ok(Self::Aql(aql::Encoder::new(features)))
             }
             (kind, version) => {
                 return Err(Error::unsupported(format!(
@@ -106,7 +115,7 @@ impl Dialect {
                 )));
             }
         };
-        encoder.map_err(|error| Error::unsupported(error.to_string()))
+        format.map_err(|error| Error::caused_by(ErrorKind::Unsupported, error))
     }
 
     /// The most that one copy or fill packet moves.
@@ -114,7 +123,7 @@ impl Dialect {
     pub(crate) fn packet_bytes(self) -> u64 {
         u64::from(match self {
             Self::Sdma(_) => sdma::MAX_PACKET_BYTES,
-            Self::Pm4(_) => pm4::MAX_PACKET_BYTES,
+            Self::Pm4(_) | Self::Aql(_) => pm4::MAX_PACKET_BYTES,
         })
     }
 
@@ -127,6 +136,7 @@ impl Dialect {
                 .into_iter()
                 .for_each(|packet| out.extend(packet)),
             Self::Pm4(pm4) => out.extend_from_slice(&pm4.barrier()),
+            Self::Aql(_) => {}
         }
     }
 
@@ -142,15 +152,18 @@ impl Dialect {
                 out.extend(pm4.drain());
                 out.extend_from_slice(&pm4.barrier());
             }
+            Self::Aql(_) => {}
         }
     }
 
-    /// Stores a dword after a `release`.
+    /// Tells the host and other queues, after a `release`, that all before it is over. SDMA and PM4
+    /// store `value` at `target`. AQL counts the signal at `target` down by one.
     #[inline]
     pub(crate) fn signal(self, target: u64, value: u32, out: &mut Vec<u32>) -> Result<()> {
         match self {
             Self::Sdma(sdma) => out.extend(sdma.fence(target, value)?),
             Self::Pm4(pm4) => out.extend(pm4.write(target, value)?),
+            Self::Aql(aql) => out.extend(aql.barrier_and(aql::Header::SYSTEM, &[], target)?),
         }
         Ok(())
     }
@@ -166,6 +179,7 @@ impl Dialect {
     #[inline]
     pub(crate) fn encode(self, op: Op, out: &mut Vec<u32>) -> Result<()> {
         match (self, op) {
+            (Self::Aql(_), _) => return Err(Error::unsupported("AQL queues move no bytes")),
             (
                 Self::Sdma(sdma),
                 Op::Copy {
@@ -231,5 +245,38 @@ impl Dialect {
             }
         }
         Ok(())
+    }
+}
+
+impl pm4::Encoder {
+    /// The encoder for the queues of `family`, a PM4 family of `gpu`.
+    ///
+    /// ```
+    /// # let gpu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_gpu()?;
+    /// use amdf::{format::pm4, gpu::UserQueue, info::CommandType};
+    ///
+    /// let queue = UserQueue::builder(&gpu, CommandType::PM4).build()?;
+    /// let encoder = pm4::Encoder::for_family(&gpu, queue.family())?;
+    /// assert_eq!(encoder, pm4::Encoder::new(queue.family().format_features(), 11, 5)?);
+    ///
+    /// let sdma = UserQueue::builder(&gpu, CommandType::SDMA).build()?;
+    /// assert!(pm4::Encoder::for_family(&gpu, sdma.family()).is_err());
+    /// # Ok::<(), amdf::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](ErrorKind::InvalidArgument) if the family is not PM4, and
+    /// [`Unsupported`](ErrorKind::Unsupported) if its version or the GPU's generation is unknown.
+    pub fn for_family(gpu: &Device, family: &QueueFamily) -> Result<Self> {
+        let kind = family.command_type;
+        if kind == CommandType::PM4
+            && let PacketFormat::Pm4(encoder) = PacketFormat::new(gpu, family)?
+        {
+            return Ok(encoder);
+        }
+        Err(Error::invalid(format!(
+            "the queue family takes {kind} packets, not PM4"
+        )))
     }
 }

@@ -1,0 +1,260 @@
+//! A stream's queues, and the order of work among them and behind other queues.
+
+use super::StreamBuilder;
+#[cfg(feature = "kernels")]
+use super::compute_queue::ComputeQueue;
+use super::steps::Step;
+use super::transfer_queue::{TransferQueue, transfer_family};
+use super::work::Work;
+use crate::error::Result;
+use crate::fabric::Device;
+use crate::gpu::Op;
+use crate::info::{Cacheability, CommandType, QueueFamily};
+use crate::memory::{Use, Uses};
+use crate::queue::{Event, Order};
+use crate::recorder::{self, Recording, TimestampPair, TimestampPools};
+
+/// Names one of a stream's queues.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// Moves bytes and writes timestamps.
+    Main,
+    /// PM4 beside a main SDMA queue, for the memory that SDMA does not suit.
+    Pm4,
+    #[cfg(feature = "kernels")]
+    Compute,
+}
+
+/// Up to three queues that act as one: before work goes to a queue, that queue is made to wait
+/// for the one that had the work before. All but `main` are made on first use.
+pub(super) struct Queues {
+    pub(super) options: StreamBuilder,
+    pub(super) main: TransferQueue,
+    pm4: Option<TransferQueue>,
+    #[cfg(feature = "kernels")]
+    compute: Option<ComputeQueue>,
+    /// The queue that has the stream's last work, and so comes after all the rest.
+    current: Role,
+}
+
+impl Queues {
+    pub(super) fn new(options: StreamBuilder, engine: CommandType) -> Result<Self> {
+        Ok(Self {
+            main: TransferQueue::new(&options.device, engine, options.priority)?,
+            options,
+            pm4: None,
+            #[cfg(feature = "kernels")]
+            compute: None,
+            current: Role::Main,
+        })
+    }
+
+    #[inline]
+    pub(super) fn gpu(&self) -> &Device {
+        &self.options.device
+    }
+
+    /// Runs `work` after the stream's earlier work and after all that conflicts with `uses`.
+    /// Everything that a stream does comes through here, and here it enters a trace.
+    ///
+    /// # Safety
+    ///
+    /// `work` touches memory only as `uses` declare.
+    pub(super) unsafe fn submit(&mut self, work: Work<'_>, uses: Uses<'_>) -> Result<Event> {
+        let role = match work {
+            Work::Transfer(_) => self.transfer_role(uses)?,
+            // Always the same queue, since two queues' clocks need not share an epoch.
+            Work::Timestamp(_) => Role::Main,
+            #[cfg(feature = "kernels")]
+            Work::Launch(dispatch) => self.compute_role(dispatch.kernel.info().private_bytes())?,
+        };
+        self.follow_conflicts(role, uses)?;
+        self.switch_to(role)?;
+
+        let (mut recording, mut times) = (None, None);
+        if recorder::is_on() && work.is_traced() {
+            recording = recorder::begin(self.gpu());
+            times = (recording.as_mut()).and_then(|recording| self.trace_times(recording, work));
+        }
+        let times_use = times.as_mut().map(TimestampPair::writing);
+        let times_address = (times_use.map(|pair| pair.address(&self.gpu().0))).transpose()?;
+        let uses = uses.and(times_use.as_slice());
+
+        // SAFETY: the caller promises that `work` touches only `uses`. The trace's times go to
+        // fresh memory of the kind that the queue needs, which `uses` now holds too.
+        let event = unsafe {
+            match work {
+                Work::Transfer(steps) => self.transfer(role).submit(steps, times_address, uses),
+                Work::Timestamp(target) => {
+                    let step = Step::Op(Op::Timestamp { target });
+                    self.main.submit(&[step], None, uses)
+                }
+                #[cfg(feature = "kernels")]
+                Work::Launch(dispatch) => self.compute().launch(dispatch, times_address, uses),
+            }
+        }?;
+
+        if let Some(recording) = recording {
+            let queue = self.order(role).queue();
+            let place = (self.gpu(), Some(self.family(role)), queue);
+            recording.submitted(place, event, work.describe(times));
+        }
+        Ok(event)
+    }
+
+    /// Memory for the start and end of traced `work`, if the GPU can write them.
+    fn trace_times(&self, recording: &mut Recording, work: Work<'_>) -> Option<TimestampPair> {
+        match work {
+            // A dispatch has one signal. If a timer has it, the trace gets only the host's times.
+            #[cfg(feature = "kernels")]
+            Work::Launch(dispatch) => {
+                let can_time = super::compute_queue::times_dispatches(self.family(Role::Compute));
+                (can_time && dispatch.signal.is_none())
+                    .then(|| recording.timestamps(self.gpu(), TimestampPools::for_dispatch))?
+            }
+            _ => recording.timestamps(self.gpu(), TimestampPools::for_packets),
+        }
+    }
+
+    /// The end of all work so far.
+    #[inline]
+    pub(super) fn last(&self) -> Event {
+        match (self.current, &self.pm4) {
+            (Role::Pm4, Some(pm4)) => pm4.last(),
+            #[cfg(feature = "kernels")]
+            (Role::Compute, _) => self.compute.as_ref().expect(MADE_FIRST).last(),
+            _ => self.main.last(),
+        }
+    }
+
+    /// Makes later work wait for `event`, and fails if `event` is known to have failed.
+    pub(super) fn wait_for(&mut self, event: Event) -> Result<()> {
+        if event.known_progress()?.is_done() {
+            return Ok(());
+        }
+        self.switch_to(Role::Main)?;
+        self.main.follow(event)?;
+        event.known_progress().map(drop)
+    }
+
+    pub(super) fn order(&mut self, role: Role) -> &mut Order {
+        #[cfg(feature = "kernels")]
+        if role == Role::Compute {
+            return self.compute().order();
+        }
+        self.transfer(role).order()
+    }
+
+    fn family(&self, role: Role) -> &QueueFamily {
+        match (role, &self.pm4) {
+            (Role::Pm4, Some(pm4)) => &pm4.family,
+            #[cfg(feature = "kernels")]
+            (Role::Compute, _) => self.compute.as_ref().expect(MADE_FIRST).family(),
+            _ => &self.main.family,
+        }
+    }
+
+    fn transfer(&mut self, role: Role) -> &mut TransferQueue {
+        match (role, &mut self.pm4) {
+            (Role::Pm4, Some(pm4)) => pm4,
+            _ => &mut self.main,
+        }
+    }
+
+    #[cfg(feature = "kernels")]
+    fn compute(&mut self) -> &mut ComputeQueue {
+        self.compute.as_mut().expect(MADE_FIRST)
+    }
+
+    /// Chooses the queue for a transfer, and makes it if need be. On RDNA, libamdf says how PM4 and
+    /// the host's write-combined view of device memory see each other's writes, but not how SDMA does.
+    fn transfer_role(&mut self, uses: Uses<'_>) -> Result<Role> {
+        let is_write_combined = |bytes: &Use<'_>| {
+            let view = bytes.storage.memory().view.as_ref();
+            view.is_some_and(|view| view.cacheability == Cacheability::WRITE_COMBINED)
+        };
+        if !uses.iter().any(is_write_combined) {
+            return Ok(Role::Main);
+        }
+        if self.pm4.is_none() {
+            let (gpu, pm4) = (self.gpu(), CommandType::PM4);
+            let is_settled = self.options.engine.is_some() || self.main.family.command_type == pm4;
+            if is_settled || transfer_family(gpu, pm4).is_err() {
+                return Ok(Role::Main);
+            }
+            self.pm4 = Some(TransferQueue::new(gpu, pm4, self.options.priority)?);
+        }
+        Ok(Role::Pm4)
+    }
+
+    /// Chooses the queue for a kernel. A queue's scratch memory cannot grow, so one with too little
+    /// is drained and replaced.
+    #[cfg(feature = "kernels")]
+    fn compute_role(&mut self, scratch_bytes: u32) -> Result<Role> {
+        if let Some(old) = &self.compute {
+            if old.scratch_bytes() >= scratch_bytes {
+                return Ok(Role::Compute);
+            }
+            old.last().wait()?;
+            self.switch_to(Role::Main)?;
+        }
+        // The old scratch goes first, since both may not fit.
+        self.compute.take().map_or(Ok(()), ComputeQueue::close)?;
+        self.compute = Some(ComputeQueue::new(&self.options, scratch_bytes)?);
+        Ok(Role::Compute)
+    }
+
+    /// Makes the stream wait for other queues' unfinished work on `uses`. `role` is the queue that
+    /// is about to use them.
+    fn follow_conflicts(&mut self, role: Role, uses: Uses<'_>) -> Result<()> {
+        // AQL can wait for nothing but a signal, so the main queue does the waiting for it.
+        let waiter = if role == Role::Pm4 { role } else { Role::Main };
+        for bytes in uses.iter() {
+            for event in bytes.storage.usage().conflicts(bytes.write) {
+                if !event.has_retired() && !self.order(self.current).follows(event) {
+                    self.switch_to(waiter)?;
+                    self.transfer(waiter).follow(event)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `role` the current queue, behind all of the stream's work.
+    fn switch_to(&mut self, role: Role) -> Result<()> {
+        if self.current == role {
+            return Ok(());
+        }
+        match role {
+            #[cfg(feature = "kernels")]
+            Role::Compute => {
+                self.switch_to(Role::Main)?;
+                let compute = self.compute.as_mut().expect(MADE_FIRST);
+                compute.follow(&mut self.main)?;
+            }
+            _ => {
+                let last = self.last();
+                self.transfer(role).follow(last)?;
+                last.known_progress().map(drop)?;
+            }
+        }
+        // The new queue waits for the old one, and so for all that the old one waits for.
+        let previous = std::mem::replace(&mut self.current, role);
+        let mut index = 0;
+        while let Some(event) = self.order(previous).waited(index) {
+            self.order(role).add(event);
+            index += 1;
+        }
+        Ok(())
+    }
+
+    pub(super) fn close(self) -> Result<()> {
+        let outcome = (self.main.close()).and(self.pm4.map_or(Ok(()), TransferQueue::close));
+        #[cfg(feature = "kernels")]
+        let outcome = outcome.and(self.compute.map_or(Ok(()), ComputeQueue::close));
+        outcome
+    }
+}
+
+#[cfg(feature = "kernels")]
+const MADE_FIRST: &str = "a queue is made before its role is chosen";

@@ -1,0 +1,261 @@
+//! A stream's SDMA or PM4 queue, of whichever kind the GPU has.
+
+use super::steps::Step;
+use crate::error::{Error, Result, Status};
+use crate::fabric::Device;
+use crate::gpu::{
+    self, Arena, KernelQueue, Op, PacketFormat, UserQueue, UserQueueBuilder, WhenFull,
+};
+use crate::info::{CommandType, Permissions, Priority, PublicationModes, QueueFamily, QueueRoles};
+use crate::memory::{Buffer, Use, Uses};
+use crate::queue::{Backoff, Event, Order, Progress};
+use crate::recorder::TimestampPair;
+
+/// Room for a few thousand small copies, unless the family wants another size.
+const RING_BYTES: u64 = 64 << 10;
+const COMMAND_ARENA_BYTES: usize = 256 << 10;
+
+enum Queue {
+    User(UserQueue),
+    Kernel {
+        queue: KernelQueue,
+        commands: Box<Arena>,
+    },
+}
+
+pub(super) struct TransferQueue {
+    queue: Queue,
+    format: PacketFormat,
+    pub(super) family: QueueFamily,
+    /// The submission being encoded. Reused, so that submitting does not allocate.
+    words: Vec<u32>,
+    max_dwords: usize,
+    /// Every byte value, for fills to copy their unaligned ends from. Made on first use.
+    byte_table: Option<Buffer>,
+}
+
+/// The family of `command_type`, if its queues can move bytes.
+pub(super) fn transfer_family(device: &Device, command_type: CommandType) -> Result<&QueueFamily> {
+    let family = gpu::family(
+        device,
+        command_type,
+        PublicationModes::USER | PublicationModes::KERNEL,
+    )?;
+    if !family.roles.contains(QueueRoles::TRANSFER) || command_type == CommandType::AQL {
+        return Err(Error::unsupported(format!(
+            "this GPU's {command_type} queues move no bytes"
+        )));
+    }
+    PacketFormat::new(device, family).map(|_| family)
+}
+
+/// Starts a stream's queue of `family`, with `priority` if the family has it.
+pub(super) fn user_queue_builder(
+    device: &Device,
+    family: &QueueFamily,
+    priority: Priority,
+) -> UserQueueBuilder {
+    let ring_bytes = RING_BYTES
+        .min(family.max_ring_bytes)
+        .max(family.min_ring_bytes);
+    let builder = UserQueue::builder(device, family.command_type).ring_bytes(ring_bytes);
+    if gpu::has_priority(family, priority) {
+        builder.priority(priority)
+    } else {
+        builder
+    }
+}
+
+impl TransferQueue {
+    pub(super) fn new(
+        device: &Device,
+        command_type: CommandType,
+        priority: Priority,
+    ) -> Result<Self> {
+        let family = transfer_family(device, command_type)?;
+        let (queue, max_dwords) = if family.publication_modes.contains(PublicationModes::USER) {
+            let queue = user_queue_builder(device, family, priority).build()?;
+            let max_dwords = queue.max_dwords();
+            (Queue::User(queue), max_dwords)
+        } else {
+            let executable = Permissions::READ_WRITE | Permissions::EXECUTE;
+            let builder = Buffer::builder(&device.fabric()).device_with(device, executable);
+            let commands = Box::new(Arena::new(builder, COMMAND_ARENA_BYTES)?);
+            let max_dwords = commands.max_piece() / 4 - PacketFormat::MAX_END_DWORDS;
+            let queue = KernelQueue::builder(device, command_type).build()?;
+            (Queue::Kernel { queue, commands }, max_dwords)
+        };
+        Ok(Self {
+            queue,
+            format: PacketFormat::new(device, family)?,
+            family: family.clone(),
+            words: Vec::new(),
+            byte_table: None,
+            // A long submission gains nothing, and has to wait for more of the ring.
+            max_dwords: max_dwords.min(RING_BYTES as usize / 16),
+        })
+    }
+
+    /// Whether its GPU can wait for it, and it for others. Only a user queue can: around a kernel
+    /// queue's submission the driver does cache work that a wait would miss.
+    #[cfg(feature = "kernels")]
+    pub(super) fn is_user_queue(&self) -> bool {
+        matches!(self.queue, Queue::User(_))
+    }
+
+    #[inline]
+    pub(super) fn last(&self) -> Event {
+        match &self.queue {
+            Queue::User(queue) => queue.tracker.last(),
+            Queue::Kernel { queue, .. } => queue.tracker.last(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn order(&mut self) -> &mut Order {
+        match &mut self.queue {
+            Queue::User(queue) => queue.tracker.order(),
+            Queue::Kernel { queue, .. } => queue.tracker.order(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn poll(&self, event: Event) -> Result<Progress> {
+        match &self.queue {
+            Queue::User(queue) => queue.poll(event),
+            Queue::Kernel { queue, .. } => queue.poll(event),
+        }
+    }
+
+    #[inline]
+    pub(super) fn wait(&self, event: Event) -> Result<()> {
+        match &self.queue {
+            Queue::User(queue) => queue.tracker.wait(event),
+            Queue::Kernel { queue, .. } => queue.tracker.wait(event),
+        }
+    }
+
+    /// Puts later work after `event`: with a wait packet if the GPU can wait for it, and otherwise
+    /// by sleeping. That `event` failed is no error here, since only users of its results care.
+    pub(super) fn follow(&mut self, event: Event) -> Result<()> {
+        if event.has_retired() || self.order().follows(event) {
+            return Ok(());
+        }
+        if let Queue::User(queue) = &mut self.queue
+            && let Some(fence) = event.device_fence(queue.tracker.device())
+        {
+            queue.depend_on(event, Some(fence.memory));
+            // SAFETY: the wait only reads the fence, which the dependency keeps alive.
+            unsafe { self.submit(&[Step::Op(Op::Wait(fence.condition))], None, Uses::NONE) }?;
+            self.order().add(event);
+            return Ok(());
+        }
+        let outcome = event.wait();
+        if event.has_retired() { Ok(()) } else { outcome }
+    }
+
+    /// Runs `steps` in as many submissions as they need, waiting while the queue is full. With
+    /// `times`, the GPU writes their start and end to the [`TimestampPair`] at that address.
+    ///
+    /// # Safety
+    ///
+    /// `steps` and `times` touch only what `uses` declare, or memory that is kept by other means.
+    pub(super) unsafe fn submit(
+        &mut self,
+        steps: &[Step],
+        times: Option<u64>,
+        uses: Uses<'_>,
+    ) -> Result<Event> {
+        let (mut table_use, mut table_address) = (None, 0);
+        if steps.iter().any(|step| matches!(step, Step::Byte { .. })) {
+            let gpu = self.queue.device();
+            let table = match &mut self.byte_table {
+                Some(table) => table,
+                none => none.insert(Buffer::from_slice(&gpu, &Vec::from_iter(0..=u8::MAX))?),
+            };
+            table_address = table.device_address(&gpu)?;
+            table_use = Some(Use::reading(&table.storage));
+        }
+        let uses = uses.and(table_use.as_slice());
+        let [start, end] = TimestampPair::PACKET_OFFSETS.map(|offset| {
+            times.map(|pair| Op::Timestamp {
+                target: pair + offset as u64,
+            })
+        });
+        let ops = steps.iter().map(|step| step.op(table_address));
+
+        let (format, words) = (self.format, &mut self.words);
+        words.clear();
+        format.acquire(words);
+        for op in start.into_iter().chain(ops).chain(end) {
+            let mut rest = Some(op);
+            while let Some((packet, more)) = rest.map(|op| op.split(format.packet_bytes())) {
+                if words.len() + PacketFormat::MAX_OP_DWORDS > self.max_dwords {
+                    // SAFETY: `words` are whole packets, which the caller promises touch only `uses`.
+                    unsafe { self.queue.publish(format, words, uses) }?;
+                    words.clear();
+                    format.acquire(words);
+                }
+                format.encode(packet, words)?;
+                rest = more;
+            }
+        }
+        // SAFETY: `words` are whole packets, which the caller promises touch only `uses`.
+        unsafe { self.queue.publish(format, words, uses) }
+    }
+
+    pub(super) fn close(self) -> Result<()> {
+        match self.queue {
+            Queue::User(queue) => queue.close(),
+            Queue::Kernel { queue, .. } => queue.close(),
+        }
+    }
+}
+
+impl Queue {
+    fn device(&self) -> Device {
+        match self {
+            Self::User(queue) => queue.device(),
+            Self::Kernel { queue, .. } => queue.device(),
+        }
+    }
+
+    /// Ends the packets in `words` and hands them to the GPU, waiting while the queue is full.
+    ///
+    /// # Safety
+    ///
+    /// `words` are whole packets of `format` that touch only `uses`, or memory kept by other means.
+    unsafe fn publish(
+        &mut self,
+        format: PacketFormat,
+        words: &mut Vec<u32>,
+        uses: Uses<'_>,
+    ) -> Result<Event> {
+        let (queue, commands) = match self {
+            // SAFETY: the caller promises whole packets that touch only `uses`.
+            Self::User(queue) => return unsafe { queue.publish(words, uses, WhenFull::Wait) },
+            Self::Kernel { queue, commands } => (queue, commands),
+        };
+        format.release(words);
+        format.pad(words.len(), words);
+        // SDMA without cache packets can have nothing to say, and the driver takes no empty buffer.
+        if words.is_empty() {
+            format.encode(Op::Order, words)?;
+        }
+        let bytes: &[u8] = bytemuck::cast_slice(words);
+        let offset = commands.push(bytes)?;
+        let mut backoff = Backoff::new(None);
+        let outcome = loop {
+            let idle = queue.tracker.last().has_retired();
+            // SAFETY: the caller promises that the packets touch only `uses`. `release` ends them,
+            // and the arena holds them until they are over.
+            match unsafe { queue.publish(commands.piece(offset, bytes.len()), uses) } {
+                Err(error) if error.is(Status::BUSY) && !idle => queue.tracker.refresh()?,
+                outcome => break outcome,
+            }
+            backoff.pause();
+        };
+        commands.hold_until(queue.tracker.last());
+        outcome
+    }
+}

@@ -1,0 +1,218 @@
+//! A stream's copies, fills, uploads and read-backs.
+
+use bytemuck::Pod;
+
+use super::steps::{self, Step};
+use super::work::Work;
+use super::{CommandList, Pending, Stream};
+use crate::error::{Error, ErrorKind, Result};
+use crate::memory::{Binding, Slice, SliceMut, Use, Uses};
+use crate::queue::Event;
+
+impl Stream {
+    /// Copies `source` to `target`, at any size and alignment.
+    ///
+    /// # Errors
+    ///
+    /// If their lengths differ, if either was not made for this GPU or lacks the permission, if
+    /// the work that wrote `source` failed, or if the stream has. A long transfer takes several
+    /// submissions, so part of `target` may be written even then.
+    #[inline]
+    pub fn copy<'s, 't, T: Pod>(
+        &mut self,
+        source: impl Into<Slice<'s, T>>,
+        target: impl Into<SliceMut<'t, T>>,
+    ) -> Result<Event> {
+        let (source, target) = (source.into().inner, target.into().inner);
+        let copy = steps::copy(&self.gpu().0, source, target, size_of::<T>())?;
+        if target.len == 0 {
+            return Ok(self.record());
+        }
+        self.clear_blank(source)?;
+        let overwrite = self.begin_overwrite(target)?;
+        let work = Work::Transfer(&[Step::Op(copy)]);
+        // SAFETY: the copy reads `source` and writes `target`.
+        overwrite.end(unsafe { self.queues.submit(work, Uses::new(&[source, target])) })
+    }
+
+    /// Sets every element of `target` to `value`, at any size and alignment.
+    ///
+    /// # Errors
+    ///
+    /// As for [`copy`](Self::copy). A value whose bytes do not repeat every four is spread by
+    /// copying, for which the GPU must be allowed to read `target` too.
+    pub fn fill<'t, T: Pod>(
+        &mut self,
+        target: impl Into<SliceMut<'t, T>>,
+        value: T,
+    ) -> Result<Event> {
+        let (target, element) = (target.into().inner, bytemuck::bytes_of(&value));
+        target.storage.require_permission(&self.gpu().0, true)?;
+        if target.len == 0 {
+            return Ok(self.record());
+        }
+        if steps::fill_reads_target(element) {
+            target.storage.require_permission(&self.gpu().0, false)?;
+        }
+        let overwrite = self.begin_overwrite(target)?;
+        overwrite.end(self.fill_bytes(target, element))
+    }
+
+    /// Runs `list`. `bindings` name every buffer that it was recorded with, as written if it writes
+    /// them.
+    ///
+    /// # Errors
+    ///
+    /// If a buffer is missing from `bindings` or the list is for another device, and as for
+    /// [`copy`](Self::copy).
+    #[inline]
+    pub fn replay(&mut self, list: &CommandList, bindings: &[Binding<'_>]) -> Result<Event> {
+        list.check(self.gpu(), bindings)?;
+        for binding in bindings {
+            self.clear_blank(binding.inner)?;
+        }
+        let work = Work::Transfer(&list.steps);
+        // SAFETY: `check` found every address of the steps within a binding that allows its use.
+        unsafe { self.queues.submit(work, Uses::of_bindings(bindings)) }
+    }
+
+    /// Copies `data` to `target` in stream order. `data` is free again when this returns.
+    ///
+    /// It goes through [bounded staging memory](super::StreamBuilder::staging_bytes), so a large
+    /// upload waits for its earlier parts.
+    ///
+    /// # Errors
+    ///
+    /// As for [`copy`](Self::copy).
+    pub fn upload<'t, T: Pod>(
+        &mut self,
+        data: &[T],
+        target: impl Into<SliceMut<'t, T>>,
+    ) -> Result<Event> {
+        let (data, target) = (bytemuck::cast_slice(data), target.into().inner);
+        steps::check_lengths(data.len(), target.len, size_of::<T>())?;
+        target.storage.require_permission(&self.gpu().0, true)?;
+        if data.is_empty() {
+            return Ok(self.record());
+        }
+        let overwrite = self.begin_overwrite(target)?;
+        overwrite.end(self.staging.upload(&mut self.queues, data, target))
+    }
+
+    /// Takes a copy of `source` as it is at this place in the stream, for the host to collect.
+    ///
+    /// A source larger than half the [staging memory](super::StreamBuilder::staging_bytes) is read
+    /// in parts, and this waits for all but the last.
+    ///
+    /// # Errors
+    ///
+    /// As for [`copy`](Self::copy), and if there is no room for the result.
+    pub fn read_back<'s, T: Pod>(&mut self, source: impl Into<Slice<'s, T>>) -> Result<Pending<T>> {
+        let source = source.into();
+        let mut elements = Vec::new();
+        elements.try_reserve_exact(source.len()).map_err(|_| {
+            let message = format!("no room in host memory for {} bytes", source.inner.len);
+            Error::new(ErrorKind::ResourceExhausted, message)
+        })?;
+        self.prepare_read(source.inner)?;
+        let last = self.staging.read(&mut self.queues, source.inner, |part| {
+            elements.extend_from_slice(part)
+        })?;
+        Ok(Pending::new(elements, last, self.record()))
+    }
+
+    /// Copies `source` into `into`, and sleeps until it is there.
+    ///
+    /// # Errors
+    ///
+    /// As for [`copy`](Self::copy) and [`Event::wait`].
+    pub fn download<'s, T: Pod>(
+        &mut self,
+        source: impl Into<Slice<'s, T>>,
+        into: &mut [T],
+    ) -> Result<()> {
+        let source = source.into().inner;
+        steps::check_lengths(source.len, size_of_val(into), size_of::<T>())?;
+        let mut rest = into;
+        let mut take = |part: &[T]| {
+            let (next, after) = std::mem::take(&mut rest).split_at_mut(part.len());
+            next.copy_from_slice(part);
+            rest = after;
+        };
+        self.prepare_read(source)?;
+        let last = self.staging.read(&mut self.queues, source, &mut take)?;
+        last.map_or(Ok(()), |last| last.finish(take))
+    }
+
+    fn prepare_read(&mut self, source: Use<'_>) -> Result<()> {
+        source.storage.require_permission(&self.gpu().0, false)?;
+        self.clear_blank(source)
+    }
+
+    /// `target` is a use that writes, unless it is blank and `element` is zero.
+    fn fill_bytes(&mut self, target: Use<'_>, element: &[u8]) -> Result<Event> {
+        let address = target.address(&self.gpu().0)?;
+        self.fill_steps.clear();
+        self.fill_steps
+            .extend(steps::fill(address, target.len as u64, element));
+        let work = Work::Transfer(&self.fill_steps);
+        // SAFETY: the steps touch only `target`. Several readers may clear blank memory at once,
+        // but they all write the zeros that it counts as holding.
+        unsafe { self.queues.submit(work, Uses::new(&[target])) }
+    }
+
+    /// Makes `bytes` ready for work that may read them, or write only some of them. New memory with
+    /// no host view is *blank*: it counts as zeros, but nothing has written them yet.
+    #[inline]
+    pub(super) fn clear_blank(&mut self, bytes: Use<'_>) -> Result<()> {
+        if bytes.storage.is_blank() && bytes.len > 0 {
+            self.clear(bytes)?;
+        }
+        Ok(())
+    }
+
+    fn clear(&mut self, bytes: Use<'_>) -> Result<Event> {
+        bytes.storage.require_permission(&self.gpu().0, true)?;
+        // A reader shares the buffer. It clears only its own part, and the buffer stays blank.
+        if !bytes.write {
+            return self.fill_bytes(bytes, &[0]);
+        }
+        let whole = Use {
+            start: 0,
+            len: bytes.storage.len(),
+            ..bytes
+        };
+        let overwrite = self.begin_overwrite(whole)?;
+        overwrite.end(self.fill_bytes(whole, &[0]))
+    }
+
+    /// Prepares for work that sets every byte of `target`, which is not empty. A blank buffer needs
+    /// no clearing if `target` is all of it.
+    #[inline]
+    fn begin_overwrite<'a>(&mut self, target: Use<'a>) -> Result<Overwrite<'a>> {
+        if target.len < target.storage.len() {
+            self.clear_blank(target)?;
+        }
+        let was_blank = target.storage.is_blank();
+        Ok(Overwrite { target, was_blank })
+    }
+}
+
+/// Work that is about to set every byte of `target`.
+#[must_use]
+struct Overwrite<'a> {
+    target: Use<'a>,
+    was_blank: bool,
+}
+
+impl Overwrite<'_> {
+    /// Passes on the work's `outcome`. Long work can fail after its first submission, which has
+    /// ended the blankness with only some of the bytes set.
+    #[inline]
+    fn end(self, outcome: Result<Event>) -> Result<Event> {
+        if self.was_blank && outcome.is_err() {
+            self.target.storage.restore_blank();
+        }
+        outcome
+    }
+}
