@@ -11,7 +11,7 @@ use crate::abi::NativeEvent;
 use crate::error::{Error, Result};
 
 /// An object of the operating system that queues signal, for `epoll` or any other event loop: a
-/// nonblocking eventfd on Linux and a manual-reset event on Windows.
+/// nonblocking eventfd on Linux, a manual-reset event on Windows and a socket on macOS.
 ///
 /// A signal is only a hint. It can come early, and several can merge into one. So after each one
 /// [`drain`](Self::drain), then [`poll`](Event::poll), and [ask again](Event::notify) if the work
@@ -27,6 +27,7 @@ use crate::error::{Error, Result};
 /// # let program = context.load(&Transaction::builder(context.geometry()?).noop().build()?)?;
 /// # let mut queue = context.queue()?;
 /// # let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+/// # #[cfg(unix)] // On Windows, Tokio cannot wait for a handle.
 /// # runtime.block_on(async {
 /// use std::io;
 ///
