@@ -5,6 +5,8 @@ mod choice;
 mod device;
 mod endpoint;
 mod native_api;
+#[cfg(feature = "mock")]
+pub(crate) mod to_mock;
 
 use std::fmt;
 use std::path::Path;

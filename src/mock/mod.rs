@@ -32,6 +32,7 @@ mod design;
 mod export;
 mod faults;
 mod kernel;
+mod launches;
 mod library;
 mod machine;
 mod records;
@@ -49,6 +50,9 @@ pub use design::DesignRun;
 pub use export::export;
 pub use faults::{Gate, Misbehaviour};
 pub use kernel::Dispatch;
+#[cfg(feature = "kernels")]
+pub(crate) use launches::declare_launch;
+pub(crate) use launches::stand_in_failure;
 pub(crate) use library::builtin_entry;
 pub use machine::Machine;
 pub use records::{Call, Object, Violation};

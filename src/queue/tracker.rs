@@ -140,6 +140,8 @@ impl<E: Engine> Shared<E> {
 
     fn record_failure(&self, health: Health) {
         if let Some(failure) = health.failure(E::OPERATION) {
+            #[cfg(feature = "mock")]
+            let failure = crate::fabric::to_mock::explain_failure(&self.device, failure);
             self.tenancy.timeline.fail(failure);
         }
     }

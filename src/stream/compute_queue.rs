@@ -123,6 +123,8 @@ impl ComputeQueue {
                 format!("a workgroup has {most} bytes of shared memory, not {group_bytes}");
             return Err(Error::out_of_range(message));
         }
+        #[cfg(feature = "mock")]
+        kernel.declare_to_mock(self.address(offset)?, uses);
         let packet = aql::Dispatch::new(
             kernel.descriptor_address(),
             self.address(offset)?,

@@ -10,7 +10,7 @@ use bytemuck::Pod;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 use crate::format::aql::Grid;
-use crate::format::code_object::{self, ArgumentValue, CodeObject};
+use crate::format::code_object::{self, ArgumentValue, Bundle, CodeObject};
 use crate::gpu;
 use crate::info::{CommandType, Permissions, PublicationModes};
 use crate::memory::{Binding, Buffer, Slice, SliceMut};
@@ -28,10 +28,10 @@ static LOADS: AtomicU64 = AtomicU64::new(0);
 /// # use amdf::mock::{Machine, Mock};
 /// # let mock = Mock::new(Machine::StrixHalo)?;
 /// # mock.register_kernel("vadd", |call| {
-/// #     let n = call.argument::<u32>(24)? as usize;
-/// #     let [a, b] = [0, 8].map(|at| call.read::<f32>(call.argument(at)?, n));
+/// #     let n = call.value::<u32>(3)? as usize;
+/// #     let [a, b] = [0, 1].map(|index| call.read_buffer::<f32>(index, n));
 /// #     let sums: Vec<f32> = a?.iter().zip(&b?).map(|(a, b)| a + b).collect();
-/// #     call.write(call.argument(16)?, &sums)
+/// #     call.write_buffer(2, &sums)
 /// # })?;
 /// # let gpu = mock.open()?.open_gpu()?;
 /// # let file = std::fs::read("tests/data/kernels/vadd.gfx1151.hsaco")?;
@@ -67,7 +67,10 @@ pub(super) struct Loaded {
 }
 
 impl Module {
-    /// Loads the code object in `file`, of at most [`CodeObject::MAX_BYTES`], for `gpu`.
+    /// Loads the code in `file` that [best suits](Bundle::entry_for) `gpu`.
+    ///
+    /// `file` is a bare code object or one of HIP's bundles, plain or compressed, of at most
+    /// [`Bundle::MAX_BYTES`].
     ///
     /// # Errors
     ///
@@ -76,10 +79,12 @@ impl Module {
     pub fn load(gpu: &Device, file: &[u8]) -> Result<Self> {
         gpu::family(gpu, CommandType::AQL, PublicationModes::USER)
             .map_err(|error| error.context("kernels are not supported"))?;
-        let code = CodeObject::parse(file)?;
+        let bundle = Bundle::parse(file)?;
         let gfx = gpu.0.endpoint().gpu.clone()?.gfx_ip;
-        code.check_target(gfx.major, gfx.minor, gfx.stepping)
-            .map_err(|error| Error::from(error).with_kind(ErrorKind::Unsupported))?;
+        let code = bundle
+            .entry_for(gfx.major, gfx.minor, gfx.stepping)
+            .map_err(|error| Error::from(error).with_kind(ErrorKind::Unsupported))?
+            .code_object()?;
 
         let mut permissions = Permissions::READ | Permissions::EXECUTE;
         permissions.set(Permissions::WRITE, code.needs_writable_image());
@@ -108,15 +113,19 @@ impl Module {
     ///
     /// # Errors
     ///
-    /// [`NotFound`](ErrorKind::NotFound) if there is none, and
+    /// [`NotFound`](ErrorKind::NotFound) if there is none,
+    /// [`InvalidData`](ErrorKind::InvalidData) if the file describes it wrongly, and
     /// [`Unsupported`](ErrorKind::Unsupported) if it needs runtime services that libamdf lacks.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let as_kind = |kind| move |error| Error::from(error).with_kind(kind);
-        let info = self
-            .0
-            .code
-            .kernel(name)
-            .map_err(as_kind(ErrorKind::NotFound))?;
+        let code = &self.0.code;
+        let is_refused = code.refused_kernels().iter().any(|it| it.name() == name);
+        let kind = if is_refused {
+            ErrorKind::InvalidData
+        } else {
+            ErrorKind::NotFound
+        };
+        let info = code.kernel(name).map_err(as_kind(kind))?;
         info.check_runnable()
             .map_err(as_kind(ErrorKind::Unsupported))?;
         Ok(Kernel {
@@ -156,6 +165,18 @@ impl Kernel {
     /// The GPU address of its descriptor, which is how an AQL packet names it.
     pub fn descriptor_address(&self) -> u64 {
         self.module.0.address + self.info.descriptor_offset()
+    }
+
+    /// On the mock, holds the stand-in of the launch with its arguments at `kernarg_address` to
+    /// `uses` and the module's variables. Call it before the launch is submitted.
+    #[cfg(feature = "mock")]
+    pub(super) fn declare_to_mock(&self, kernarg_address: u64, uses: crate::memory::Uses<'_>) {
+        let (module, device) = (&self.module.0, &self.module.0.device.0);
+        let buffers = uses
+            .iter()
+            .filter_map(|bytes| Some((bytes.address(device).ok()?, bytes.len, bytes.write)));
+        let variables = (module.address, module.code.image_bytes(), true);
+        crate::fabric::to_mock::declare_launch(device, kernarg_address, buffers.chain([variables]));
     }
 }
 

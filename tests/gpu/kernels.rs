@@ -144,8 +144,8 @@ fn the_image_is_relocated_and_hidden_arguments_are_filled() {
             let inside = base..base + 8 * image_words as u64;
             let cursor = image.iter().find(|word| inside.contains(word)).unwrap();
             let table = launch.read::<u32>(*cursor, 3)?;
-            let n = launch.argument::<u32>(8)? as usize;
-            launch.write(launch.argument(0)?, &table.repeat(n)[..n])
+            let n = launch.value::<u32>(1)? as usize;
+            launch.write_buffer(0, &table.repeat(n)[..n])
         })?;
         let mut output = rig.zeroed::<u32>(5)?;
         let arguments = [Argument::write(&mut output), Argument::value(&5u32)];
@@ -323,8 +323,8 @@ fn unusual_kernels_launch_or_say_why_not() {
         rig.mock.register_kernel("no_arguments", |_| Ok(()))?;
         rig.mock.register_kernel("shared_memory", |launch| {
             assert_eq!((launch.grid(), launch.workgroup()), ([9, 4, 2], [8, 2, 1]));
-            let sum = i64::from(launch.argument::<i8>(12)?) + launch.argument::<i64>(16)?;
-            launch.write(launch.argument(0)?, &[sum as i32])
+            let sum = i64::from(launch.value::<i8>(2)?) + launch.value::<i64>(3)?;
+            launch.write_buffer(0, &[sum as i32])
         })?;
         let mut out = rig.zeroed::<i32>(1)?;
         let size = Launch::new(&[9, 4, 2], &[8, 2, 1])?;

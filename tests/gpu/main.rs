@@ -1,5 +1,6 @@
 //! GPU queues, streams, events and kernels, on the mock's machines.
 
+mod code_files;
 mod command_lists;
 mod device_memory;
 mod events;
@@ -11,6 +12,7 @@ mod large;
 mod lifetimes;
 mod queues;
 mod staging;
+mod stand_in_checks;
 mod stand_ins;
 mod support;
 mod transfers;

@@ -19,8 +19,11 @@ const ROWS: &[&[&str]] = &[
     &["manual", "mock"],
 ];
 
-/// The file that asks the mock for its entry point.
-const WAY_UP: (&str, &str) = ("src/fabric/choice.rs", "mock");
+/// The files that ask the mock for its entry point, and talk to it about launches.
+const WAYS_UP: [(&str, &str); 2] = [
+    ("src/fabric/choice.rs", "mock"),
+    ("src/fabric/to_mock.rs", "mock"),
+];
 
 /// The file that asks the mock's own table for the mock's controls.
 const MOCK_CONTROLS: &str = "src/mock/library.rs";
@@ -100,7 +103,7 @@ fn imports() -> BTreeSet<(String, String, String)> {
         for prefix in ["crate::", &"super::".repeat(depth)] {
             let names = names_after(&code, prefix).into_iter();
             for used in names.filter_map(|name| home(&root, name)) {
-                if used != module && (path.as_str(), used) != WAY_UP {
+                if used != module && !WAYS_UP.contains(&(path.as_str(), used)) {
                     imports.insert((path.clone(), module.to_owned(), used.to_owned()));
                 }
             }

@@ -70,10 +70,10 @@ pub(super) fn kernels(rig: &Rig<'_>) -> Result<()> {
 
     const VADD: &[u8] = include_bytes!("../../data/kernels/vadd.gfx1151.hsaco");
     rig.mock.register_kernel("vadd", |call| {
-        let len = call.argument::<u32>(24)? as usize;
-        let [a, b] = [0, 8].map(|at| call.read::<f32>(call.argument(at)?, len));
+        let len = call.value::<u32>(3)? as usize;
+        let [a, b] = [0, 1].map(|index| call.read_buffer::<f32>(index, len));
         let sums: Vec<f32> = a?.iter().zip(&b?).map(|(a, b)| a + b).collect();
-        call.write(call.argument(16)?, &sums)
+        call.write_buffer(2, &sums)
     })?;
     let gpu = rig.gpu()?;
     let vadd = rig.step(|| Module::load(&gpu, VADD))?.kernel("vadd")?;

@@ -1,0 +1,94 @@
+//! How the mock holds a stand-in to its launch, and how a failure reaches the test.
+
+use std::io;
+
+use amdf::mock::{Dispatch, Machine, Mock};
+use amdf::stream::{Argument, Launch, Module};
+use amdf::{Buffer, Fabric, Result, Stream};
+
+use crate::stand_ins::file;
+use crate::support::MOMENT;
+
+type StandIn = fn(&Dispatch<'_>) -> Result<()>;
+
+/// Launches `vadd` on the middle four elements of two buffers of eight.
+fn launch(mock: &Mock, stand_in: Option<StandIn>) -> Result<()> {
+    let fabric = mock.open_with(Fabric::builder().drop_timeout(MOMENT))?;
+    if let Some(stand_in) = stand_in {
+        Mock::of(&fabric)
+            .unwrap()
+            .register_kernel("vadd", stand_in)?;
+    }
+    let gpu = fabric.open_gpu()?;
+    let vadd = Module::load(&gpu, &file("vadd", "gfx1151"))?.kernel("vadd")?;
+    let input = Buffer::<f32>::zeroed(&gpu, 8)?;
+    let mut output = Buffer::<f32>::zeroed(&gpu, 8)?;
+    let arguments = [
+        Argument::read(input.slice(2..6)?),
+        Argument::address(0),
+        Argument::write(output.slice_mut(2..6)?),
+        Argument::value(&4u32),
+    ];
+    let mut stream = Stream::new(&gpu)?;
+    // SAFETY: only the stand-in runs, and the mock stops it at any access outside the slices.
+    unsafe { stream.launch(&vadd, Launch::new(&[4], &[4])?, &arguments) }?.wait()
+}
+
+#[track_caller]
+fn assert_reported(stand_in: Option<StandIn>, causes: &[&str]) {
+    let mock = Mock::new(Machine::StrixHalo).unwrap();
+    let error = launch(&mock, stand_in).unwrap_err().to_string();
+    let violation = mock.violations()[0].to_string();
+    for cause in [&["kernel vadd"], causes].concat() {
+        assert!(error.contains(cause), "{cause:?} not in: {error}");
+        assert!(violation.contains(cause), "{cause:?} not in: {violation}");
+    }
+}
+
+#[test]
+fn a_stand_in_may_use_all_that_was_declared() {
+    let mock = Mock::new(Machine::StrixHalo).unwrap();
+    let stand_in: StandIn = |launch| {
+        launch.read_buffer::<f32>(2, 4)?;
+        launch.write_buffer(2, &launch.read_buffer::<f32>(0, 4)?)
+    };
+    launch(&mock, Some(stand_in)).unwrap();
+    mock.assert_clean();
+}
+
+#[test]
+fn an_undeclared_access_names_the_argument_and_the_address() {
+    assert_reported(
+        Some(|launch| launch.write_buffer(0, &[1f32])),
+        &["4 bytes at 0x", "write: argument 0", "16 read-only bytes"],
+    );
+    assert_reported(
+        Some(|launch| launch.write_buffer(2, &[1f32; 5])),
+        &["20 bytes at 0x", "write: argument 2", "16 writable bytes"],
+    );
+    assert_reported(
+        Some(|launch| launch.read::<u8>(launch.value::<u64>(0)? + 16, 1).map(drop)),
+        &["read: argument 0"],
+    );
+    // Ignoring the error does not hide it.
+    assert_reported(
+        Some(|launch| launch.write_buffer(1, &[0u8]).or(Ok(()))),
+        &["at 0x0", "declared no buffer"],
+    );
+}
+
+#[test]
+fn a_wrong_position_or_type_is_named() {
+    let hidden: StandIn = |launch| launch.value::<u32>(4).map(drop);
+    assert_reported(Some(hidden), &["no argument 4"]);
+    let wide: StandIn = |launch| launch.value::<u64>(3).map(drop);
+    assert_reported(Some(wide), &["argument 3 has 4 bytes, not 8"]);
+}
+
+#[test]
+fn errors_panics_and_a_missing_stand_in_reach_the_waiter() {
+    let fails: StandIn = |_| Err(io::Error::other("odd length").into());
+    assert_reported(Some(fails), &["odd length"]);
+    assert_reported(Some(|_| panic!("no sum")), &["it panicked: no sum"]);
+    assert_reported(None, &["register a stand-in"]);
+}
