@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::thread::{self, ThreadId};
 
 use bytemuck::Pod;
 
 use super::{Slice, SliceMut, Storage};
 use crate::abi::Device;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// A buffer that hand-made commands or a kernel will read or write.
 ///
@@ -72,6 +73,9 @@ pub(crate) struct Use<'a> {
     pub(crate) start: usize,
     pub(crate) len: usize,
     pub(crate) write: bool,
+    /// Set where several uses share one exclusive borrow. Marking a write needs the storage to
+    /// itself, which holds as long as one thread submits them all.
+    pub(crate) thread: Option<ThreadId>,
 }
 
 impl<'a> Use<'a> {
@@ -82,6 +86,7 @@ impl<'a> Use<'a> {
             start: 0,
             len: storage.len(),
             write: false,
+            thread: None,
         }
     }
 
@@ -91,6 +96,34 @@ impl<'a> Use<'a> {
             write: true,
             ..Self::reading(storage)
         }
+    }
+
+    /// The same bytes, for work that only reads them.
+    #[inline]
+    pub(crate) fn for_reading(self) -> Self {
+        Self {
+            write: false,
+            ..self
+        }
+    }
+
+    /// Makes a use of which several copies may be given to the program.
+    pub(crate) fn tied_to_this_thread(self) -> Self {
+        let thread = self.thread.or_else(|| Some(thread::current().id()));
+        Self { thread, ..self }
+    }
+
+    /// Fails if the use is tied to another thread.
+    #[inline]
+    pub(crate) fn check_thread(&self) -> Result<()> {
+        if self
+            .thread
+            .is_none_or(|owner| owner == thread::current().id())
+        {
+            return Ok(());
+        }
+        Err(Error::invalid("ranges borrowed together from one buffer must be submitted on the thread that borrowed them")
+            .with_hint("Buffer::split_at makes parts that can go to other threads"))
     }
 
     /// `range` is relative to this use and within it.

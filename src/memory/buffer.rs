@@ -258,7 +258,7 @@ impl<T: Pod> Buffer<T> {
         self.storage.memory().devices().iter().cloned().map(Device)
     }
 
-    /// Facts about the allocation that it lies in, which for a pooled buffer is a whole slab.
+    /// Facts about the allocation that it lies in, which is larger for a pooled buffer or a part.
     #[doc(alias = "memory_query_info")]
     pub fn info(&self) -> &MemoryInfo {
         &self.storage.memory().info
@@ -320,7 +320,8 @@ impl<T: Pod> Buffer<T> {
         self.storage.offset() as u64
     }
 
-    /// Frees the buffer now. Unlike dropping it, this returns any error.
+    /// Frees the buffer now. Unlike dropping it, this returns any error. The memory of a
+    /// [split](Self::split_at) buffer is freed with its last part.
     ///
     /// # Errors
     ///

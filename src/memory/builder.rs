@@ -1,8 +1,7 @@
 //! Saying what a buffer is for, and making it.
 
-use std::io::Read;
+use std::fmt;
 use std::sync::{Arc, OnceLock};
-use std::{fmt, io};
 
 use bytemuck::Pod;
 
@@ -173,32 +172,6 @@ impl BufferBuilder {
         Ok(Buffer::new(storage))
     }
 
-    /// Makes a buffer of `len` elements that `reader` fills in place, with no staging copy.
-    ///
-    /// # Errors
-    ///
-    /// As for [`copied`](Self::copied), and [`Io`](ErrorKind::Io) if `reader` fails or ends early.
-    pub fn read_from<T: Pod>(&self, len: usize, mut reader: impl Read) -> Result<Buffer<T>> {
-        let mut storage = self.allocate::<T>(len, true)?;
-        // A reader may look at what it is given.
-        storage.zero()?;
-        let bytes = storage.len();
-        // SAFETY: the memory is new, so it has not been exported.
-        let target = unsafe { storage.bytes_mut_unchecked(0..bytes) }?;
-        reader
-            .read_exact(target)
-            .map_err(|error| match error.kind() {
-                io::ErrorKind::UnexpectedEof => Error::new(
-                    ErrorKind::Io,
-                    format!("the reader ended before {bytes} bytes"),
-                )
-                .with_source(error),
-                _ => error.into(),
-            })?;
-        storage.flush_dirty()?;
-        Ok(Buffer::new(storage))
-    }
-
     /// The scope to use, and the needs with those added that follow from the scope and the elements.
     pub(super) fn resolve(&self, element_alignment: usize) -> Result<(abi::Scope, Needs)> {
         let mut needs = self.needs.clone();
@@ -297,7 +270,7 @@ pub(super) fn allocate<T>(
     if needs_view && !plan.flags.contains(MemoryFlags::HOST_VISIBLE) {
         return Err(
             Error::unsupported("the host cannot fill a buffer that has no host view")
-                .with_hint("make it zeroed() and upload with a Stream, or add host_visible()"),
+                .with_hint("use read_from() or a Stream, or add host_visible()"),
         );
     }
     let memory = Memory::allocate(request)

@@ -72,7 +72,7 @@ impl<T: Pod> Buffer<T> {
     ///
     /// # Errors
     ///
-    /// [`Unsupported`](crate::ErrorKind::Unsupported) if the buffer is pooled, is not
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) if the buffer is pooled, is a part, is not
     /// [`shareable`](BufferBuilder::shareable) or cannot be exported as that type;
     /// [`Busy`](crate::ErrorKind::Busy) while work uses it;
     /// [`FailedPrecondition`](crate::ErrorKind::FailedPrecondition) if it has no host view and no
@@ -91,6 +91,12 @@ impl<T: Pod> Buffer<T> {
             return Err(Error::unsupported(
                 "a pooled buffer cannot be exported, since that would open its neighbours too",
             ));
+        }
+        if self.storage.is_part() {
+            return Err(Error::unsupported(
+                "part of a buffer cannot be exported, since that would open the other parts too",
+            )
+            .with_hint("join() all parts first"));
         }
         if !self.info().flags.contains(MemoryFlags::SHAREABLE) {
             return Err(

@@ -9,6 +9,7 @@ mod builder;
 mod external;
 mod host;
 mod pages;
+mod parts;
 mod pool;
 mod reservation;
 mod scope;

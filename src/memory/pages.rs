@@ -208,13 +208,16 @@ impl<T: Pod> Buffer<T> {
     ///
     /// # Errors
     ///
-    /// The error holds the buffer while work uses it, or if it was not made from [`HostPages`]. If
-    /// the driver fails to let go it holds nothing, and the pages are leaked.
+    /// The error holds the buffer while work uses it, or if it is not all of some [`HostPages`].
+    /// If the driver fails to let go it holds nothing, and the pages are leaked.
     pub fn into_pages(mut self) -> Result<HostPages<T>, Rejected<Option<Self>>> {
-        let ready = if self.storage.memory().holds::<ProgramPages>() {
-            self.storage.quiesce()
-        } else {
+        let ready = if !self.storage.memory().holds::<ProgramPages>() {
             Err(Error::invalid("the buffer was not made from HostPages"))
+        } else if self.storage.is_part() {
+            Err(Error::invalid("the buffer is only part of the pages")
+                .with_hint("join() all parts first"))
+        } else {
+            self.storage.quiesce()
         };
         if let Err(error) = ready {
             return Err(Rejected::new(error, Some(self)));

@@ -20,7 +20,8 @@ pub struct Slice<'a, T: Pod> {
 /// Part of a [`Buffer`] for a device to write. `&mut Buffer` converts to one that covers it all.
 ///
 /// The work has the whole buffer to itself, so the host cannot touch a neighbouring byte of a
-/// cache line that the device writes.
+/// cache line that the device writes. To name two ranges of one buffer in one call, use
+/// [`split_at`](Self::split_at).
 pub struct SliceMut<'a, T: Pod> {
     pub(crate) inner: Use<'a>,
     _elements: PhantomData<&'a mut [T]>,
@@ -154,13 +155,7 @@ pub(super) fn check_cast<U>(bytes: Use<'_>) -> Result<()> {
             "{len} bytes are no whole number of {name} ({size} each)"
         )));
     }
-    let storage = bytes.storage;
-    let on_host = storage
-        .host_pointer()
-        .map(|pointer| pointer.addr().get() as u64);
-    let accesses = storage.memory().accesses().iter();
-    let on_devices = accesses.map(|access| access.address + storage.offset() as u64);
-    let mut starts = on_host.into_iter().chain(on_devices);
+    let mut starts = bytes.storage.addresses();
     if starts.all(|base| (base + bytes.start as u64).is_multiple_of(align as u64)) {
         return Ok(());
     }

@@ -1,13 +1,15 @@
 //! The bytes behind a buffer, and who may touch them when.
 //!
 //! This file lets work use the bytes. `access` lets the host use them, `cache` keeps the two in
-//! agreement, `origin` frees the bytes, and `reserved` tracks the holes of a reservation.
+//! agreement, `origin` frees the bytes, `parts` splits and joins them, and `reserved` tracks the
+//! holes of a reservation.
 
 mod access;
 mod cache;
 mod extents;
 mod grant;
 mod origin;
+mod parts;
 mod reserved;
 
 use std::ops::Range;
@@ -17,6 +19,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use self::cache::HostCache;
+use self::extents::Extents;
 use self::grant::Grant;
 pub(super) use self::origin::Origin;
 use super::host::HostBytes;
@@ -46,6 +49,8 @@ pub(crate) struct Storage {
     in_use: AtomicBool,
     /// The host cannot reach the bytes, and no work has set them yet. They count as zeros.
     blank: AtomicBool,
+    /// The ranges that `blank` speaks of, if a join has mixed blank parts with written ones.
+    blank_only: Option<Box<Extents>>,
 }
 
 impl Storage {
@@ -85,6 +90,7 @@ impl Storage {
             usage: Usage::default(),
             in_use: AtomicBool::new(false),
             blank: AtomicBool::new(view.is_none()),
+            blank_only: None,
             memory: Some(memory),
         }
     }
@@ -117,9 +123,34 @@ impl Storage {
         self.host.as_ref().map(HostBytes::pointer)
     }
 
+    /// The address of the first byte for the host, if it has a view, and for each device.
+    pub(super) fn addresses(&self) -> impl Iterator<Item = u64> {
+        let on_host = self.host_pointer().map(|start| start.addr().get() as u64);
+        let on_devices = self.memory().accesses().iter();
+        on_host
+            .into_iter()
+            .chain(on_devices.map(|access| access.address + self.offset as u64))
+    }
+
+    fn is_in_use(&self) -> bool {
+        self.in_use.load(Relaxed)
+    }
+
+    /// Whether any bytes are blank.
     #[inline]
     pub(crate) fn is_blank(&self) -> bool {
         self.blank.load(Relaxed)
+    }
+
+    /// The blank bytes within `range`, as they are at the time of this call.
+    pub(crate) fn blank_ranges(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let range = if self.is_blank() { range } else { 0..0 };
+        let some = self
+            .blank_only
+            .as_ref()
+            .map(|only| only.within(range.clone()));
+        let all = (some.is_none() && !range.is_empty()).then_some(range);
+        some.into_iter().flatten().chain(all)
     }
 
     /// Makes the bytes blank again, after a failure of the work that was to set all of them. The

@@ -46,8 +46,10 @@ impl<'a> Uses<'a> {
 impl Resource for Uses<'_> {
     #[inline]
     fn admit(&self, destination: &Destination<'_>) -> Result<()> {
-        self.iter()
-            .try_for_each(|bytes| bytes.storage.admit(destination, bytes.write))
+        self.iter().try_for_each(|bytes| {
+            bytes.check_thread()?;
+            bytes.storage.admit(destination, bytes.write)
+        })
     }
 
     #[inline]

@@ -134,6 +134,16 @@ impl Usage {
         }
     }
 
+    /// Adds the marks of `other`, for memory that takes over bytes from it.
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        for (timeline, theirs) in other.entries() {
+            let ours = self.entry(timeline);
+            for (ours, theirs) in [(&ours.used, &theirs.used), (&ours.written, &theirs.written)] {
+                ours.store(ours.load(Relaxed).max(theirs.load(Relaxed)), Relaxed);
+            }
+        }
+    }
+
     pub(crate) fn is_idle(&self) -> bool {
         self.conflicts(true).all(Event::has_retired)
     }

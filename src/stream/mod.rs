@@ -12,11 +12,14 @@ mod kernel;
 mod launch;
 mod pending;
 mod queues;
+mod reader;
 mod staging;
 mod steps;
+mod strided;
 mod timestamp;
 mod transfer_queue;
 mod transfers;
+mod within;
 mod work;
 
 use std::fmt;
@@ -28,6 +31,7 @@ pub use future::PendingFuture;
 #[cfg(feature = "kernels")]
 pub use kernel::{Argument, Kernel, Launch, Module};
 pub use pending::Pending;
+pub use strided::Rows;
 pub(crate) use timestamp::{TimedWork, queue_clock};
 
 use self::queues::Queues;
@@ -69,8 +73,8 @@ pub struct Stream {
     queues: Queues,
     staging: Staging,
     timing: Timing,
-    /// Reused, so that a fill does not allocate.
-    fill_steps: Vec<Step>,
+    /// Reused, so that work of several steps does not allocate.
+    steps: Vec<Step>,
     /// Reused, so that a launch does not allocate.
     #[cfg(feature = "kernels")]
     launch_uses: crate::memory::UseScratch,
@@ -96,7 +100,7 @@ impl Stream {
             queues: Queues::new(options, engine)?,
             staging: Staging::default(),
             timing: Timing::default(),
-            fill_steps: Vec::new(),
+            steps: Vec::new(),
             #[cfg(feature = "kernels")]
             launch_uses: Default::default(),
         })

@@ -19,12 +19,12 @@ pub(super) struct Staging {
 }
 
 impl Staging {
-    /// Copies `data` to `target`, which has its length, in as many parts as it takes.
+    /// Sets all of `target`, in as many pieces as it takes. `fill` writes each piece in turn.
     pub(super) fn upload(
         &mut self,
         queues: &mut Queues,
-        data: &[u8],
         target: Use<'_>,
+        mut fill: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<Event> {
         let arena = match &mut self.uploads {
             Some(arena) => arena,
@@ -34,10 +34,11 @@ impl Staging {
             }
         };
         let step = arena.max_piece();
-        for (start, part) in (0..).step_by(step).zip(data.chunks(step)) {
-            let offset = arena.push(part)?;
-            let piece = arena.piece(offset, part.len());
-            let outcome = copy(queues, piece, target.part(start..start + part.len()));
+        for start in (0..target.len).step_by(step) {
+            let bytes = step.min(target.len - start);
+            let (offset, ()) = arena.push_with(bytes, 1, &mut fill)?;
+            let piece = arena.piece(offset, bytes);
+            let outcome = copy(queues, piece, target.part(start..start + bytes));
             arena.hold_until(queues.last());
             outcome?;
         }
@@ -60,7 +61,7 @@ impl Staging {
             let bytes = step.min(source.len - start);
             let mut buffer = match spare.take() {
                 Some(buffer) => buffer,
-                None => self.read_back_buffer(&queues.options, bytes / element)?,
+                None => self.buffer(&queues.options, bytes / element)?,
             };
             let target = Use::writing(&mut buffer.storage).part(0..bytes);
             let event = copy(queues, source.part(start..start + bytes), target)?;
@@ -79,7 +80,7 @@ impl Staging {
 
     /// At least `len` elements of system memory, for this GPU to write and the host to read. They
     /// may hold earlier results.
-    fn read_back_buffer<T: Pod>(
+    pub(super) fn buffer<T: Pod>(
         &mut self,
         options: &StreamBuilder,
         len: usize,

@@ -91,12 +91,27 @@ impl Stream {
     ) -> Result<Event> {
         let (data, target) = (bytemuck::cast_slice(data), target.into().inner);
         steps::check_lengths(data.len(), target.len, size_of::<T>())?;
+        let mut rest: &[u8] = data;
+        self.upload_with(target, |piece| {
+            let next;
+            (next, rest) = rest.split_at(piece.len());
+            piece.copy_from_slice(next);
+            Ok(())
+        })
+    }
+
+    /// Sets all of `target` through staging memory. `fill` writes each piece of it in turn.
+    pub(super) fn upload_with(
+        &mut self,
+        target: Use<'_>,
+        fill: impl FnMut(&mut [u8]) -> Result<()>,
+    ) -> Result<Event> {
         target.storage.require_permission(&self.gpu().0, true)?;
-        if data.is_empty() {
+        if target.len == 0 {
             return Ok(self.record());
         }
         let overwrite = self.begin_overwrite(target)?;
-        overwrite.end(self.staging.upload(&mut self.queues, data, target))
+        overwrite.end(self.staging.upload(&mut self.queues, target, fill))
     }
 
     /// Takes a copy of `source` as it is at this place in the stream, for the host to collect.
@@ -149,16 +164,33 @@ impl Stream {
         self.clear_blank(source)
     }
 
-    /// `target` is a use that writes, unless it is blank and `element` is zero.
     fn fill_bytes(&mut self, target: Use<'_>, element: &[u8]) -> Result<Event> {
         let address = target.address(&self.gpu().0)?;
-        self.fill_steps.clear();
-        self.fill_steps
-            .extend(steps::fill(address, target.len as u64, element));
-        let work = Work::Transfer(&self.fill_steps);
-        // SAFETY: the steps touch only `target`. Several readers may clear blank memory at once,
-        // but they all write the zeros that it counts as holding.
-        unsafe { self.queues.submit(work, Uses::new(&[target])) }
+        let steps = steps::fill(address, target.len as u64, element);
+        // SAFETY: the steps touch only `target`.
+        unsafe { self.submit_steps(steps, Uses::new(&[target])) }
+    }
+
+    /// Submits any number of steps, while holding a bounded number of them in memory.
+    ///
+    /// # Safety
+    ///
+    /// The steps touch memory only as `uses` declare.
+    pub(super) unsafe fn submit_steps(
+        &mut self,
+        steps: impl Iterator<Item = Step>,
+        uses: Uses<'_>,
+    ) -> Result<Event> {
+        /// Enough for dozens of full submissions.
+        const BATCH: usize = 1 << 15;
+        let mut steps = steps.peekable();
+        while steps.peek().is_some() {
+            self.steps.clear();
+            self.steps.extend(steps.by_ref().take(BATCH));
+            // SAFETY: the caller promises that the steps touch only `uses`.
+            unsafe { self.queues.submit(Work::Transfer(&self.steps), uses) }?;
+        }
+        Ok(self.record())
     }
 
     /// Makes `bytes` ready for work that may read them, or write only some of them. New memory with
@@ -172,47 +204,70 @@ impl Stream {
     }
 
     fn clear(&mut self, bytes: Use<'_>) -> Result<Event> {
-        bytes.storage.require_permission(&self.gpu().0, true)?;
-        // A reader shares the buffer. It clears only its own part, and the buffer stays blank.
-        if !bytes.write {
-            return self.fill_bytes(bytes, &[0]);
-        }
+        let (storage, device) = (bytes.storage, &self.gpu().0);
+        storage.require_permission(device, true)?;
+        let address = storage.address(device)?;
         let whole = Use {
             start: 0,
-            len: bytes.storage.len(),
+            len: storage.len(),
             ..bytes
         };
-        let overwrite = self.begin_overwrite(whole)?;
-        overwrite.end(self.fill_bytes(whole, &[0]))
+        // A reader shares the buffer. It clears only its own part, and the buffer stays blank.
+        let cleared = if bytes.write { whole } else { bytes };
+        let steps = storage
+            .blank_ranges(cleared.range())
+            .flat_map(|range| steps::fill(address + range.start as u64, range.len() as u64, &[0]));
+        let overwrite = Overwrite::begin(cleared)?;
+        // SAFETY: the steps touch only `cleared`. Several readers may clear blank memory at once,
+        // but they all write the zeros that it counts as holding.
+        overwrite.end(unsafe { self.submit_steps(steps, Uses::new(&[cleared])) })
     }
 
     /// Prepares for work that sets every byte of `target`, which is not empty. A blank buffer needs
     /// no clearing if `target` is all of it.
     #[inline]
-    fn begin_overwrite<'a>(&mut self, target: Use<'a>) -> Result<Overwrite<'a>> {
+    pub(super) fn begin_overwrite<'a>(&mut self, target: Use<'a>) -> Result<Overwrite<'a>> {
         if target.len < target.storage.len() {
             self.clear_blank(target)?;
         }
-        let was_blank = target.storage.is_blank();
-        Ok(Overwrite { target, was_blank })
+        Overwrite::begin(target)
     }
 }
 
 /// Work that is about to set every byte of `target`.
+///
+/// Long work can fail, or its reader can panic, after the first submission has ended the blankness
+/// with only some of the bytes set. Unless the work succeeds, dropping this restores the blankness.
 #[must_use]
-struct Overwrite<'a> {
+pub(super) struct Overwrite<'a> {
     target: Use<'a>,
-    was_blank: bool,
+    restores_blank: bool,
 }
 
-impl Overwrite<'_> {
-    /// Passes on the work's `outcome`. Long work can fail after its first submission, which has
-    /// ended the blankness with only some of the bytes set.
+impl<'a> Overwrite<'a> {
     #[inline]
-    fn end(self, outcome: Result<Event>) -> Result<Event> {
-        if self.was_blank && outcome.is_err() {
+    fn begin(target: Use<'a>) -> Result<Self> {
+        target.check_thread()?;
+        let restores_blank = target.write && target.storage.is_blank();
+        Ok(Self {
+            target,
+            restores_blank,
+        })
+    }
+
+    /// Passes on the work's `outcome`.
+    #[inline]
+    pub(super) fn end(mut self, outcome: Result<Event>) -> Result<Event> {
+        self.restores_blank &= outcome.is_err();
+        outcome
+    }
+}
+
+impl Drop for Overwrite<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.restores_blank {
             self.target.storage.restore_blank();
         }
-        outcome
     }
 }

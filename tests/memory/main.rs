@@ -8,6 +8,7 @@ mod fast_mode;
 #[cfg(windows)]
 mod handles;
 mod on_devices;
+mod parts;
 mod queued_updates;
 mod registration;
 mod remembered;

@@ -37,7 +37,7 @@ pin! { all:
         Samples, Span, Stage, Stages, Ticks, TimedLaunch, Timer, Timestamp, Trace, Track,
     }
     stream::{
-        CommandList, Kernel, Launch, Module, Pending<f32>, PendingFuture<f32>, Stream, StreamBuilder,
+        CommandList, Kernel, Launch, Module, Pending<f32>, PendingFuture<f32>, Rows, Stream, StreamBuilder,
     }
     xdna::{Context, ContextBuilder, LoadedDesign, Program, Queue}
 }

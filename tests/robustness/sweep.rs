@@ -33,6 +33,8 @@ const ABSORBED_BY_WORKFLOW: &[(&str, &[&str])] = &[
     ("memory::local_buffers", LOOKS),
     ("gpu::streams", LOOKS),
     ("device_code::kernels", LOOKS),
+    // It has a pool too, and `read_from` drains a stream of its own.
+    ("parts::arena", ABSORBED_BY_TEARDOWN),
     // Tracing never fails the work that it watches; the trace counts what it could not time.
     ("profiling::capture", &["*"]),
     // A recorder whose state cannot be read is put back all the same.

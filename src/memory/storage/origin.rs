@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Storage;
+use super::parts::Whole;
 use super::reserved::Reserved;
 use crate::abi::{CacheOperation, Held, Memory, leak};
 use crate::error::Result;
@@ -23,21 +24,37 @@ pub(in crate::memory) enum Origin {
     Foreign,
     /// Reserved addresses, whose backing belongs to other buffers.
     Reservation(Box<Reserved>),
+    /// A part of a buffer that was split.
+    Part(Arc<Whole>),
+}
+
+impl Origin {
+    /// For a part, the origin of the buffer that it was split from.
+    fn before_splitting(&self) -> &Self {
+        match self {
+            Self::Part(whole) => &whole.origin,
+            _ => self,
+        }
+    }
 }
 
 impl Storage {
     pub(in crate::memory) fn is_pooled(&self) -> bool {
-        matches!(self.origin, Origin::Pool(_))
+        matches!(self.origin.before_splitting(), Origin::Pool(_))
+    }
+
+    pub(in crate::memory) fn is_part(&self) -> bool {
+        matches!(self.origin, Origin::Part(_))
     }
 
     fn is_foreign(&self) -> bool {
-        matches!(self.origin, Origin::Foreign)
+        matches!(self.origin.before_splitting(), Origin::Foreign)
     }
 
     /// Whether the bytes go on to another user. A dirty line left behind could then be written back
     /// over that user's data.
     fn has_next_user(&self) -> bool {
-        self.is_shared() || matches!(self.origin, Origin::Pool(_) | Origin::Reservation(_))
+        self.is_shared() || self.is_pooled() || matches!(self.origin, Origin::Reservation(_))
     }
 
     /// Releases the memory now, unless work still uses it.
@@ -51,6 +68,11 @@ impl Storage {
         }
         if self.is_foreign() {
             self.begin_write()?;
+        }
+        if self.is_part() {
+            // The last part to go releases the memory.
+            let last = self.memory.take().and_then(Arc::into_inner);
+            return last.map_or(Ok(()), Memory::close);
         }
         self.take_memory()?.close()
     }
@@ -87,7 +109,8 @@ impl Drop for Storage {
             self.flush_or_leak();
         }
         if self.is_foreign() && !self.is_coherent() && !self.cache.stale.is_empty() {
-            let stale = self.cache.stale.get();
+            let Range { start, end } = self.cache.stale.get();
+            let stale = self.offset + start..self.offset + end;
             if let Some(memory) = self.memory.take() {
                 self.usage
                     .park(Arc::new(LastInvalidation { memory, stale }));
@@ -102,6 +125,7 @@ impl Drop for Storage {
 /// When dropped, makes what devices wrote to foreign memory visible to its owner.
 struct LastInvalidation {
     memory: Arc<Memory>,
+    /// In bytes from the start of `memory`.
     stale: Range<usize>,
 }
 

@@ -53,7 +53,7 @@ impl Region {
         let buffer = match kind {
             0 if has_local => {
                 viewable = false;
-                for_gpu.device_local().zeroed(len)?
+                for_gpu.prefer_device_local().zeroed(len)?
             }
             0 | 1 => for_all.zeroed(len)?,
             2 => world.pool.zeroed(len)?,
@@ -120,6 +120,49 @@ impl Region {
         let buffer = reservation.unbind(len - unit)?;
         let bytes = self.expected.split_off(len - unit);
         Ok(Some(Self::new(Memory::Buffer(buffer), bytes)))
+    }
+
+    /// Cuts a buffer in two. A cut that is not allowed gives the region back alone.
+    pub(super) fn split(mut self, mid: usize) -> (Self, Option<Self>) {
+        let Memory::Buffer(buffer) = self.memory else {
+            return (self, None);
+        };
+        let is_allowed = (1..buffer.len()).contains(&mid) && mid.is_multiple_of(256);
+        let outcome = buffer.split_at(mid);
+        assert_eq!(outcome.is_ok(), is_allowed);
+        let (first, second) = match outcome {
+            Ok((first, second)) => (first, Some(second)),
+            Err(rejected) => (rejected.into_inner(), None),
+        };
+        self.memory = Memory::Buffer(first);
+        let second = second.map(|second| Self {
+            memory: Memory::Buffer(second),
+            expected: self.expected.split_off(mid),
+            ..self
+        });
+        (self, second)
+    }
+
+    /// Joins `next` to the end of this region, or gives both back.
+    pub(super) fn join(mut self, mut next: Self) -> (Self, Option<Self>) {
+        (self.memory, next.memory) = match (self.memory, next.memory) {
+            (Memory::Buffer(first), Memory::Buffer(second)) => match first.join(second) {
+                Ok(joined) => {
+                    self.memory = Memory::Buffer(joined);
+                    self.expected.append(&mut next.expected);
+                    self.written_behind = self.written_behind.max(next.written_behind);
+                    self.used_behind = self.used_behind.max(next.used_behind);
+                    return (self, None);
+                }
+                Err(rejected) => {
+                    assert_eq!(rejected.error().kind(), ErrorKind::InvalidArgument);
+                    let (first, second) = rejected.into_inner();
+                    (Memory::Buffer(first), Memory::Buffer(second))
+                }
+            },
+            others => others,
+        };
+        (self, Some(next))
     }
 
     pub(super) fn whole(&self) -> Range<usize> {

@@ -8,6 +8,7 @@ mod discovery;
 mod gpu;
 mod memory;
 mod npu;
+mod parts;
 mod profiling;
 mod reservations;
 
@@ -48,6 +49,7 @@ pub(crate) const ALL: &[Workflow] = &[
     workflow!(memory::export_and_import, StrixHalo),
     workflow!(memory::pool, StrixHalo, submits),
     #[cfg(unix)]
+    workflow!(parts::arena, Rx7900Xtx StrixHalo, submits),
     workflow!(reservations::bindings, StrixHalo, submits),
     workflow!(reservations::queued_bindings, StrixHaloWindows, submits),
     workflow!(npu::notifications, StrixHalo, submits),

@@ -71,7 +71,12 @@ impl Actor<'_> {
         let range = random.part(target.whole());
         let bytes = random.bytes(range.len());
         let stream = random.pick(&mut self.streams).unwrap();
-        stream.upload(&bytes, target.slice_mut(range.clone())?)?;
+        let slice = target.slice_mut(range.clone())?;
+        if random.one_in(2) {
+            stream.upload(&bytes, slice)?;
+        } else {
+            stream.upload_from(&bytes[..], slice)?;
+        }
         target.expected[range].copy_from_slice(&bytes);
         Ok(())
     }

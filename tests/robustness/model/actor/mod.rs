@@ -1,6 +1,7 @@
 //! One thread's random program.
 
 mod bytes;
+mod parts;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -84,7 +85,7 @@ impl<'a> Actor<'a> {
     }
 
     fn act(&mut self) -> Result<()> {
-        match self.random.below(32) {
+        match self.random.below(40) {
             0..4 => self.create_region(),
             4 => self.create_stream(),
             5..10 => self.copy(),
@@ -101,6 +102,10 @@ impl<'a> Actor<'a> {
             28 => self.close_gate(),
             29 => self.exchange(),
             30 => self.panic_while_writing(),
+            31..34 => self.split(),
+            34..37 => self.join(),
+            37 => self.copy_within(),
+            38 => self.copy_rows(),
             _ => {
                 self.world.pool.empty_cache();
                 Ok(())
