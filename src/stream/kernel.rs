@@ -244,8 +244,8 @@ impl<'a> Argument<'a> {
         Self(Passed::Other(ArgumentValue::Shared(bytes)))
     }
 
-    /// A raw GPU address, which keeps no memory alive and orders no work. Use it for a null pointer,
-    /// or for a second pointer into a buffer that another argument passes.
+    /// A raw GPU address, which keeps no memory alive and orders no work. Use it for a null pointer.
+    /// To pass one buffer several times, use [`in_place`](Self::in_place) or [`SliceMut::split_at`].
     pub fn address(address: u64) -> Self {
         Self(Passed::Other(ArgumentValue::Buffer(address)))
     }

@@ -10,6 +10,8 @@ mod kernel_queues;
 mod kernels;
 mod large;
 mod lifetimes;
+mod parts;
+mod portable;
 mod queues;
 mod staging;
 mod stand_in_checks;
