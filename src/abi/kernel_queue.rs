@@ -160,6 +160,19 @@ impl KernelQueue {
         }
     }
 
+    /// Fails unless the library can stop a GPU's kernel queue.
+    pub(crate) fn check_can_stop(&self) -> Result<()> {
+        super::version::kernel_queue_stop_entry(self.owned.api()).map(drop)
+    }
+
+    /// Ends the queue's work for good. Only a success proves that it touches no more memory.
+    pub(crate) fn stop(&mut self) -> Result<()> {
+        let entry = super::version::kernel_queue_stop_entry(self.owned.api())?;
+        // SAFETY: `&mut self` keeps every other host thread from the queue, as the contract asks.
+        let status = unsafe { entry(self.raw()) };
+        Status::from_raw(status).check(operation!(gpu.kernel_queue_inactivate))
+    }
+
     /// Destroys the queue. The provider refuses, and it is leaked, while work is unretired.
     pub(crate) fn close(mut self) -> Result<()> {
         // SAFETY: a kernel queue has no children, and the provider checks for work itself.

@@ -240,6 +240,19 @@ impl UserQueue {
         }
     }
 
+    /// Fails unless the library can stop a GPU's user queue.
+    pub(crate) fn check_can_stop(&self) -> Result<()> {
+        super::version::user_queue_stop_entry(self.owned.api()).map(drop)
+    }
+
+    /// Ends the queue's work for good. Only a success proves that it touches no more memory.
+    pub(crate) fn stop(&mut self) -> Result<()> {
+        let entry = super::version::user_queue_stop_entry(self.owned.api())?;
+        // SAFETY: `&mut self` keeps every other host thread from the queue, as the contract asks.
+        let status = unsafe { entry(self.raw()) };
+        Status::from_raw(status).check(operation!(gpu.user_queue_inactivate))
+    }
+
     /// Destroys a queue whose work has retired.
     pub(crate) fn close(mut self) -> Result<()> {
         self.release()

@@ -4,12 +4,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use super::dependencies::Dependencies;
 use crate::abi::{self, Health, Observation};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 use crate::format::{Compare, aql::Signal};
 use crate::info::{CommandType, MemoryFlags};
@@ -31,6 +31,8 @@ pub(crate) struct FencedQueue {
     is_signal: bool,
     /// The last point that the device may know of.
     issued: AtomicU64,
+    /// Tells waiting threads to leave.
+    is_stopping: AtomicBool,
 }
 
 impl FencedQueue {
@@ -51,6 +53,7 @@ impl FencedQueue {
             address: fence.device_address(device)?,
             dependencies: Dependencies::default(),
             issued: AtomicU64::new(0),
+            is_stopping: AtomicBool::new(false),
             native,
             fence,
             is_signal,
@@ -114,7 +117,7 @@ impl Engine for FencedQueue {
             if seen.retired >= point || seen.health != Health::GOOD {
                 return Ok(Some(seen));
             }
-            if !backoff.pause() {
+            if self.is_stopping.load(Acquire) || !backoff.pause() {
                 return Ok(None);
             }
         }
@@ -134,6 +137,26 @@ impl Engine for FencedQueue {
             },
             memory: self.fence.clone(),
         })
+    }
+
+    fn check_can_stop(&self) -> Result<()> {
+        self.native.check_can_stop()?;
+        if Arc::strong_count(&self.native) > 1 {
+            return Err(Error::new(ErrorKind::Busy, "the queue has other producers")
+                .with_hint("close them first"));
+        }
+        Ok(())
+    }
+
+    fn interrupt_waits(&self) {
+        self.is_stopping.store(true, Release);
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        let native = Arc::get_mut(&mut self.native);
+        native
+            .expect("`check_can_stop` found no other producer")
+            .stop()
     }
 
     fn close(self) -> Result<()> {

@@ -183,6 +183,18 @@ impl KernelQueue {
         self.tracker.engine().raw()
     }
 
+    /// Ends the queue's work for good, so that the memory of a hung queue can be freed. See
+    /// [`Stream::stop`](crate::Stream::stop). A reservation whose update is cut off is good only for
+    /// [`detach`](crate::memory::Reservation::detach).
+    ///
+    /// # Errors
+    ///
+    /// As for `Stream::stop`.
+    #[doc(alias = "kernel_queue_inactivate")]
+    pub fn stop(&mut self) -> Result<()> {
+        self.tracker.stop()
+    }
+
     /// Waits for the work as dropping does, destroys the queue, and returns the outcome.
     ///
     /// # Errors

@@ -100,13 +100,16 @@ impl UserQueue {
     ///
     /// # Errors
     ///
-    /// Unless the queue was built [`multi_producer`](UserQueueBuilder::multi_producer).
+    /// Unless the queue was built [`multi_producer`](UserQueueBuilder::multi_producer), and after
+    /// [`stop`](Self::stop).
     pub fn producer(&self) -> Result<Self> {
         if !self.info().multi_producer {
             return Err(Error::unsupported(
                 "the queue was not built for several producers",
             ));
         }
+        // A new producer has a timeline of its own, which would not know that the ring was stopped.
+        self.tracker.check_not_stopped()?;
         Self::over(Arc::clone(self.native()), &self.device(), self.format)
     }
 
@@ -268,6 +271,19 @@ impl UserQueue {
     /// The raw queue. It stays owned by this crate: do not destroy it or publish to it.
     pub fn native_handle(&self) -> *mut amdf_user_queue_t {
         self.native().raw()
+    }
+
+    /// Ends the queue's work for good, so that the memory of a hung queue can be freed. See
+    /// [`Stream::stop`](crate::Stream::stop). Code that publishes through
+    /// [`device_ring`](Self::device_ring) must have finished.
+    ///
+    /// # Errors
+    ///
+    /// As for `Stream::stop`, and [`Busy`](ErrorKind::Busy), with nothing changed, while the queue
+    /// has another [producer](Self::producer).
+    #[doc(alias = "user_queue_inactivate")]
+    pub fn stop(&mut self) -> Result<()> {
+        self.tracker.stop()
     }
 
     /// Waits for the work as dropping does, destroys the queue, and returns the outcome.

@@ -40,6 +40,16 @@ pub(crate) trait Engine: Send + Sync + Sized + 'static {
         None
     }
 
+    /// Fails if `stop` would be refused.
+    fn check_can_stop(&self) -> Result<()>;
+
+    /// Makes every `wait` return from now on, as if its time had run out. A wait inside the driver
+    /// cannot be interrupted.
+    fn interrupt_waits(&self) {}
+
+    /// Ends its work for good. A success proves that the work touches no more memory.
+    fn stop(&mut self) -> Result<()>;
+
     /// Called once all its work has retired.
     fn close(self) -> Result<()>;
 }
@@ -59,6 +69,14 @@ impl Engine for KernelQueue {
 
     fn notifying(&self) -> Option<&KernelQueue> {
         self.can_notify().then_some(self)
+    }
+
+    fn check_can_stop(&self) -> Result<()> {
+        self.check_can_stop()
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        self.stop()
     }
 
     fn close(self) -> Result<()> {
@@ -356,6 +374,53 @@ impl<E: Engine> Tracker<E> {
             }
             thread::sleep(RETRY_PAUSE);
         }
+    }
+
+    /// Fails once `stop` has reached the provider.
+    pub(crate) fn check_not_stopped(&self) -> Result<()> {
+        self.drained
+            .as_ref()
+            .map_or(Ok(()), |_| self.order.timeline.check_health())
+    }
+
+    /// Fails the unfinished work, stops the queue, and retires that work. If the provider fails to
+    /// stop it, the queue is leaked as after a timeout.
+    pub(crate) fn stop(&mut self) -> Result<()> {
+        if let Some(outcome) = &self.drained {
+            return outcome.clone();
+        }
+        self.engine().check_can_stop()?;
+        // Work that has finished by now keeps its success. If the look fails, it just does not.
+        let _ = self.shared.refresh();
+        let timeline = self.order.timeline;
+        timeline.fail(Error::new(
+            ErrorKind::ExecutionFailed,
+            "the queue was stopped",
+        ));
+
+        self.engine().interrupt_waits();
+        self.await_sole_use(1);
+        let Some(shared) = Arc::get_mut(&mut self.shared) else {
+            let queue = Arc::downgrade(&self.shared);
+            timeline.set_queue(Some(queue));
+            return Err(
+                Error::new(ErrorKind::Busy, "another thread is waiting on the queue").with_hint(
+                    "have it use wait_timeout, and stop the queue again once it has returned",
+                ),
+            );
+        };
+        let outcome = shared.engine.stop().map_err(|error| {
+            error.context(
+                "a queue could not be stopped, and was leaked with the memory that its work uses",
+            )
+        });
+        if outcome.is_ok() {
+            timeline.retire(timeline.submitted());
+            timeline.free_retired();
+        } else {
+            abi::leak(Arc::clone(&self.shared));
+        }
+        self.drained.insert(outcome).clone()
     }
 
     /// Drains and destroys the queue, and gives the failure of its work too.

@@ -214,6 +214,10 @@ impl ComputeQueue {
         Ok(())
     }
 
+    pub(super) fn stop(&mut self) -> Result<()> {
+        self.queue.stop()
+    }
+
     pub(super) fn close(self) -> Result<()> {
         self.queue.close()
     }

@@ -161,6 +161,38 @@ impl Stream {
         self.queues.main.wait(self.queues.last())
     }
 
+    /// Ends the stream's work for good, so that the memory of a hung stream is freed, not leaked.
+    ///
+    /// Unfinished work fails, and what it was writing cannot be read until it is written again. The
+    /// stream takes no more work. This can block in the driver without limit, so dropping a stream
+    /// never does it.
+    ///
+    /// ```
+    /// # let mock = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?;
+    /// # let gpu = mock.open()?.open_gpu()?;
+    /// use std::time::Duration;
+    ///
+    /// let mut stream = amdf::Stream::new(&gpu)?;
+    /// let mut buffer = amdf::Buffer::<u8>::zeroed(&gpu, 64)?;
+    /// let filled = stream.fill(&mut buffer, 1)?;
+    /// if !filled.wait_timeout(Duration::from_secs(10))?.is_done() {
+    ///     stream.stop()?;
+    /// }
+    /// # Ok::<(), amdf::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Unsupported`](crate::ErrorKind::Unsupported) if the headers lack GPU extension 6, and
+    ///   [`VersionMismatch`](crate::ErrorKind::VersionMismatch) if the library does. Nothing changes.
+    /// - [`Busy`](crate::ErrorKind::Busy) while another thread waits inside the driver for work of
+    ///   a kernel queue. The work has failed but is not stopped yet, so call this again.
+    /// - The driver's error. The queue is then leaked with the memory that its work uses.
+    #[doc(alias = "abort", alias = "cancel")]
+    pub fn stop(&mut self) -> Result<()> {
+        self.queues.stop()
+    }
+
     /// Waits for the work as dropping does, destroys the queues, and returns the outcome.
     ///
     /// # Errors

@@ -6,11 +6,11 @@ use super::compute_queue::ComputeQueue;
 use super::steps::Step;
 use super::transfer_queue::{TransferQueue, transfer_family};
 use super::work::Work;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 use crate::gpu::Op;
-use crate::info::{Cacheability, CommandType, QueueFamily};
-use crate::memory::{Use, Uses};
+use crate::info::{CommandType, QueueFamily};
+use crate::memory::Uses;
 use crate::queue::{Event, Order};
 use crate::recorder::{self, Recording, TimestampPair, TimestampPools};
 
@@ -35,6 +35,8 @@ pub(super) struct Queues {
     compute: Option<ComputeQueue>,
     /// The queue that has the stream's last work, and so comes after all the rest.
     current: Role,
+    /// Keeps work from queues that would otherwise be made after the stop.
+    is_stopped: bool,
 }
 
 impl Queues {
@@ -46,6 +48,7 @@ impl Queues {
             #[cfg(feature = "kernels")]
             compute: None,
             current: Role::Main,
+            is_stopped: false,
         })
     }
 
@@ -61,6 +64,12 @@ impl Queues {
     ///
     /// `work` touches memory only as `uses` declare.
     pub(super) unsafe fn submit(&mut self, work: Work<'_>, uses: Uses<'_>) -> Result<Event> {
+        if self.is_stopped {
+            return Err(Error::new(
+                ErrorKind::ExecutionFailed,
+                "the stream was stopped",
+            ));
+        }
         let role = match work {
             Work::Transfer(_) => self.transfer_role(uses)?,
             // Always the same queue, since two queues' clocks need not share an epoch.
@@ -169,11 +178,10 @@ impl Queues {
     /// Chooses the queue for a transfer, and makes it if need be. On RDNA, libamdf says how PM4 and
     /// the host's write-combined view of device memory see each other's writes, but not how SDMA does.
     fn transfer_role(&mut self, uses: Uses<'_>) -> Result<Role> {
-        let is_write_combined = |bytes: &Use<'_>| {
-            let view = bytes.storage.memory().view.as_ref();
-            view.is_some_and(|view| view.cacheability == Cacheability::WRITE_COMBINED)
-        };
-        if !uses.iter().any(is_write_combined) {
+        if !uses
+            .iter()
+            .any(|bytes| bytes.storage.memory().may_combine_writes())
+        {
             return Ok(Role::Main);
         }
         if self.pm4.is_none() {
@@ -246,6 +254,15 @@ impl Queues {
             index += 1;
         }
         Ok(())
+    }
+
+    /// Stops every queue, even if one of them cannot be stopped.
+    pub(super) fn stop(&mut self) -> Result<()> {
+        let outcome = (self.main.stop()).and(self.pm4.as_mut().map_or(Ok(()), TransferQueue::stop));
+        #[cfg(feature = "kernels")]
+        let outcome = outcome.and(self.compute.as_mut().map_or(Ok(()), ComputeQueue::stop));
+        self.is_stopped |= outcome.is_ok();
+        outcome
     }
 
     pub(super) fn close(self) -> Result<()> {

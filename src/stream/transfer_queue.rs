@@ -204,6 +204,13 @@ impl TransferQueue {
         unsafe { self.queue.publish(format, words, uses) }
     }
 
+    pub(super) fn stop(&mut self) -> Result<()> {
+        match &mut self.queue {
+            Queue::User(queue) => queue.stop(),
+            Queue::Kernel { queue, .. } => queue.stop(),
+        }
+    }
+
     pub(super) fn close(self) -> Result<()> {
         match self.queue {
             Queue::User(queue) => queue.close(),

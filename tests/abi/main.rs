@@ -8,6 +8,7 @@ mod facts;
 mod load_pdi;
 mod previous_backing;
 mod simulator;
+mod stopping;
 #[path = "../support/rig.rs"]
 mod support;
 

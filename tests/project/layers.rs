@@ -186,7 +186,8 @@ fn only_abi_calls_tables() {
 #[test]
 fn only_abi_depends_on_the_abi_number() {
     assert_only_in_abi(|code| {
-        let condition = words(code).find(|word| word.starts_with("amdf_abi_1"));
+        let condition = words(code)
+            .find(|word| word.starts_with("amdf_abi_1") || word.starts_with("amdf_has_"));
         condition.map(str::to_owned)
     });
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use amdf::format::xdna::Transaction;
 use amdf::mock::{Machine, Mock};
 use amdf::xdna::Context;
-use amdf::{ErrorKind, Fabric, Result};
+use amdf::{ErrorKind, Fabric, Result, Stream};
 
 use crate::rig::Setup;
 
@@ -111,6 +111,13 @@ fn programs_without_unsafe_call_every_entry() -> Result<()> {
     let safe = Setup::all().filter(|setup| !setup.workflow.name.starts_with("device_code"));
     let mut mocks: Vec<_> = safe.map(|setup| setup.rehearse().mock).collect();
     mocks.push(fail_a_command()?);
+    if cfg!(amdf_has_queue_stop) {
+        for machine in [Machine::StrixHalo, Machine::StrixHaloWindows] {
+            let mock = Mock::new(machine)?;
+            Stream::new(&mock.open()?.open_gpu()?)?.stop()?;
+            mocks.push(mock);
+        }
+    }
     if cfg!(amdf_has_rocjitsu) {
         let mock = Mock::new(Machine::None)?;
         mock.open_with(Fabric::builder().rocjitsu_machine("{}"))?;

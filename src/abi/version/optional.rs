@@ -122,6 +122,36 @@ pub(in crate::abi) fn unique_id(gpu: &sys::amdf_gpu_endpoint_info_t) -> Option<u
     return None;
 }
 
+/// An entry of the GPU table that stops a queue whose handles are `*mut T`.
+pub(in crate::abi) type StopEntry<T> = unsafe extern "C" fn(*mut T) -> sys::amdf_status_t;
+
+/// Gives a table's slot, or the error that says why it is empty.
+#[cfg(amdf_has_queue_stop)]
+macro_rules! stop_entry {
+    ($api:ident, $slot:ident) => {{
+        let slot = &$api.gpu.slots.$slot;
+        slot.ok_or_else(|| $api.gpu.missing(operation!(gpu.$slot), slot))
+    }};
+}
+#[cfg(not(amdf_has_queue_stop))]
+macro_rules! stop_entry {
+    ($api:ident, $slot:ident) => {
+        Err(undeclared("GPU extension 6, which stops a queue"))
+    };
+}
+
+pub(in crate::abi) fn user_queue_stop_entry(
+    api: &Api,
+) -> Result<StopEntry<sys::amdf_user_queue_t>> {
+    stop_entry!(api, user_queue_inactivate)
+}
+
+pub(in crate::abi) fn kernel_queue_stop_entry(
+    api: &Api,
+) -> Result<StopEntry<sys::amdf_kernel_queue_t>> {
+    stop_entry!(api, kernel_queue_inactivate)
+}
+
 /// Whether every queue of an NPU runs LOADPDI ops, or `None` if the headers have no word for it.
 /// Where they have, a queue of any other NPU can ask for it.
 pub(in crate::abi) fn always_loads_pdis(npu: &sys::amdf_xdna_device_info_t) -> Option<bool> {

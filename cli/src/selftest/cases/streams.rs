@@ -7,7 +7,7 @@ use amdf::{Buffer, Device, Event, Fabric, Progress, Stream};
 
 use super::end_to_end::{offered, on_each};
 use crate::selftest::check::{Outcome, Stop, optional, pattern, same_bytes};
-use crate::selftest::raw::PATIENCE;
+use crate::selftest::raw::{PATIENCE, abi};
 
 cases! { "stream":
     Fabric(copies_are_exact),
@@ -15,6 +15,7 @@ cases! { "stream":
     Fabric(uploads_read_back),
     Fabric(a_command_list_replays),
     Fabric(two_streams_share_a_buffer_in_order),
+    Fabric(a_stopped_stream_lets_go_of_its_memory),
 }
 
 // A stream waits without bound for room in its queue and its staging memory, so the cases stay
@@ -148,5 +149,23 @@ fn two_streams_share_a_buffer_in_order(fabric: &Fabric) -> Outcome {
         }
         same_bytes(&read_back(&mut reader, &shared)?, &data)?;
         Ok(reader.close()?)
+    })
+}
+
+fn a_stopped_stream_lets_go_of_its_memory(fabric: &Fabric) -> Outcome {
+    abi::require_declared(abi::HAS_QUEUE_STOP, "GPU extension 6")?;
+    on_each(fabric, EngineKind::GPU, |gpu| {
+        let mut stream = offered(Stream::new(gpu))?;
+        let mut buffer = Buffer::<u8>::zeroed(gpu, 1 << 20)?;
+        // The fill may or may not be over when the stream stops.
+        stream.fill(&mut buffer, 1)?;
+        offered(stream.stop())?;
+        let data = pattern(1, 1 << 20);
+        buffer.write(0, &data)?;
+        ensure!(stream.fill(&mut buffer, 2).is_err());
+        // The GPU still serves other queues, and the stopped one has written nothing since.
+        let mut other = Stream::new(gpu)?;
+        same_bytes(&read_back(&mut other, &buffer)?, &data)?;
+        Ok(other.close()?)
     })
 }

@@ -141,6 +141,7 @@ pub(crate) fn name_previous_backing(
 pub(crate) const HAS_CAPACITY: bool = cfg!(amdf_has_scope_capacity);
 pub(crate) const HAS_PCI_ADDRESS: bool = cfg!(amdf_has_pci_address);
 pub(crate) const HAS_UNIQUE_ID: bool = cfg!(amdf_has_unique_id);
+pub(crate) const HAS_QUEUE_STOP: bool = cfg!(amdf_has_queue_stop);
 
 /// Skips a case whose subject the headers of this build lack.
 pub(crate) fn require_declared(is_declared: bool, subject: &str) -> Outcome {

@@ -1,0 +1,200 @@
+//! Stopping a hung queue.
+
+use amdf::{Buffer, ErrorKind, Stream};
+
+use crate::support::{assert_fails, cleanly};
+
+#[test]
+fn without_gpu_extension_6_nothing_changes() {
+    let mock = amdf::mock::Mock::builder().version(amdf::mock::Table::Gpu, 2);
+    cleanly(mock.build().unwrap(), |mock, fabric| {
+        let gpu = fabric.open_gpu()?;
+        let (mut stream, mut buffer) = (Stream::new(&gpu)?, Buffer::<u8>::zeroed(&gpu, 1)?);
+        let gate = mock.hold();
+        let filled = stream.fill(&mut buffer, 1)?;
+        if cfg!(amdf_has_queue_stop) {
+            assert_fails(
+                stream.stop(),
+                ErrorKind::VersionMismatch,
+                "GPU extension version 6",
+            );
+        } else {
+            assert_fails(
+                stream.stop(),
+                ErrorKind::Unsupported,
+                "lack GPU extension 6",
+            );
+        }
+        drop(gate);
+        filled.wait()?;
+        stream.fill(&mut buffer, 2)?.wait()
+    });
+}
+
+#[cfg(amdf_has_queue_stop)]
+mod with_the_extension {
+    use std::thread;
+
+    use amdf::ErrorKind::{Busy, ExecutionFailed};
+    use amdf::gpu::{KernelQueue, UserQueue};
+    use amdf::info::CommandType;
+    use amdf::memory::Reservation;
+    use amdf::mock::{Machine, Mock};
+    use amdf::{Fabric, Result, Status};
+
+    use super::*;
+    use crate::support::{MOMENT, halo};
+
+    /// A machine of each kind of queue, with the entry that stops it.
+    const KINDS: [(Machine, &str); 2] = [
+        (Machine::StrixHalo, "gpu.user_queue_inactivate"),
+        (Machine::StrixHaloWindows, "gpu.kernel_queue_inactivate"),
+    ];
+
+    #[test]
+    fn the_memory_of_a_hung_stream_is_freed() {
+        for (machine, entry) in KINDS {
+            cleanly(Mock::new(machine).unwrap(), |mock, fabric| {
+                let gpu = fabric.open_gpu()?;
+                let mut stream = Stream::new(&gpu)?;
+                let [mut kept, mut dropped] =
+                    [Buffer::<u8>::zeroed(&gpu, 1)?, Buffer::zeroed(&gpu, 1)?];
+                let finished = stream.fill(&mut kept, 1)?;
+                mock.settle();
+                mock.hang();
+                let hung = stream.fill(&mut kept, 2)?;
+                stream.fill(&mut dropped, 3)?;
+                mock.settle();
+                drop(dropped);
+                let destroyed = mock.calls("core.memory_destroy");
+
+                stream.stop()?;
+                assert_eq!(mock.calls("core.memory_destroy"), destroyed + 1);
+                finished.wait()?;
+                assert_fails(hung.wait(), ExecutionFailed, "was stopped");
+                assert_fails(kept.view(..), ExecutionFailed, "was stopped");
+                assert_fails(stream.fill(&mut kept, 4), ExecutionFailed, "was stopped");
+                kept.write(0, &[5])?;
+                mock.resume();
+                mock.settle();
+                assert_eq!(kept.view(..)?, [5]);
+
+                stream.stop()?;
+                assert_eq!(mock.calls(entry), 1);
+                assert_fails(stream.close(), ExecutionFailed, "was stopped");
+                Ok(())
+            });
+        }
+    }
+
+    #[test]
+    fn after_a_failure_the_memory_stays_leaked() -> Result<()> {
+        for (machine, entry) in KINDS {
+            let mock = Mock::new(machine)?;
+            let gpu = mock.open()?.open_gpu()?;
+            let (mut stream, mut buffer) = (Stream::new(&gpu)?, Buffer::<u8>::zeroed(&gpu, 1)?);
+            mock.hang();
+            stream.fill(&mut buffer, 1)?;
+            mock.fail(entry, 1, Status::errno(5))?;
+            for _ in 0..2 {
+                assert_eq!(stream.stop().unwrap_err().status(), Some(Status::errno(5)));
+            }
+            assert!(buffer.write(0, &[2]).is_err());
+            let destroyed = mock.calls("core.memory_destroy");
+            drop(buffer);
+            assert_eq!(mock.calls("core.memory_destroy"), destroyed);
+            drop((stream, gpu));
+            mock.assert_clean();
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn dropping_never_stops_a_queue() -> Result<()> {
+        for (machine, entry) in KINDS {
+            let mock = Mock::new(machine)?;
+            let gpu = mock
+                .open_with(Fabric::builder().drop_timeout(MOMENT))?
+                .open_gpu()?;
+            mock.hang();
+            Stream::new(&gpu)?.fill(&mut Buffer::<u8>::zeroed(&gpu, 1)?, 1)?;
+            assert_eq!(
+                (mock.calls(entry), gpu.fabric().take_teardown_errors().len()),
+                (0, 1)
+            );
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_thread_that_waits_on_a_ring_is_let_go() {
+        const LOOK: &str = "core.user_queue_query_status";
+        cleanly(halo(), |mock, fabric| {
+            let gpu = fabric.open_gpu()?;
+            let mut stream = Stream::new(&gpu)?;
+            mock.hang();
+            let hung = stream.fill(&mut Buffer::<u8>::zeroed(&gpu, 1)?, 1)?;
+            let looks = mock.calls(LOOK);
+            let waiter = thread::spawn(move || hung.wait());
+            while mock.calls(LOOK) == looks {
+                thread::yield_now();
+            }
+            while stream.stop().is_err_and(|error| error.kind() == Busy) {}
+            assert_fails(waiter.join().unwrap(), ExecutionFailed, "was stopped");
+            stream.stop()
+        });
+    }
+
+    #[test]
+    fn a_stream_that_waits_for_a_stopped_one_can_be_stopped_too() {
+        cleanly(halo(), |mock, fabric| {
+            let gpu = fabric.open_gpu()?;
+            let (mut first, mut second) = (Stream::new(&gpu)?, Stream::new(&gpu)?);
+            let mut buffer = Buffer::<u8>::zeroed(&gpu, 1)?;
+            let _gate = mock.hold();
+            first.fill(&mut buffer, 1)?;
+            second.fill(&mut buffer, 2)?;
+            // The work of the first still holds the buffer.
+            second.stop()?;
+            assert_fails(buffer.write(0, &[3]), Busy, "unfinished work");
+            first.stop()?;
+            buffer.write(0, &[3])
+        });
+    }
+
+    #[test]
+    fn only_the_last_producer_can_stop_a_ring() {
+        cleanly(halo(), |_, fabric| {
+            let builder = UserQueue::builder(&fabric.open_gpu()?, CommandType::AQL);
+            let mut queue = builder.multi_producer().build()?;
+            let other = queue.producer()?;
+            assert_fails(queue.stop(), Busy, "other producers");
+            other.close()?;
+            queue.stop()?;
+            assert_fails(queue.producer(), ExecutionFailed, "was stopped");
+            queue.close()
+        });
+    }
+
+    #[test]
+    fn a_reservation_whose_update_is_cut_off_gives_its_buffers_back() {
+        cleanly(
+            Mock::new(Machine::StrixHaloWindows).unwrap(),
+            |mock, fabric| {
+                let gpu = fabric.open_gpu()?;
+                let mut queue = KernelQueue::builder(&gpu, CommandType::PM4).build()?;
+                let mut reservation = Reservation::builder(fabric)
+                    .device(&gpu)
+                    .reserve::<u8>(4096)?;
+                let backing = reservation.backing();
+                reservation.bind(0, backing.zeroed(4096)?)?;
+                mock.hang();
+                queue.rebind(&mut reservation, 0, backing.zeroed(4096)?)?;
+                queue.stop()?;
+                assert_fails(reservation.reclaim(), ExecutionFailed, "was stopped");
+                assert_eq!(reservation.detach()?.len(), 2);
+                Ok(())
+            },
+        );
+    }
+}
