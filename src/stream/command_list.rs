@@ -1,5 +1,6 @@
 //! Transfers that are recorded once and replayed.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use bytemuck::Pod;
@@ -40,6 +41,8 @@ pub struct CommandList {
     /// For each buffer, the smallest address range that covers all that is read, and likewise all
     /// that is written.
     touched: Vec<Touched>,
+    /// The index in `touched` for a buffer's address and whether it is written.
+    touched_index: HashMap<(u64, bool), usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -57,6 +60,7 @@ impl CommandList {
             device: gpu.clone(),
             steps: Vec::new(),
             touched: Vec::new(),
+            touched_index: HashMap::new(),
         }
     }
 
@@ -111,11 +115,9 @@ impl CommandList {
             return Ok(());
         }
         for new in touched {
-            match self
-                .touched
-                .iter_mut()
-                .find(|old| (old.buffer, old.write) == (new.buffer, new.write))
-            {
+            let index = self.touched_index.entry((new.buffer, new.write));
+            let index = *index.or_insert(self.touched.len());
+            match self.touched.get_mut(index) {
                 Some(Touched { addresses: old, .. }) => {
                     *old = old.start.min(new.addresses.start)..old.end.max(new.addresses.end);
                 }
@@ -136,24 +138,64 @@ impl CommandList {
                 "the command list was recorded for another device",
             ));
         }
+        let mut sorted = [None, None];
         for (index, touched) in self.touched.iter().enumerate() {
+            let Range { start, end } = touched.addresses;
+            let allowed = |binding: &Binding<'_>| allowed_addresses(gpu, binding, touched.write);
             let grants = |binding: &Binding<'_>| {
-                let bytes = binding.inner;
-                let covers = |start| {
-                    start <= touched.addresses.start
-                        && touched.addresses.end <= start + bytes.len as u64
-                };
-                // Submitting checks only the permission that the binding itself needs.
-                let readable = || bytes.storage.require_permission(&self.device.0, false);
-                bytes.address(&self.device.0).is_ok_and(covers)
-                    && (bytes.write == touched.write || (bytes.write && readable().is_ok()))
+                allowed(binding).is_some_and(|range| range.start <= start && end <= range.end)
             };
             // Bindings in the order of first use are found at once.
-            if !bindings.get(index).is_some_and(grants) && !bindings.iter().any(grants) {
+            let is_granted = if bindings.get(index).is_some_and(grants) {
+                true
+            } else if bindings.len() <= FEW_BINDINGS {
+                bindings.iter().any(grants)
+            } else {
+                sorted[usize::from(touched.write)]
+                    .get_or_insert_with(|| SortedRanges::new(bindings.iter().filter_map(allowed)))
+                    .one_covers(start..end)
+            };
+            if !is_granted {
                 return Err(touched.unbound());
             }
         }
         Ok(())
+    }
+}
+
+/// Up to this many bindings are searched one by one, which allocates nothing.
+const FEW_BINDINGS: usize = 32;
+
+/// The addresses that `binding` lets `gpu` write, or read.
+fn allowed_addresses(gpu: &Device, binding: &Binding<'_>, write: bool) -> Option<Range<u64>> {
+    let bytes = binding.inner;
+    // Submitting checks only the permission that the binding itself needs.
+    let is_readable = || bytes.storage.require_permission(&gpu.0, false).is_ok();
+    let start = bytes.address(&gpu.0).ok()?;
+    (bytes.write == write || (bytes.write && is_readable()))
+        .then(|| start..start + bytes.len as u64)
+}
+
+/// Address ranges in the order of their starts. Each end is the highest of all up to there.
+struct SortedRanges(Vec<Range<u64>>);
+
+impl SortedRanges {
+    fn new(ranges: impl Iterator<Item = Range<u64>>) -> Self {
+        let mut ranges = Vec::from_iter(ranges);
+        ranges.sort_unstable_by_key(|range| range.start);
+        let mut highest = 0;
+        for range in &mut ranges {
+            highest = range.end.max(highest);
+            range.end = highest;
+        }
+        Self(ranges)
+    }
+
+    fn one_covers(&self, wanted: Range<u64>) -> bool {
+        let count = self.0.partition_point(|range| range.start <= wanted.start);
+        self.0[..count]
+            .last()
+            .is_some_and(|range| wanted.end <= range.end)
     }
 }
 
