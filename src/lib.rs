@@ -81,5 +81,5 @@ pub use fabric::{Device, Endpoint, Fabric, FabricBuilder, NativeApi};
 pub use memory::Buffer;
 #[cfg(feature = "async")]
 pub use queue::EventFuture;
-pub use queue::{Event, Notifier, Progress};
+pub use queue::{Event, Notifier, Progress, WaitPolicy};
 pub use stream::Stream;

@@ -3,7 +3,7 @@
 use super::host::{ANY_LENGTH, FIXED};
 use super::measure::Work;
 use super::waiting::{LONG_JOB, MEDIUM_JOB, SHORT_JOB};
-use super::{Result, Rig, host, npu, stream, waiting};
+use super::{Result, Rig, design, host, npu, stream, waiting};
 
 type Prepare = fn(&Rig) -> Result<Work>;
 
@@ -97,6 +97,17 @@ pub(super) const TARGETS: &[Case] = &[
         .rounds(1001, 200)
         .at_most(0.33),
     case("wait_cpu", waiting::cpu).rounds(5, 1).at_most(0.03),
+    case("wake_20ms", waiting::wake_after_token)
+        .against("the job's length", waiting::token_length)
+        .rounds(41, 1)
+        .at_most(0.025),
+    case("wake_spin", waiting::wake_spinning)
+        .rounds(201, 1)
+        .at_most(1.2),
+    case("npu_launch", design::launch)
+        .against("read and load afresh", design::load)
+        .rounds(101, 20)
+        .at_most(0.1),
     case("timer_decode", host::decode_timers)
         .against("memcpy", host::memcpy_timers)
         .rounds(101, 1)

@@ -10,19 +10,8 @@ use amdf::memory::Binding;
 use amdf::mock::Mock;
 use amdf::xdna::{Context, LoadedDesign};
 
-use super::cases::{Baseline, Case};
 use super::measure::{Work, time};
 use super::{Result, Rig, check};
-
-pub(super) const TARGET: Case = Case {
-    name: "npu_launch",
-    ours: launch,
-    baseline: "read and load afresh",
-    against: Baseline::Own(load),
-    limit: Some(0.1),
-    rounds: 101,
-    repeats: 20,
-};
 
 const PATCHES: u32 = 256;
 const TASK_BYTES: u32 = 64;
@@ -40,7 +29,7 @@ fn read_and_load(context: &Context, files: &[Vec<u8>]) -> amdf::Result<LoadedDes
 }
 
 /// Only the call is timed, since the wait is the mock's work. Each launch has other buffers.
-fn launch(rig: &Rig) -> Result<Work> {
+pub(super) fn launch(rig: &Rig) -> Result<Work> {
     let (context, files) = prepare(rig)?;
     let (mut design, mut queue) = (read_and_load(&context, &files)?, context.queue()?);
     let words = design.arguments()[0].bytes() as usize / 4;
@@ -64,7 +53,7 @@ fn launch(rig: &Rig) -> Result<Work> {
 }
 
 /// The files are in memory already, and dropping the design is not timed.
-fn load(rig: &Rig) -> Result<Work> {
+pub(super) fn load(rig: &Rig) -> Result<Work> {
     let (context, files) = prepare(rig)?;
     Ok(Box::new(move |repeats| {
         let mut loaded = Vec::with_capacity(repeats as usize);

@@ -66,10 +66,6 @@ pub(crate) fn check(holds: bool, what: &str) -> Result {
     }
 }
 
-fn targets() -> Vec<Case> {
-    [TARGETS, &[design::TARGET]].concat()
-}
-
 #[derive(Default)]
 struct Options {
     json: bool,
@@ -82,7 +78,7 @@ impl Options {
     fn from_arguments() -> Result<Self> {
         let mut options = Self::default();
         let names = || {
-            targets()
+            TARGETS
                 .into_iter()
                 .chain(FURTHER.iter().copied())
                 .map(|case| case.name)
@@ -136,7 +132,7 @@ pub(crate) fn run(rig: &Rig, peer: Option<Peer<'_>>) -> Result {
         let selected = cases.iter().filter(|case| options.selects(case));
         selected.map(row).collect()
     };
-    let (targets, further) = (rows(&targets())?, rows(FURTHER)?);
+    let (targets, further) = (rows(TARGETS)?, rows(FURTHER)?);
     if let Some(error) = rig.fabric.take_teardown_errors().pop() {
         return Err(error.into());
     }

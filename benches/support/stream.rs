@@ -6,7 +6,7 @@ use std::thread::{self, ScopedJoinHandle};
 use amdf::info::CommandType;
 use amdf::memory::Binding;
 use amdf::stream::CommandList;
-use amdf::{Buffer, Stream};
+use amdf::{Buffer, Stream, WaitPolicy};
 
 use super::host::{Bytes, Patterns};
 use super::measure::{Work, time};
@@ -51,7 +51,12 @@ impl<B: Bytes> Ends<B> {
 }
 
 pub(super) fn prepare(rig: &Rig) -> Result<(Stream, Ends<Buffer>)> {
+    prepare_with(rig, WaitPolicy::default())
+}
+
+pub(super) fn prepare_with(rig: &Rig, policy: WaitPolicy) -> Result<(Stream, Ends<Buffer>)> {
     let stream = Stream::builder(&rig.gpu).engine(CommandType::SDMA);
+    let stream = stream.wait_policy(policy);
     Ok((stream.build()?, Ends::new(|bytes| rig.coherent(bytes))?))
 }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
+use amdf::WaitPolicy;
 use amdf::mock::{Gate, Mock};
 
 use super::host::Bytes;
@@ -15,6 +16,7 @@ use super::{Result, Rig, check};
 
 pub(crate) const SHORT_JOB: Duration = Duration::from_micros(20);
 pub(crate) const MEDIUM_JOB: Duration = Duration::from_millis(1);
+const TOKEN_JOB: Duration = Duration::from_millis(20);
 pub(crate) const LONG_JOB: Duration = Duration::from_millis(100);
 const CPU_JOB: Duration = Duration::from_millis(300);
 
@@ -83,8 +85,8 @@ fn open_after(gate: Gate, start: &AtomicU32, job: Duration) -> Result<Instant> {
     Ok(pinned.map(|()| opened)?)
 }
 
-fn on_stream(rig: &Rig, cost: Cost) -> Result<Work> {
-    let (mut stream, ends) = stream::prepare(rig)?;
+fn on_stream(rig: &Rig, cost: Cost, policy: WaitPolicy) -> Result<Work> {
+    let (mut stream, ends) = stream::prepare_with(rig, policy)?;
     Ok(waiting(&rig.mock, cost, ends, move |ends| {
         stream.copy(&ends.source, &mut ends.target)?;
         Ok(stream.synchronize()?)
@@ -92,9 +94,29 @@ fn on_stream(rig: &Rig, cost: Cost) -> Result<Work> {
 }
 
 pub(super) fn cpu(rig: &Rig) -> Result<Work> {
-    on_stream(rig, Cost::Cpu)
+    on_stream(rig, Cost::Cpu, WaitPolicy::default())
 }
 
 pub(super) fn wake(rig: &Rig, job: Duration) -> Result<Work> {
-    on_stream(rig, Cost::Delay(job))
+    on_stream(rig, Cost::Delay(job), WaitPolicy::default())
+}
+
+pub(super) fn wake_after_token(rig: &Rig) -> Result<Work> {
+    wake(rig, TOKEN_JOB)
+}
+
+/// The baseline of [`wake_after_token`]: how long such a job takes when nothing waits for it.
+pub(super) fn token_length(rig: &Rig) -> Result<Work> {
+    let mock = rig.mock.clone();
+    Ok(Box::new(move |_| {
+        // The other thread of the meeting is not needed.
+        let (gate, start, began) = (mock.hold(), &AtomicU32::new(1), Instant::now());
+        let opener = || open_after(gate, start, TOKEN_JOB);
+        let opened = thread::scope(|scope| scope.spawn(opener).join());
+        Ok((opened.map_err(|_| "a thread panicked")?? - began).as_nanos() as f64)
+    }))
+}
+
+pub(super) fn wake_spinning(rig: &Rig) -> Result<Work> {
+    on_stream(rig, Cost::Delay(MEDIUM_JOB), WaitPolicy::Spin)
 }

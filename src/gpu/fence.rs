@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use super::dependencies::Dependencies;
-use crate::abi::{self, Health, Observation};
+use crate::abi::{self, Observation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 use crate::format::{Compare, aql::Signal};
 use crate::info::{CommandType, MemoryFlags};
 use crate::memory::Buffer;
-use crate::queue::{Backoff, Condition, DeviceFence, Engine};
+use crate::queue::{Backoff, Condition, DeviceFence, Engine, WaitPolicy};
 
 /// An AQL signal counts down from here, so its low dword is the complement of the count.
 const SIGNAL_START: i64 = i64::MAX;
@@ -110,17 +110,14 @@ impl Engine for FencedQueue {
 
     /// Polls the fence. The provider's own wait would spin, and says only that the ring was read.
     #[inline]
-    fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<Option<Observation>> {
-        let mut backoff = Backoff::new(timeout);
-        loop {
-            let seen = self.refresh()?;
-            if seen.retired >= point || seen.health != Health::GOOD {
-                return Ok(Some(seen));
-            }
-            if self.is_stopping.load(Acquire) || !backoff.pause() {
-                return Ok(None);
-            }
-        }
+    fn wait(
+        &self,
+        point: u64,
+        policy: WaitPolicy,
+        timeout: Option<Duration>,
+    ) -> Result<Option<Observation>> {
+        let interrupted = || self.is_stopping.load(Acquire);
+        self.poll_until(point, Backoff::new(policy, timeout), interrupted)
     }
 
     fn fence(&self, point: u64) -> Option<DeviceFence> {

@@ -13,7 +13,7 @@ use crate::fabric::Device;
 use crate::info::{CommandType, QueueFamily, RingAddresses, RingStatus, UserQueueInfo};
 use crate::memory::{Binding, Uses};
 use crate::native::amdf_user_queue_t;
-use crate::queue::{Backoff, Event, Progress, Tracker};
+use crate::queue::{Backoff, Event, Progress, Tracker, WaitPolicy};
 
 /// An SDMA, PM4 or AQL queue that takes packets through a ring, with no system call.
 ///
@@ -157,7 +157,7 @@ impl UserQueue {
         let point = self.tracker.engine().issued() + 1;
         self.encode_ending(packets.len(), point)?;
         let (parts, multi_producer) = ([packets, &self.ending], self.info().multi_producer);
-        let mut backoff = Backoff::new(None);
+        let mut backoff = Backoff::new(self.tracker.order().wait_policy(), None);
         loop {
             let submission = self.tracker.begin(uses)?;
             let queue = submission.engine();
@@ -248,7 +248,7 @@ impl UserQueue {
     /// The queue's failure, or if `index` has not been published.
     #[doc(alias = "user_queue_wait_consumed")]
     pub fn wait_consumed(&self, index: u64, timeout: Duration) -> Result<bool> {
-        let mut backoff = Backoff::new(Some(timeout));
+        let mut backoff = Backoff::new(WaitPolicy::default(), Some(timeout));
         while !self.native().wait_consumed(index, Duration::ZERO)? {
             if !backoff.pause() {
                 return Ok(false);

@@ -1,16 +1,57 @@
 //! Waiting for something that cannot wake us.
 
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{hint, thread};
 
-/// Short jobs end within this, and are spared the cost of waking up.
-const SPIN: Duration = Duration::from_micros(50);
-/// A sleep is this fraction of the time waited so far, which bounds the delay that it adds.
-const SLEEP_DIVISOR: u32 = 8;
-const MAX_SLEEP: Duration = Duration::from_millis(2);
+/// What a thread does while it waits for a stream's work: a choice between waking up promptly and
+/// leaving the CPU to others. Set it with
+/// [`StreamBuilder::wait_policy`](crate::stream::StreamBuilder::wait_policy).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum WaitPolicy {
+    /// Polls for 50 µs, and then sleeps between polls for 1/64 of the time waited so far, and for
+    /// 1 ms at most. Where the driver can wake the thread, it sleeps in the driver instead.
+    #[default]
+    Balanced,
+    /// Polls without a pause. It wakes soonest, and keeps a core busy.
+    #[doc(alias = "hipDeviceScheduleSpin")]
+    Spin,
+    /// Polls, and lets other threads run between polls. It keeps an otherwise idle core busy.
+    #[doc(alias = "hipDeviceScheduleYield")]
+    Yield,
+    /// Sleeps between polls for 1/8 of the time waited so far, and for 4 ms at most. It uses the
+    /// least power. Where the driver can wake the thread, it sleeps in the driver instead.
+    #[doc(alias = "hipDeviceScheduleBlockingSync")]
+    Sleep,
+}
 
-/// Paces a polling loop: a short spin, then ever longer sleeps.
+impl WaitPolicy {
+    /// In the order of their numbers, for storing one in an atomic.
+    pub(super) const ALL: [Self; 4] = [Self::Balanced, Self::Spin, Self::Yield, Self::Sleep];
+
+    /// Whether a wait may put the thread to sleep.
+    pub(super) fn sleeps(self) -> bool {
+        matches!(self, Self::Balanced | Self::Sleep)
+    }
+
+    /// How long to sleep before the next poll, if at all. A sleep that is a fraction of the time
+    /// `waited` so far delays the end of the wait by no more than that fraction.
+    fn sleep_after(self, waited: Duration) -> Option<Duration> {
+        match self {
+            Self::Spin | Self::Yield => None,
+            // Short jobs end within this, and are spared the cost of waking up.
+            Self::Balanced if waited < Duration::from_micros(50) => None,
+            Self::Balanced => Some((waited / 64).min(Duration::from_millis(1))),
+            Self::Sleep => {
+                Some((waited / 8).clamp(Duration::from_micros(50), Duration::from_millis(4)))
+            }
+        }
+    }
+}
+
+/// Paces a polling loop as a [`WaitPolicy`] says.
 pub(crate) struct Backoff {
+    policy: WaitPolicy,
     /// Set at the second pause, so that a wait that ends at once reads no clock.
     start: Option<Instant>,
     paused: bool,
@@ -19,8 +60,9 @@ pub(crate) struct Backoff {
 
 impl Backoff {
     #[inline]
-    pub(crate) fn new(timeout: Option<Duration>) -> Self {
+    pub(crate) fn new(policy: WaitPolicy, timeout: Option<Duration>) -> Self {
         Self {
+            policy,
             start: None,
             paused: false,
             timeout,
@@ -37,11 +79,37 @@ impl Backoff {
         let left = self
             .timeout
             .map_or(Duration::MAX, |timeout| timeout.saturating_sub(waited));
-        if waited < SPIN {
-            std::hint::spin_loop();
-        } else {
-            thread::sleep((waited / SLEEP_DIVISOR).min(MAX_SLEEP).min(left));
+        match self.policy.sleep_after(waited) {
+            Some(sleep) => thread::sleep(sleep.min(left)),
+            None if self.policy == WaitPolicy::Yield => thread::yield_now(),
+            None => hint::spin_loop(),
         }
         !left.is_zero()
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_policy_sleeps_as_its_docs_say() {
+        let sleeps = |policy: WaitPolicy| {
+            [10, 6_400, 10_000_000].map(|waited| {
+                let sleep = policy.sleep_after(Duration::from_micros(waited));
+                sleep.map(|sleep| sleep.as_micros())
+            })
+        };
+        assert_eq!(sleeps(WaitPolicy::Balanced), [None, Some(100), Some(1000)]);
+        assert_eq!(sleeps(WaitPolicy::Sleep), [Some(50), Some(800), Some(4000)]);
+        assert_eq!(sleeps(WaitPolicy::Spin), [None; 3]);
+        assert_eq!(sleeps(WaitPolicy::Yield), [None; 3]);
+    }
+
+    #[test]
+    fn a_policy_is_found_by_its_number() {
+        for policy in WaitPolicy::ALL {
+            assert_eq!(WaitPolicy::ALL[policy as usize], policy);
+        }
     }
 }

@@ -21,6 +21,7 @@ mod usage;
 mod watch;
 
 pub(crate) use backoff::Backoff;
+pub use backoff::WaitPolicy;
 pub use event::{Event, Progress};
 #[cfg(feature = "async")]
 pub use future::EventFuture;

@@ -1,7 +1,7 @@
 //! What a queue's next work is known to come after.
 
-use super::Event;
 use super::registry::{Tenancy, TimelineRef};
+use super::{Event, WaitPolicy};
 use crate::abi::Keep;
 use crate::format::Compare;
 
@@ -35,6 +35,16 @@ impl Order {
             base: tenancy.base,
             waited: Vec::new(),
         }
+    }
+
+    /// How threads wait for this queue's work and for room in it.
+    #[inline]
+    pub(crate) fn wait_policy(&self) -> WaitPolicy {
+        self.timeline.wait_policy()
+    }
+
+    pub(crate) fn set_wait_policy(&self, policy: WaitPolicy) {
+        self.timeline.set_wait_policy(policy);
     }
 
     /// Whether the queue itself runs new work only after `event`.

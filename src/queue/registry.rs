@@ -6,10 +6,12 @@
 
 use std::ops::Deref;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use super::{DeviceFence, Event, Timeline};
+use super::{DeviceFence, Event, Timeline, WaitPolicy};
 use crate::abi::{Device, NativeEvent, lock};
 use crate::error::Result;
 
@@ -38,6 +40,8 @@ pub(super) trait LiveQueue: Send + Sync {
 struct Entry {
     timeline: Timeline,
     queue: Mutex<Option<Weak<dyn LiveQueue>>>,
+    /// The place in [`WaitPolicy::ALL`] of its queue's policy.
+    wait_policy: AtomicUsize,
     #[cfg(feature = "async")]
     watch: super::watch::Watch,
 }
@@ -77,6 +81,15 @@ impl TimelineRef {
         *lock(&self.entry().queue) = queue;
     }
 
+    #[inline]
+    pub(super) fn wait_policy(self) -> WaitPolicy {
+        WaitPolicy::ALL[self.entry().wait_policy.load(Relaxed)]
+    }
+
+    pub(super) fn set_wait_policy(self, policy: WaitPolicy) {
+        self.entry().wait_policy.store(policy as usize, Relaxed);
+    }
+
     #[cfg(feature = "async")]
     pub(super) fn watch(self) -> &'static super::watch::Watch {
         &self.entry().watch
@@ -106,6 +119,7 @@ impl Tenancy {
             let entry = Box::leak(Box::new(Entry {
                 timeline: Timeline::new(),
                 queue: Mutex::new(None),
+                wait_policy: AtomicUsize::new(0),
                 #[cfg(feature = "async")]
                 watch: Default::default(),
             }));
@@ -113,6 +127,7 @@ impl Tenancy {
             lock(&ALL).push(timeline);
             timeline
         });
+        timeline.set_wait_policy(WaitPolicy::default());
         let base = timeline.submitted();
         Self { timeline, base }
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::notifier::cannot_notify;
 use super::registry::{LiveQueue, Tenancy, TimelineRef};
 use super::timeline::NEVER;
-use super::{DeviceFence, Event, Order, Progress, QueueId};
+use super::{Backoff, DeviceFence, Event, Order, Progress, QueueId, WaitPolicy};
 use crate::abi::{self, Device, Health, Instance, KernelQueue, NativeEvent, Observation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::sole_owner;
@@ -27,8 +27,32 @@ pub(crate) trait Engine: Send + Sync + Sized + 'static {
 
     fn refresh(&self) -> Result<Observation>;
 
-    /// Sleeps until `point` retires or the queue fails; `None` if time ran out first.
-    fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<Option<Observation>>;
+    /// Waits until `point` retires or the queue fails; `None` if time ran out first.
+    fn wait(
+        &self,
+        point: u64,
+        policy: WaitPolicy,
+        timeout: Option<Duration>,
+    ) -> Result<Option<Observation>>;
+
+    /// A [`wait`](Self::wait) that polls. It also gives `None` once it is `interrupted`.
+    #[inline]
+    fn poll_until(
+        &self,
+        point: u64,
+        mut backoff: Backoff,
+        interrupted: impl Fn() -> bool,
+    ) -> Result<Option<Observation>> {
+        loop {
+            let seen = self.refresh()?;
+            if seen.retired >= point || seen.health != Health::GOOD {
+                return Ok(Some(seen));
+            }
+            if interrupted() || !backoff.pause() {
+                return Ok(None);
+            }
+        }
+    }
 
     /// How its GPU can wait for `point`, if it can.
     fn fence(&self, _point: u64) -> Option<DeviceFence> {
@@ -63,8 +87,17 @@ impl Engine for KernelQueue {
     }
 
     #[inline]
-    fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<Option<Observation>> {
-        self.wait(point, timeout)
+    fn wait(
+        &self,
+        point: u64,
+        policy: WaitPolicy,
+        timeout: Option<Duration>,
+    ) -> Result<Option<Observation>> {
+        if policy.sleeps() {
+            self.wait(point, timeout)
+        } else {
+            self.poll_until(point, Backoff::new(policy, timeout), || false)
+        }
     }
 
     fn notifying(&self) -> Option<&KernelQueue> {
@@ -123,7 +156,9 @@ impl<E: Engine> Shared<E> {
     #[inline]
     fn sleep(&self, point: u64, timeout: Option<Duration>, known: u64) -> Result<()> {
         let native = point - self.tenancy.base;
-        let Some(Observation { retired, health }) = self.engine.wait(native, timeout)? else {
+        let policy = self.tenancy.timeline.wait_policy();
+        let Some(Observation { retired, health }) = self.engine.wait(native, policy, timeout)?
+        else {
             return Ok(());
         };
         // The point that was asked for is known to be valid, so it needs no range check.

@@ -187,13 +187,12 @@ impl Watcher {
 
 impl Target {
     fn new(event: Event) -> Self {
-        let can_notify = event
-            .timeline
-            .queue()
-            .is_some_and(|queue| queue.can_notify());
+        let policy = event.timeline.wait_policy();
+        let queue = event.timeline.queue();
+        let can_notify = policy.sleeps() && queue.is_some_and(|queue| queue.can_notify());
         Self {
             event,
-            backoff: Backoff::new(None),
+            backoff: Backoff::new(policy, None),
             requests_left: if can_notify {
                 MAX_REQUESTS_PER_POINT
             } else {

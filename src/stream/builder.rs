@@ -8,16 +8,18 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
 use crate::gpu;
 use crate::info::{CommandType, Priority, PublicationModes};
+use crate::queue::WaitPolicy;
 
 const STAGING_BYTES: RangeInclusive<usize> = 16 << 10..=1 << 30;
 
-/// Chooses the engine, priority and staging memory of a [`Stream`].
+/// Chooses the engine, priority, wait policy and staging memory of a [`Stream`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct StreamBuilder {
     pub(super) device: Device,
     pub(super) engine: Option<CommandType>,
     pub(super) priority: Priority,
+    pub(super) wait_policy: WaitPolicy,
     pub(super) staging_bytes: usize,
 }
 
@@ -27,6 +29,7 @@ impl StreamBuilder {
             device: device.clone(),
             engine: None,
             priority: Priority::NORMAL,
+            wait_policy: WaitPolicy::default(),
             staging_bytes: 8 << 20,
         }
     }
@@ -45,6 +48,23 @@ impl StreamBuilder {
     /// which is often only the one that runs kernels. Making the stream fails if none does.
     pub fn priority(mut self, priority: Priority) -> Self {
         self.priority = priority;
+        self
+    }
+
+    /// Sets what a thread does while it waits for the stream's work. It applies to every such wait:
+    /// through the stream, an event, a buffer or a future, and for room in a full queue.
+    ///
+    /// ```
+    /// # let gpu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_gpu()?;
+    /// use amdf::{Buffer, Stream, WaitPolicy};
+    ///
+    /// let mut stream = Stream::builder(&gpu).wait_policy(WaitPolicy::Spin).build()?;
+    /// let mut buffer = Buffer::<u32>::zeroed(&gpu, 4)?;
+    /// stream.fill(&mut buffer, 7)?.wait()?;
+    /// # Ok::<(), amdf::Error>(())
+    /// ```
+    pub fn wait_policy(mut self, policy: WaitPolicy) -> Self {
+        self.wait_policy = policy;
         self
     }
 

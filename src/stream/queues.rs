@@ -42,7 +42,7 @@ pub(super) struct Queues {
 impl Queues {
     pub(super) fn new(options: StreamBuilder, engine: CommandType) -> Result<Self> {
         Ok(Self {
-            main: TransferQueue::new(&options.device, engine, options.priority)?,
+            main: TransferQueue::new(&options, engine)?,
             options,
             pm4: None,
             #[cfg(feature = "kernels")]
@@ -190,7 +190,7 @@ impl Queues {
             if is_settled || transfer_family(gpu, pm4).is_err() {
                 return Ok(Role::Main);
             }
-            self.pm4 = Some(TransferQueue::new(gpu, pm4, self.options.priority)?);
+            self.pm4 = Some(TransferQueue::new(&self.options, pm4)?);
         }
         Ok(Role::Pm4)
     }
@@ -208,7 +208,9 @@ impl Queues {
         }
         // The old scratch goes first, since both may not fit.
         self.compute.take().map_or(Ok(()), ComputeQueue::close)?;
-        self.compute = Some(ComputeQueue::new(&self.options, scratch_bytes)?);
+        let compute = ComputeQueue::new(&self.options, scratch_bytes)?;
+        let order = self.compute.insert(compute).order();
+        order.set_wait_policy(self.options.wait_policy);
         Ok(Role::Compute)
     }
 

@@ -1,5 +1,6 @@
 //! A stream's SDMA or PM4 queue, of whichever kind the GPU has.
 
+use super::StreamBuilder;
 use super::steps::Step;
 use crate::error::{Error, Result, Status};
 use crate::fabric::Device;
@@ -67,11 +68,8 @@ pub(super) fn user_queue_builder(
 }
 
 impl TransferQueue {
-    pub(super) fn new(
-        device: &Device,
-        command_type: CommandType,
-        priority: Priority,
-    ) -> Result<Self> {
+    pub(super) fn new(options: &StreamBuilder, command_type: CommandType) -> Result<Self> {
+        let (device, priority) = (&options.device, options.priority);
         let family = transfer_family(device, command_type)?;
         let (queue, max_dwords) = if family.publication_modes.contains(PublicationModes::USER) {
             let queue = user_queue_builder(device, family, priority).build()?;
@@ -85,7 +83,7 @@ impl TransferQueue {
             let queue = KernelQueue::builder(device, command_type).build()?;
             (Queue::Kernel { queue, commands }, max_dwords)
         };
-        Ok(Self {
+        let mut new = Self {
             queue,
             format: PacketFormat::new(device, family)?,
             family: family.clone(),
@@ -93,7 +91,9 @@ impl TransferQueue {
             byte_table: None,
             // A long submission gains nothing, and has to wait for more of the ring.
             max_dwords: max_dwords.min(RING_BYTES as usize / 16),
-        })
+        };
+        new.order().set_wait_policy(options.wait_policy);
+        Ok(new)
     }
 
     /// Whether its GPU can wait for it, and it for others. Only a user queue can: around a kernel
@@ -251,7 +251,7 @@ impl Queue {
         }
         let bytes: &[u8] = bytemuck::cast_slice(words);
         let offset = commands.push(bytes)?;
-        let mut backoff = Backoff::new(None);
+        let mut backoff = Backoff::new(queue.tracker.order().wait_policy(), None);
         let outcome = loop {
             let idle = queue.tracker.last().has_retired();
             // SAFETY: the caller promises that the packets touch only `uses`. `release` ends them,

@@ -21,7 +21,13 @@ fn the_host_uses_one_part_while_a_kernel_uses_another() {
         let gate = rig.mock.hold();
         let [a, b, sum] = Argument::in_place(&mut x);
         // SAFETY: vadd touches 64 elements of each, which are all of `x`.
-        let event = unsafe { stream.launch(&vadd, Launch::new(&[64], &[64])?, &[a, b, sum, Argument::value(&64u32)]) }?;
+        let event = unsafe {
+            stream.launch(
+                &vadd,
+                Launch::new(&[64], &[64])?,
+                &[a, b, sum, Argument::value(&64u32)],
+            )
+        }?;
         next.write(0, &[5.0])?;
         assert_eq!(next.view(..2)?, [5.0, 1.0]);
         assert_eq!(x.view(..).unwrap_err().kind(), Busy);
@@ -41,7 +47,12 @@ fn a_kernel_reads_and_writes_ranges_of_one_arena() {
         stream.upload(&[1.0, 2.0, 3.0, 10.0, 20.0, 30.0], arena.slice_mut(..6)?)?;
 
         let [sum, x, y] = arena.disjoint_mut([6..9, 0..3, 3..6])?;
-        let arguments = [Argument::read(x), Argument::write(y), Argument::write(sum), Argument::value(&n)];
+        let arguments = [
+            Argument::read(x),
+            Argument::write(y),
+            Argument::write(sum),
+            Argument::value(&n),
+        ];
         // SAFETY: vadd touches three elements of each, and writes only the third.
         unsafe { stream.launch(&vadd, launch, &arguments) }?;
 
@@ -64,8 +75,16 @@ fn borrowed_ranges_are_checked_and_stay_on_their_thread() {
     on_each([HALO, RX7900], |rig| {
         let (mut stream, mut buffer) = (rig.stream()?, rig.local::<u8>(8)?);
         assert_fails(buffer.split_at_mut(9), OutOfRange, "0..9");
-        assert_fails(buffer.disjoint_mut([0..1, 7..usize::MAX]), OutOfRange, "the 8 that");
-        assert_fails(buffer.disjoint_mut([0..4, 6..8, 3..5]), InvalidArgument, "0..4 and 3..5 overlap");
+        assert_fails(
+            buffer.disjoint_mut([0..1, 7..usize::MAX]),
+            OutOfRange,
+            "the 8 that",
+        );
+        assert_fails(
+            buffer.disjoint_mut([0..4, 6..8, 3..5]),
+            InvalidArgument,
+            "0..4 and 3..5 overlap",
+        );
 
         let [first, empty, second] = buffer.disjoint_mut([0..2, 1..1, 4..8])?;
         assert!(empty.is_empty());
@@ -75,7 +94,11 @@ fn borrowed_ranges_are_checked_and_stay_on_their_thread() {
             let fill = move || other.fill(second.split_at(2)?.0, 2);
             scope.spawn(fill).join().unwrap()
         });
-        assert_fails(elsewhere, InvalidArgument, "on the thread that borrowed them");
+        assert_fails(
+            elsewhere,
+            InvalidArgument,
+            "on the thread that borrowed them",
+        );
         stream.fill(first, 1)?;
         assert_eq!(contents(&mut stream, &buffer)?, [1, 1, 0, 0, 0, 0, 0, 0]);
         Ok(())
@@ -126,16 +149,35 @@ fn copy_within_agrees_with_a_slice() {
         let (mut buffer, mut expected) = (rig.local::<u8>(LEN)?, Random(3).bytes(LEN));
         stream.upload(&expected, &mut buffer)?;
         // No overlap, a few direct pieces, and several staged ones.
-        for (len, distance) in [(0, 5), (9, 0), (100, 100), (1000, 333), (30_001, 1), (30_001, 700)] {
+        for (len, distance) in [
+            (0, 5),
+            (9, 0),
+            (100, 100),
+            (1000, 333),
+            (30_001, 1),
+            (30_001, 700),
+        ] {
             for (from, to) in [(3, 3 + distance), (3 + distance, 3)] {
                 stream.copy_within(&mut buffer, from..from + len, to)?;
                 expected.copy_within(from..from + len, to);
                 assert_same(&contents(&mut stream, &buffer)?, &expected);
             }
         }
-        assert_fails(stream.copy_within(&mut buffer, ..=LEN, 0), OutOfRange, "0..40001");
-        assert_fails(stream.copy_within(&mut buffer, 1.., 2), OutOfRange, "2..40001");
-        assert_fails(stream.copy_within(&mut buffer, ..2, usize::MAX), OutOfRange, "the 40000 that");
+        assert_fails(
+            stream.copy_within(&mut buffer, ..=LEN, 0),
+            OutOfRange,
+            "0..40001",
+        );
+        assert_fails(
+            stream.copy_within(&mut buffer, 1.., 2),
+            OutOfRange,
+            "2..40001",
+        );
+        assert_fails(
+            stream.copy_within(&mut buffer, ..2, usize::MAX),
+            OutOfRange,
+            "the 40000 that",
+        );
 
         let mut blank = rig.local::<u8>(9)?;
         stream.copy_within(&mut blank, ..6, 1)?;
@@ -150,7 +192,13 @@ fn a_strided_copy_moves_rows_and_leaves_the_gaps() {
         let mut stream = rig.stream()?;
         let data = Vec::from_iter(1..=100u16);
         let source = Buffer::from_slice(&rig.gpu, &data)?;
-        for (count, len, from, to) in [(5, 3, 7, 4), (4, 5, 0, 5), (3, 4, 4, 4), (1, 9, usize::MAX, 0), (6, 1, 1, 3)] {
+        for (count, len, from, to) in [
+            (5, 3, 7, 4),
+            (4, 5, 0, 5),
+            (3, 4, 4, 4),
+            (1, 9, usize::MAX, 0),
+            (6, 1, 1, 3),
+        ] {
             let mut expected = vec![0; (count - 1) * to + len];
             let mut target = rig.local::<u16>(expected.len())?;
             let rows = Rows::new(count, len).source_stride(from).target_stride(to);
@@ -165,13 +213,28 @@ fn a_strided_copy_moves_rows_and_leaves_the_gaps() {
         let before = stream.record();
         for (rows, kind, cause) in [
             (Rows::new(2, 3).target_stride(2), InvalidArgument, "overlap"),
-            (Rows::new(3, 3).target_stride(9), OutOfRange, "span 21 elements, but the target has 20"),
-            (Rows::new(2, 3).source_stride(98), OutOfRange, "the source has 100"),
-            (Rows::new(usize::MAX, usize::MAX), OutOfRange, "the source has 100"),
+            (
+                Rows::new(3, 3).target_stride(9),
+                OutOfRange,
+                "span 21 elements, but the target has 20",
+            ),
+            (
+                Rows::new(2, 3).source_stride(98),
+                OutOfRange,
+                "the source has 100",
+            ),
+            (
+                Rows::new(usize::MAX, usize::MAX),
+                OutOfRange,
+                "the source has 100",
+            ),
         ] {
             assert_fails(stream.copy_strided(&source, &mut target, rows), kind, cause);
         }
-        assert_eq!(stream.copy_strided(&source, &mut target, Rows::new(0, 3))?, before);
+        assert_eq!(
+            stream.copy_strided(&source, &mut target, Rows::new(0, 3))?,
+            before
+        );
         Ok(())
     });
 }
@@ -187,12 +250,19 @@ fn a_strided_copy_takes_as_few_submissions_as_fit() {
         let rows = |count| Rows::new(count, 1).source_stride(2);
         for (count, submissions) in [(500, 1), (1000, 2)] {
             let before = rig.mock.calls(SUBMIT);
-            stream.copy_strided(&source, &mut target, rows(count))?.wait()?;
+            stream
+                .copy_strided(&source, &mut target, rows(count))?
+                .wait()?;
             assert_eq!(rig.mock.calls(SUBMIT) - before, submissions);
         }
         // More rows than the stream keeps in memory at once.
-        stream.copy_strided(&source, &mut target, rows(40_000))?.wait()?;
-        assert_same(target.view(..)?, &Vec::from_iter(data.into_iter().step_by(2)));
+        stream
+            .copy_strided(&source, &mut target, rows(40_000))?
+            .wait()?;
+        assert_same(
+            target.view(..)?,
+            &Vec::from_iter(data.into_iter().step_by(2)),
+        );
         Ok(())
     });
 }

@@ -10,7 +10,9 @@ use amdf::{Buffer, ErrorKind};
 use crate::support::*;
 
 fn best(rig: &Rig) -> BufferBuilder {
-    Buffer::builder(&rig.fabric).device(&rig.gpu).prefer_device_local()
+    Buffer::builder(&rig.fabric)
+        .device(&rig.gpu)
+        .prefer_device_local()
 }
 
 fn is_local(buffer: &Buffer) -> bool {
@@ -19,7 +21,13 @@ fn is_local(buffer: &Buffer) -> bool {
 
 #[test]
 fn the_best_memory_is_the_gpus_own_where_it_has_some() {
-    for (setup, has_own) in [(HALO, false), (POINT, false), (RX7900, true), (MI300X, true), (WINDOWS, true)] {
+    for (setup, has_own) in [
+        (HALO, false),
+        (POINT, false),
+        (RX7900, true),
+        (MI300X, true),
+        (WINDOWS, true),
+    ] {
         setup.run(|rig| {
             assert_eq!(is_local(&best(rig).zeroed(1)?), has_own);
             assert_eq!(is_local(&Pool::new(&best(rig))?.zeroed(1)?), has_own);
@@ -34,7 +42,11 @@ fn other_requirements_outrank_the_preference() {
         let visible = best(rig).host_visible().copied(&[1u8])?;
         assert_eq!((is_local(&visible), visible.to_vec()?), (false, vec![1]));
         assert!(!is_local(&best(rig).coherent().zeroed(1)?));
-        assert!(!is_local(&Buffer::builder(&rig.fabric).prefer_device_local().zeroed(1)?));
+        assert!(!is_local(
+            &Buffer::builder(&rig.fabric)
+                .prefer_device_local()
+                .zeroed(1)?
+        ));
         Ok(())
     });
 }
@@ -46,8 +58,15 @@ fn weights_go_from_a_reader_to_the_best_memory_in_one_call() {
         let mut reader = &file[..];
         let weights = best(rig).read_from::<u8>(100_000, &mut reader)?;
         assert_eq!(reader.len(), 3);
-        assert_same(&rig.stream()?.read_back(&weights)?.wait()?, &file[..100_000]);
-        assert_fails(best(rig).read_from::<u8>(4, reader), ErrorKind::Io, "ended before 4 bytes");
+        assert_same(
+            &rig.stream()?.read_back(&weights)?.wait()?,
+            &file[..100_000],
+        );
+        assert_fails(
+            best(rig).read_from::<u8>(4, reader),
+            ErrorKind::Io,
+            "ended before 4 bytes",
+        );
         assert!(best(rig).read_from::<u8>(0, io::empty())?.is_empty());
         Ok(())
     });
@@ -91,7 +110,11 @@ fn a_reader_that_fails_or_panics_half_way_leaves_no_byte_unset() {
         let mut stream = rig.stream_builder().staging_bytes(LEAST_STAGING).build()?;
         let (mut failed, mut panicked) = (rig.local::<u8>(LEN)?, rig.local::<u8>(LEN)?);
         let broken = Ones(LEN / 2, || Err(io::Error::other("the disk is gone")));
-        assert_fails(stream.upload_from(broken, &mut failed), ErrorKind::Io, "the disk is gone");
+        assert_fails(
+            stream.upload_from(broken, &mut failed),
+            ErrorKind::Io,
+            "the disk is gone",
+        );
         let panicking = Ones(LEN / 2, || panic!("as planned"));
         let upload = AssertUnwindSafe(|| stream.upload_from(panicking, &mut panicked));
         assert!(catch_unwind(upload).is_err());

@@ -281,7 +281,7 @@ fn a_long_wait_sleeps() -> Result<()> {
         let count = u128::from(looks(&bench.mock) - before);
         let most = match kind {
             Kind::Npu => 2 + start.elapsed().as_millis() / 200,
-            _ => 500 + start.elapsed().as_millis() / 2,
+            _ => 400 + start.elapsed().as_millis(),
         };
         assert!(count <= most, "{kind:?} looked {count} times");
         assert!(bench.mock.calls(REQUEST) <= 3, "{kind:?}");

@@ -4,4 +4,5 @@
 mod forget;
 mod futures;
 mod notifier;
+mod policies;
 mod support;

@@ -82,7 +82,7 @@ impl Hrx {
             "copy_replay_spin" => self.replay(spin),
             "wait_cpu" => self.wait(Cost::Cpu),
             "wake_20us" => self.wait(Cost::Delay(SHORT_JOB)),
-            "wake_1ms" => self.wait(Cost::Delay(MEDIUM_JOB)),
+            "wake_1ms" | "wake_spin" => self.wait(Cost::Delay(MEDIUM_JOB)),
             "wake_100ms" => self.wait(Cost::Delay(LONG_JOB)),
             _ => Err("hrx-rs has no side in this case".into()),
         }

@@ -23,7 +23,12 @@ impl Engine for Dependent {
         self.dependencies.qualify(self.hardware.refresh()?)
     }
 
-    fn wait(&self, _: u64, _: Option<Duration>) -> Result<Option<Observation>> {
+    fn wait(
+        &self,
+        _: u64,
+        _: crate::WaitPolicy,
+        _: Option<Duration>,
+    ) -> Result<Option<Observation>> {
         self.refresh().map(Some)
     }
 

@@ -73,7 +73,12 @@ impl Engine for Arc<Hardware> {
     }
 
     /// A model finishes its work before it waits.
-    fn wait(&self, _: u64, _: Option<Duration>) -> Result<Option<Observation>> {
+    fn wait(
+        &self,
+        _: u64,
+        _: crate::WaitPolicy,
+        _: Option<Duration>,
+    ) -> Result<Option<Observation>> {
         self.refresh().map(Some)
     }
 
