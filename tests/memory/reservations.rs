@@ -354,7 +354,7 @@ fn a_pools_blocks_can_be_backing() {
     on(Machine::StrixHalo, |_, fabric| {
         let mut reservation = eight_pages(fabric, &[&fabric.open_npu()?])?;
         let backing = reservation.backing().device(&fabric.open_gpu()?);
-        let pool = Pool::new(&backing.alignment(PAGE))?;
+        // An NPU offers no larger alignment, but blocks of this size follow each other closely.
         for page in [0, 1] {
             reservation.bind(page * PAGE, pool.copied(&[page as u8; PAGE])?)?;
         }
