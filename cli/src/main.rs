@@ -8,6 +8,7 @@ mod input_file;
 mod output;
 mod output_file;
 mod provider;
+mod selection;
 mod selftest;
 mod timer_file;
 mod timer_rows;
@@ -29,8 +30,12 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
     let mut stdout = output::stdout();
-    let outcome = command.run(&mut stdout);
+    let outcome = match Cli::try_parse() {
+        Ok(cli) => cli.command.run(&mut stdout),
+        Err(wrong_usage) if wrong_usage.use_stderr() => wrong_usage.exit(),
+        // Left to itself, clap would ignore a failure to write the help.
+        Err(help) => stdout.get_mut().write_with(|| help.print()),
+    };
     output::finish(stdout, outcome)
 }

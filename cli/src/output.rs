@@ -18,6 +18,14 @@ pub(crate) struct Pipe {
 }
 
 impl Pipe {
+    /// Runs code that writes to standard output by itself.
+    pub(crate) fn write_with(
+        &mut self,
+        write: impl FnOnce() -> io::Result<()>,
+    ) -> anyhow::Result<()> {
+        Ok(write().map_err(|error| self.explain(error))?)
+    }
+
     fn explain(&mut self, error: io::Error) -> io::Error {
         self.closed |= error.kind() == io::ErrorKind::BrokenPipe;
         let cause = format!("cannot write to standard output: {error}");

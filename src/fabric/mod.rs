@@ -4,9 +4,11 @@ mod builder;
 mod choice;
 mod device;
 mod endpoint;
+mod kfd;
 mod native_api;
 #[cfg(feature = "mock")]
 pub(crate) mod to_mock;
+mod visible;
 
 use std::fmt;
 use std::path::Path;
@@ -17,6 +19,7 @@ pub use device::Device;
 pub use endpoint::Endpoint;
 pub use native_api::NativeApi;
 
+use self::visible::{Gpu, Numbering};
 use crate::abi::{self, lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{EngineKind, Lifetime, Provider, ProviderKind};
@@ -111,7 +114,7 @@ impl Fabric {
         self.0.options.lifetime
     }
 
-    /// Lists the GPUs and NPUs without activating any.
+    /// Lists the GPUs and NPUs without activating any, whatever `ROCR_VISIBLE_DEVICES` says.
     ///
     /// An endpoint that cannot be queried is listed too, and its own methods give the error.
     #[doc(alias = "endpoint_enumerate", alias = "endpoint_open")]
@@ -122,15 +125,69 @@ impl Fabric {
             .collect())
     }
 
-    /// Opens the first GPU that can be opened. A GPU with no queues, such as the small one in a
-    /// desktop Ryzen, is tried last.
+    /// Lists the GPUs that this process is meant to use, in order of preference: those that
+    /// `ROCR_VISIBLE_DEVICES` names, or all if it is unset.
+    ///
+    /// The variable is read as ROCr reads it. It holds numbers and `GPU-` ids, separated by commas.
+    /// The start of an id is enough, and the list ends at an entry that names no new GPU. An empty
+    /// value or `-1` hides every GPU. Numbers count the GPUs of KFD's topology whose render nodes
+    /// this process can open. The GPUs of the mock and of a simulator count in the order of
+    /// [`endpoints`](Self::endpoints), and have ids only if they have a
+    /// [`unique_id`](crate::info::GpuInfo::unique_id).
+    ///
+    /// ```
+    /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::Mi300x8)?.open()?;
+    /// for endpoint in fabric.visible_gpus()? {
+    ///     let gpu = endpoint.open()?;
+    /// }
+    /// # Ok::<(), amdf::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::NotFound`] if there is no GPU. If none opens, the error of the first that was
-    /// tried.
+    /// [`ErrorKind::NotFound`] if there are GPUs and any other value names none of them.
+    /// [`ErrorKind::Unsupported`] for a number where there are several GPUs and no KFD topology,
+    /// as on Windows. Both list the GPUs.
+    #[doc(alias = "ROCR_VISIBLE_DEVICES")]
+    pub fn visible_gpus(&self) -> Result<Vec<Endpoint>> {
+        let gpus = self.endpoints_of(EngineKind::GPU)?;
+        let Some((numbering, value)) = self.gpu_filter(&gpus) else {
+            return Ok(gpus);
+        };
+        let positions = numbering.select(&value)?;
+        Ok(positions.iter().map(|&at| gpus[at].clone()).collect())
+    }
+
+    /// How `gpus` are numbered and what `ROCR_VISIBLE_DEVICES` says, if there is a choice to make.
+    fn gpu_filter(&self, gpus: &[Endpoint]) -> Option<(Numbering, String)> {
+        let value = std::env::var_os(visible::VARIABLE).filter(|_| !gpus.is_empty())?;
+        let gpus = gpus.iter().enumerate().map(Gpu::of).collect();
+        let has_simulator = !self.0.options.rocjitsu.machines.is_empty();
+        let numbering = if has_simulator || self.provider().kind == ProviderKind::Mock {
+            Numbering::simulated(gpus)
+        } else {
+            Numbering::of_system(gpus, Path::new("/"))
+        };
+        Some((numbering, value.to_string_lossy().into_owned()))
+    }
+
+    /// Opens the first of the [visible GPUs](Self::visible_gpus) that can be opened. A GPU with no
+    /// queues, such as the small one in a desktop Ryzen, is tried last.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::NotFound`] if there is no GPU or all are hidden, and otherwise as for
+    /// [`visible_gpus`](Self::visible_gpus). If none opens, the error of the first that was tried.
     pub fn open_gpu(&self) -> Result<Device> {
-        self.open_first(EngineKind::GPU, "GPU")
+        let gpus = self.endpoints_of(EngineKind::GPU)?;
+        let Some((numbering, value)) = self.gpu_filter(&gpus) else {
+            return Self::open_first(gpus, "GPU");
+        };
+        let positions = numbering.select(&value)?;
+        if positions.is_empty() {
+            return Err(numbering.no_match(&value));
+        }
+        Self::open_first(positions.iter().map(|&at| gpus[at].clone()), "GPU")
     }
 
     /// Activates the first NPU that opens.
@@ -140,10 +197,18 @@ impl Fabric {
     /// [`ErrorKind::NotFound`] if there is no NPU. If none opens, the error of the first that was
     /// tried.
     pub fn open_npu(&self) -> Result<Device> {
-        self.open_first(EngineKind::XDNA, "NPU")
+        Self::open_first(self.endpoints_of(EngineKind::XDNA)?, "NPU")
     }
 
-    fn open_first(&self, kind: EngineKind, name: &str) -> Result<Device> {
+    fn endpoints_of(&self, kind: EngineKind) -> Result<Vec<Endpoint>> {
+        let summaries = self.0.endpoints()?.into_iter();
+        Ok(summaries
+            .filter(|summary| summary.kind == kind)
+            .map(|summary| Endpoint::new(&self.0, summary))
+            .collect())
+    }
+
+    fn open_first(endpoints: impl IntoIterator<Item = Endpoint>, name: &str) -> Result<Device> {
         let mut first_error = None;
         let mut device = |opened: Result<Device>| match opened {
             Ok(device) => Some(device),
@@ -153,9 +218,7 @@ impl Fabric {
             }
         };
         let mut queueless = Vec::new();
-        let summaries = self.0.endpoints()?.into_iter();
-        for summary in summaries.filter(|found| found.kind == kind) {
-            let endpoint = Endpoint::new(&self.0, summary);
+        for endpoint in endpoints {
             let has_queues = endpoint.queue_families().map(|all| !all.is_empty());
             if let Ok(false) = has_queues {
                 queueless.push(endpoint);

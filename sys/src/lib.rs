@@ -3,6 +3,7 @@
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("libamdf exists for 64-bit targets only");
 
+mod file_check;
 mod inline;
 mod link;
 mod load;

@@ -8,18 +8,23 @@ use std::{env, io, mem};
 
 use libloading::Library;
 
-use crate::{AMDF_QUERY_API_SYMBOL, QueryApi};
+use crate::{AMDF_QUERY_API_SYMBOL, QueryApi, file_check};
 
 /// The names libamdf is installed under on this target, in the order to try them.
 ///
-/// On Linux the name with the bindings' ABI comes first: a runtime package has only that one. AMD
-/// makes no libamdf for macOS, so the name there is that of an exported mock.
+/// On Linux the name with the bindings' ABI comes first: a runtime package has only that one. The
+/// last is that of AMD's Rust provider, whose name does not give its ABI. AMD makes no libamdf for
+/// macOS, so the name there is that of an exported mock.
 pub const LIBRARY_NAMES: &[&str] = if cfg!(windows) {
     &["amdf.dll"]
 } else if cfg!(target_os = "macos") {
     &["libamdf.dylib"]
 } else {
-    &[concat!("libamdf.so.", env!("AMDF_SYS_ABI")), "libamdf.so"]
+    &[
+        concat!("libamdf.so.", env!("AMDF_SYS_ABI")),
+        "libamdf.so",
+        "libamdf.so.0",
+    ]
 };
 
 /// Loads a libamdf shared library and returns its entry point.
@@ -49,6 +54,14 @@ pub unsafe fn load(path: &Path) -> Result<QueryApi, LoadError> {
             "the path is empty".to_owned(),
             None,
         ));
+    }
+    let file = if is_bare_name(path) {
+        search(path)
+    } else {
+        Some(path.to_owned())
+    };
+    if let Some(hazard) = file.and_then(|file| file_check::hazard(&file)) {
+        return Err(error(LoadErrorKind::Unloadable, hazard, None));
     }
     // SAFETY: the caller vouches for the file's initialization code.
     let library = unsafe { open(path) }.map_err(|cause| {
@@ -119,10 +132,7 @@ fn diagnose(path: &Path, message: String) -> (LoadErrorKind, String) {
     }
     // glibc passes over files that are unreadable or for another machine, and Windows reports a
     // missing dependency as a missing library.
-    match search_folders()
-        .map(|folder| folder.join(path))
-        .find(|file| file.exists())
-    {
+    match search(path) {
         Some(file) => (LoadErrorKind::Unloadable, despite(&file, &message)),
         None => (LoadErrorKind::NotFound, message),
     }
@@ -156,6 +166,12 @@ fn reports_absence(name: &Path, message: &str) -> bool {
         && message.ends_with(no_such_file)
 }
 
+fn search(name: &Path) -> Option<PathBuf> {
+    search_folders()
+        .map(|folder| folder.join(name))
+        .find(|file| file.exists())
+}
+
 /// The usual places among those that the system's loader searches.
 fn search_folders() -> impl Iterator<Item = PathBuf> {
     let (variable, fixed) = if cfg!(windows) {
@@ -180,7 +196,8 @@ fn search_folders() -> impl Iterator<Item = PathBuf> {
 
 /// Why [`load`] failed.
 ///
-/// Its text includes what the loader said. Its [`source`](Error::source) is the loader's own error.
+/// Its text includes what the loader said. Its [`source`](Error::source) is the loader's own error,
+/// unless the file was refused before the loader saw it.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{} {}: {message}", .path.display(), .kind.problem())]
 pub struct LoadError {
@@ -197,8 +214,8 @@ pub struct LoadError {
 pub enum LoadErrorKind {
     /// There is no such library.
     NotFound,
-    /// The file is there, but is unreadable, is not a library for this machine, or needs something
-    /// that is missing.
+    /// The file is there, but is unreadable, is cut off, is not a library for this machine, or needs
+    /// something that is missing.
     Unloadable,
     /// The library loads, but does not export `amdf_query_api`.
     MissingEntryPoint,

@@ -12,3 +12,4 @@ mod provider_choice;
 mod support;
 mod teardown;
 mod threads;
+mod visible_gpus;

@@ -190,11 +190,13 @@ fn the_mock_stands_in_only_where_that_was_allowed() {
 }
 
 #[test]
-fn either_installed_name_loads_and_the_versioned_one_comes_first() {
+fn each_installed_name_loads_and_the_versioned_one_comes_first() {
     let Some(machine) = Machine::new() else {
         return;
     };
     let (soname, auto) = (format!("libamdf.so.{ABI}"), [("AMDF_PROVIDER", "auto")]);
+    machine.install("libamdf.so.0");
+    assert_eq!(machine.open(&auto), "vendor libamdf.so.0");
     machine.install("libamdf.so");
     assert_eq!(machine.open(&auto), "vendor libamdf.so");
     machine.install(&soname);
@@ -225,6 +227,13 @@ fn a_named_file_is_used_or_is_an_error() {
     // SAFETY: the file holds no code.
     let text = unsafe { Fabric::load(machine.path("text.so")) };
     fails(text, LibraryUnusable, "text.so cannot be loaded");
+    let whole = fs::read(machine.path(VENDOR)).unwrap();
+    fs::write(machine.path("cut.so"), &whole[..4096]).unwrap();
+    assert_error(
+        &machine.open(&named("cut.so")),
+        "LibraryUnusable",
+        "cut.so is cut off",
+    );
 }
 
 #[test]

@@ -6,6 +6,7 @@ use amdf::info::ProviderKind;
 use anyhow::{Context, ensure};
 
 use crate::output::printable;
+use crate::selection::DeviceArgs;
 use crate::selftest::{self, Report};
 
 /// Check the provider and its devices against the contracts of libamdf
@@ -13,12 +14,14 @@ use crate::selftest::{self, Report};
 #[command(
     after_help = "A case that needs something the machine lacks is skipped, with the reason. \
 No case provokes a device fault, and every wait is bounded.\n\n\
-Examples:\n  amdf selftest --json > selftest.json\n  amdf selftest --filter npu"
+Examples:\n  amdf selftest --json > selftest.json\n  amdf selftest --filter npu\n  amdf selftest --device 3"
 )]
 pub(crate) struct Args {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    devices: DeviceArgs,
     /// Run only the cases whose name contains TEXT
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
@@ -59,28 +62,27 @@ pub(crate) fn run(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
     }
     let fabric = crate::provider::open_with(builder)?;
     let may_trace = args.firmware_trace || fabric.provider().kind() == ProviderKind::Mock;
+    let selection = args.devices.select(&fabric)?;
     let mut report = Report::new(&fabric);
     // Text appears case by case, so that a provider that crashes still leaves a useful report.
+    // If its reader leaves, the cases still run, since they decide the exit status.
+    let mut written = Ok(());
     let mut show = |line: &dyn std::fmt::Display| {
-        if args.json {
-            Ok(())
-        } else {
-            writeln!(out, "{}", printable(line)).and_then(|()| out.flush())
+        if !args.json && written.is_ok() {
+            written = writeln!(out, "{}", printable(line)).and_then(|()| out.flush());
         }
     };
     for line in report.heading() {
-        show(&line)?;
+        show(&line);
     }
-    selftest::run(&fabric, cases, may_trace, |result| {
-        show(&result)?;
+    selftest::run(&selection, cases, may_trace, |result| {
+        show(&result);
         report.add(result);
-        Ok(())
     })?;
-    show(&"")?;
-    show(&report.totals())?;
+    show(&"");
+    show(&report.totals());
     if args.json {
-        serde_json::to_writer_pretty(&mut *out, &report)?;
-        writeln!(out)?;
+        written = writeln!(out, "{}", serde_json::to_string_pretty(&report)?);
     }
     let failed = report.failed_names();
     ensure!(
@@ -88,5 +90,5 @@ pub(crate) fn run(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
         "the self-test failed: {}",
         failed.join(", ")
     );
-    Ok(())
+    Ok(written?)
 }

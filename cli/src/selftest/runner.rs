@@ -4,13 +4,13 @@ use std::cell::{Cell, OnceCell};
 use std::sync::mpsc::Sender;
 use std::time::Instant;
 
-use amdf::Fabric;
 use amdf::native::{AMDF_ENGINE_KIND_GPU as GPU, AMDF_ENGINE_KIND_XDNA as NPU, amdf_engine_kind_t};
 
 use super::cases::{Body, Case};
 use super::check::{Outcome, Stop};
 use super::raw::{self, Api, Device, Endpoint, PATIENCE};
 use super::watchdog::Progress;
+use crate::selection::Selection;
 
 /// These two appear in a report only when they fail.
 const SETUP: &str = "run.setup";
@@ -42,15 +42,23 @@ impl<'a> Subject<'a> {
 
 struct Runner<'a> {
     api: &'a Api,
+    selection: &'a Selection,
     progress: &'a Sender<Progress>,
     may_trace: bool,
     has_leaked: Cell<bool>,
 }
 
-pub(super) fn run(fabric: &Fabric, cases: &[&Case], may_trace: bool, progress: &Sender<Progress>) {
+pub(super) fn run(
+    selection: &Selection,
+    cases: &[&Case],
+    may_trace: bool,
+    progress: &Sender<Progress>,
+) {
+    let fabric = selection.fabric();
     let api = &Api::new(fabric);
     let runner = Runner {
         api,
+        selection,
         progress,
         may_trace,
         has_leaked: Cell::new(false),
@@ -65,6 +73,7 @@ pub(super) fn run(fabric: &Fabric, cases: &[&Case], may_trace: bool, progress: &
     let subjects = endpoints
         .iter()
         .enumerate()
+        .filter(|(_, (summary, _))| selection.includes(summary.id.words))
         .map(|(index, (summary, endpoint))| Subject {
             index,
             kind: summary.engine_kind,
@@ -122,7 +131,7 @@ impl Runner<'_> {
             Body::Fabric(_) if subjects.iter().any(|subject| subject.is_stuck.get()) => {
                 skip("a device never finished the work of an earlier case");
             }
-            Body::Fabric(body) => self.record(case, &[], || body(&self.api.fabric)),
+            Body::Fabric(body) => self.record(case, &[], || body(self.selection)),
             Body::AnyEndpoint(body) => each(&[GPU, NPU], &|subject| body(subject.endpoint()?)),
             Body::GpuEndpoint(body) => each(&[GPU], &|subject| body(subject.endpoint()?)),
             Body::NpuEndpoint(body) => each(&[NPU], &|subject| body(subject.endpoint()?)),

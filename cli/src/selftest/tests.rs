@@ -9,12 +9,9 @@ use super::raw::os::without_locked_memory;
 
 fn run(mock: &Mock, filter: &str, may_trace: bool) -> Vec<String> {
     let mut lines = Vec::new();
-    let collect = |result: super::report::CaseResult| {
-        lines.push(result.to_string());
-        Ok(())
-    };
+    let collect = |result: super::report::CaseResult| lines.push(result.to_string());
     super::run(
-        &mock.open().unwrap(),
+        &crate::selection::Selection::all(&mock.open().unwrap()),
         super::matching(filter),
         may_trace,
         collect,

@@ -5,12 +5,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use amdf::Fabric;
-
 use super::cases::Case;
 use super::check::{Outcome, Stop};
 use super::report::CaseResult;
 use super::runner;
+use crate::selection::Selection;
 
 const CASE_LIMIT: Duration = Duration::from_secs(120);
 
@@ -25,33 +24,27 @@ pub(super) enum Progress {
 /// Runs the cases on another thread and hands over each result. A case that never returns fails
 /// and ends the run; its thread is left behind.
 pub(crate) fn run(
-    fabric: &Fabric,
+    selection: &Selection,
     cases: Vec<&'static Case>,
     may_trace: bool,
-    on_result: impl FnMut(CaseResult) -> io::Result<()>,
+    on_result: impl FnMut(CaseResult),
 ) -> io::Result<()> {
     let (sender, receiver) = mpsc::channel();
-    let fabric = fabric.clone();
+    let selection = selection.clone();
     thread::Builder::new()
         .name("selftest".to_owned())
         .spawn(move || {
-            runner::run(&fabric, &cases, may_trace, &sender);
+            runner::run(&selection, &cases, may_trace, &sender);
             // The end of the channel must mean that everything has been released.
-            drop(fabric);
+            drop(selection);
             drop(sender);
         })?;
-    watch(&receiver, CASE_LIMIT, on_result)
+    watch(&receiver, CASE_LIMIT, on_result);
+    Ok(())
 }
 
-fn watch(
-    progress: &Receiver<Progress>,
-    limit: Duration,
-    mut on_result: impl FnMut(CaseResult) -> io::Result<()>,
-) -> io::Result<()> {
+fn watch(progress: &Receiver<Progress>, limit: Duration, mut on_result: impl FnMut(CaseResult)) {
     let mut running = None;
-    // After a failed write the cases still run to their end, so that none is cut off half way
-    // through a change to the firmware recorder.
-    let mut delivered = Ok(());
     loop {
         let (outcome, is_last) = match progress.recv_timeout(limit) {
             Ok(Progress::Started(name, devices)) => {
@@ -63,16 +56,16 @@ fn watch(
                 continue;
             }
             Ok(Progress::Ended(outcome)) => (outcome, false),
-            Err(RecvTimeoutError::Disconnected) if running.is_none() => return delivered,
+            Err(RecvTimeoutError::Disconnected) if running.is_none() => return,
             Err(RecvTimeoutError::Disconnected) => (Err(abort("the case panicked")), true),
             Err(RecvTimeoutError::Timeout) => {
                 (Err(abort(&format!("no return within {limit:?}"))), true)
             }
         };
         let (name, devices) = running.take().unwrap_or((runner::TEARDOWN, Vec::new()));
-        delivered = delivered.and_then(|()| on_result(CaseResult::new(name, devices, outcome)));
+        on_result(CaseResult::new(name, devices, outcome));
         if is_last {
-            return delivered;
+            return;
         }
     }
 }
@@ -87,11 +80,8 @@ mod tests {
 
     fn lines(progress: &Receiver<Progress>) -> Vec<String> {
         let mut lines = Vec::new();
-        let collect = |result: CaseResult| {
-            lines.push(result.to_string());
-            Ok(())
-        };
-        watch(progress, Duration::from_millis(1), collect).unwrap();
+        let collect = |result: CaseResult| lines.push(result.to_string());
+        watch(progress, Duration::from_millis(1), collect);
         lines
     }
 

@@ -5,6 +5,7 @@ mod conventions;
 #[allow(dead_code, reason = "the library's tests use the rest")]
 #[path = "../../../tests/support/designs.rs"]
 mod designs;
+mod devices;
 #[cfg(target_os = "linux")] // It examines a Linux tree.
 mod doctor;
 mod info;

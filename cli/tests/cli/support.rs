@@ -6,7 +6,7 @@ pub(crate) fn amdf(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_amdf"));
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy();
-        if text.starts_with("AMDF_") || text.contains("COLOR") {
+        if text.starts_with("AMDF_") || text.starts_with("ROCR_") || text.contains("COLOR") {
             command.env_remove(&name);
         }
     }

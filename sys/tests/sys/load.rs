@@ -13,7 +13,17 @@ const PROVIDER: &str =
 const NEEDS_HELPER: &str = "long helper(void); long amdf_query_api(void) { return helper(); }";
 
 /// The libraries that `install` makes and how loading each fails, with words from the message.
-const FAILURES: [(&str, LoadErrorKind, &str); 7] = [
+const FAILURES: [(&str, LoadErrorKind, &str); 9] = [
+    (
+        "libamdf_cut.so",
+        LoadErrorKind::Unloadable,
+        "libamdf_cut.so is cut off: it has 1000 bytes",
+    ),
+    (
+        "libamdf_pipe.so",
+        LoadErrorKind::Unloadable,
+        "libamdf_pipe.so is not a regular file",
+    ),
     (
         "libamdf_absent.so",
         LoadErrorKind::NotFound,
@@ -72,6 +82,8 @@ fn install(name: &str) -> PathBuf {
     const ELF_MACHINE_OFFSET: usize = 18;
     const SPARC_V9: u8 = 43;
     let mut foreign = fs::read(folder.join("libamdf_good.so")).unwrap();
+    fs::write(folder.join("libamdf_cut.so"), &foreign[..1000]).unwrap();
+    run(Command::new("mkfifo").arg(folder.join("libamdf_pipe.so")));
     foreign[ELF_MACHINE_OFFSET] = SPARC_V9;
     fs::write(folder.join("libamdf_foreign.so"), foreign).unwrap();
     folder
@@ -126,5 +138,5 @@ fn bare_names_tell_absent_from_broken() {
 #[test]
 fn the_versioned_name_comes_first() {
     let versioned = format!("libamdf.so.{}", amdf_sys::AMDF_ABI_VERSION_LATEST);
-    assert_eq!(LIBRARY_NAMES, [&versioned, "libamdf.so"]);
+    assert_eq!(LIBRARY_NAMES, [&versioned, "libamdf.so", "libamdf.so.0"]);
 }

@@ -10,6 +10,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use amdf::info::EngineKind;
 use amdf::profile::{Samples, Stage, Stages, Trace};
 use amdf::{ErrorKind, Event, Fabric};
 use anyhow::{Context, Result, bail, ensure};
@@ -24,6 +25,7 @@ use crate::input_file;
 use crate::output::{describe, printable, warn};
 use crate::output_file::{self, OutputFile};
 use crate::provider::{self, ProviderSummary};
+use crate::selection::{DeviceArgs, Selection};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const MAX_ROUNDS: i64 = 1_000_000;
@@ -34,7 +36,7 @@ const ROUND: &str = "round";
 /// Time a compiled NPU design, or an upload, a GPU copy, an NPU run and a read-back
 ///
 /// With --design it runs only that, and times its configuration apart from its run. Otherwise it
-/// uses the first GPU and the first NPU, and leaves out the stages of a kind that is missing.
+/// uses the first GPU and the first NPU of --device, and leaves out a kind that is missing.
 /// It prints each stage's host and device time, and the timer records of the last NPU run. Each
 /// delta is from the previous record, rounded down to whole nanoseconds. It is unknown where the
 /// driver tells no rate, and where the ticks go backwards. A stage may take 60 seconds.
@@ -75,6 +77,9 @@ pub(crate) struct Args {
     /// point the NPU's DMA at any memory of this process.
     #[arg(long, value_name = "FILE")]
     stream: Option<PathBuf>,
+
+    #[command(flatten)]
+    devices: DeviceArgs,
 
     /// Run N rounds, up to a million, and sum them
     #[arg(
@@ -197,9 +202,14 @@ struct Measurement {
 
 fn measure(fabric: &Fabric, args: &Args, job: Job) -> Result<Measurement> {
     let traced = args.trace.is_some() || args.svg.is_some();
-    let mut npu = open_npu(fabric, job, traced)?;
+    let selection = if args.design.is_empty() {
+        args.devices.select(fabric)?
+    } else {
+        args.devices.select_for_npu(fabric)?
+    };
+    let mut npu = open_npu(&selection, job, traced)?;
     let mut gpu = if args.design.is_empty() {
-        open_gpu(fabric, npu.is_some())?
+        open_gpu(&selection, npu.is_some())?
     } else {
         None
     };
@@ -256,13 +266,16 @@ fn measure(fabric: &Fabric, args: &Args, job: Job) -> Result<Measurement> {
 }
 
 /// An NPU that should work but does not is an error. Leaving out its stage would hide the fault.
-fn open_npu(fabric: &Fabric, job: Job, traced: bool) -> Result<Option<Npu>> {
+fn open_npu(selection: &Selection, job: Job, traced: bool) -> Result<Option<Npu>> {
     let is_needed = !matches!(job, Job::Demonstration);
-    let npu = match fabric.open_npu() {
+    let npu = match selection.open(EngineKind::XDNA) {
+        Ok(Some(npu)) => Npu::new(&npu, job, traced),
+        Ok(None) if is_needed => {
+            bail!("the provider lists no NPU, or --device leaves it out; `amdf doctor` checks")
+        }
+        Ok(None) => return Ok(None),
         Err(error) if !is_needed && error.kind() == ErrorKind::NotFound => return Ok(None),
-        opened => opened
-            .map_err(Into::into)
-            .and_then(|npu| Npu::new(&npu, job, traced)),
+        Err(error) => Err(error.into()),
     };
     let is_not_offered = |error: &anyhow::Error| {
         let kind = error.downcast_ref().map(amdf::Error::kind);
@@ -281,15 +294,16 @@ fn open_npu(fabric: &Fabric, job: Job, traced: bool) -> Result<Option<Npu>> {
 }
 
 /// If there is an NPU to profile, a missing or failing GPU is no error.
-fn open_gpu(fabric: &Fabric, has_npu: bool) -> Result<Option<Gpu>> {
-    let gpu = match fabric.open_gpu() {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            if has_npu {
-                return Ok(None);
-            }
-            bail!("there is no GPU or NPU to profile; `amdf doctor` looks for the cause");
-        }
-        opened => opened.map_err(Into::into).and_then(|gpu| Gpu::new(&gpu)),
+fn open_gpu(selection: &Selection, has_npu: bool) -> Result<Option<Gpu>> {
+    let opened = match selection.open(EngineKind::GPU) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        opened => opened,
+    };
+    let gpu = match opened {
+        Ok(Some(gpu)) => Gpu::new(&gpu),
+        Ok(None) if has_npu => return Ok(None),
+        Ok(None) => bail!("there is no GPU or NPU to profile; `amdf doctor` looks for the cause"),
+        Err(error) => Err(error.into()),
     };
     match gpu {
         Err(error) if has_npu => {

@@ -4,8 +4,9 @@ use amdf::format::xdna::{Design, DesignTimers, Transaction};
 use amdf::info::EngineKind;
 use amdf::memory::Binding;
 use amdf::xdna::{Context, Queue};
-use amdf::{Buffer, Device, ErrorKind, Event, Fabric, Progress};
+use amdf::{Buffer, Device, ErrorKind, Event, Progress};
 
+use crate::selection::Selection;
 use crate::selftest::check::{Outcome, Stop, optional, pattern, same_bytes};
 use crate::selftest::raw::{PATIENCE, WITHHELD};
 
@@ -32,9 +33,9 @@ pub(super) fn offered<T>(result: amdf::Result<T>) -> Outcome<T> {
     }
 }
 
-/// Runs `task` on a new device of each endpoint of this kind. Skips only if all of them do.
+/// Runs `task` on a new device of each selected endpoint of this kind. Skips only if all of them do.
 pub(super) fn on_each(
-    fabric: &Fabric,
+    selection: &Selection,
     kind: EngineKind,
     task: impl Fn(&Device) -> Outcome,
 ) -> Outcome {
@@ -44,16 +45,12 @@ pub(super) fn on_each(
         "NPU"
     };
     let mut overall = Err(Stop::skip(format_args!("no {name}")));
-    for endpoint in fabric
-        .endpoints()?
-        .iter()
-        .filter(|endpoint| endpoint.kind() == kind)
-    {
+    for endpoint in selection.endpoints(kind)? {
         let outcome = match endpoint.open() {
             Err(error) if WITHHELD.contains(&error.kind()) => Err(Stop::skip(error)),
             opened => offered(opened).and_then(|device| task(&device)),
         };
-        let teardown_errors = fabric.take_teardown_errors();
+        let teardown_errors = selection.fabric().take_teardown_errors();
         optional(outcome.clone())?;
         ensure!(teardown_errors.is_empty(), "{teardown_errors:?}");
         overall = overall.or(outcome);
@@ -61,13 +58,10 @@ pub(super) fn on_each(
     overall
 }
 
-fn a_device_of_each_listed_kind_opens(fabric: &Fabric) -> Outcome {
-    let endpoints = fabric.endpoints()?;
-    let is_listed = |kind| endpoints.iter().any(|endpoint| endpoint.kind() == kind);
-    let gpu = is_listed(EngineKind::GPU).then(|| fabric.open_gpu());
-    let npu = is_listed(EngineKind::XDNA).then(|| fabric.open_npu());
+fn a_device_of_each_listed_kind_opens(selection: &Selection) -> Outcome {
+    let opened = [EngineKind::GPU, EngineKind::XDNA].map(|kind| selection.open(kind).transpose());
     let mut overall = Err(Stop::skip("no device"));
-    for opened in [gpu, npu].into_iter().flatten() {
+    for opened in opened.into_iter().flatten() {
         let outcome = offered(opened).and_then(|device| Ok(device.close()?));
         optional(outcome.clone())?;
         overall = overall.or(outcome);
@@ -75,8 +69,8 @@ fn a_device_of_each_listed_kind_opens(fabric: &Fabric) -> Outcome {
     overall
 }
 
-fn npu_timers_mark_a_program(fabric: &Fabric) -> Outcome {
-    on_each(fabric, EngineKind::XDNA, |npu| {
+fn npu_timers_mark_a_program(selection: &Selection) -> Outcome {
+    on_each(selection, EngineKind::XDNA, |npu| {
         let context = offered(Context::new(npu))?;
         let work = Transaction::builder(offered(context.geometry())?)
             .noop()
@@ -123,8 +117,8 @@ fn check_npu_copies(
     Ok(queue.close()?)
 }
 
-fn npu_copies_with_a_loaded_design(fabric: &Fabric) -> Outcome {
-    on_each(fabric, EngineKind::XDNA, |npu| {
+fn npu_copies_with_a_loaded_design(selection: &Selection) -> Outcome {
+    on_each(selection, EngineKind::XDNA, |npu| {
         let (context, design) = (offered(Context::new(npu))?, Design::loop_back(COPY_BYTES)?);
         // SAFETY: this design has no tile code, and its DMA stays within its arguments.
         let mut design = offered(unsafe { context.load_design(&design, DesignTimers::None) })?;
@@ -137,8 +131,8 @@ fn npu_copies_with_a_loaded_design(fabric: &Fabric) -> Outcome {
     })
 }
 
-fn npu_copies_with_register_ops(fabric: &Fabric) -> Outcome {
-    on_each(fabric, EngineKind::XDNA, |npu| {
+fn npu_copies_with_register_ops(selection: &Selection) -> Outcome {
+    on_each(selection, EngineKind::XDNA, |npu| {
         let context = offered(Context::new(npu))?;
         // The ops are for one kind of array, and a context that cannot tell its own may be another.
         offered(context.geometry())?;

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use amdf::Fabric;
 use amdf::info::EngineKind;
 use amdf::memory::Scope;
 
 use super::end_to_end::{offered, on_each};
+use crate::selection::Selection;
 use crate::selftest::check::{Outcome, optional};
 use crate::selftest::raw::abi;
 
@@ -30,21 +30,21 @@ fn check_free_bytes(scopes: &[Scope]) -> Outcome {
     Ok(())
 }
 
-fn free_system_memory_is_within_its_capacity(fabric: &Fabric) -> Outcome {
+fn free_system_memory_is_within_its_capacity(selection: &Selection) -> Outcome {
     abi::require_declared(abi::HAS_CAPACITY, "memory capacity")?;
-    check_free_bytes(&fabric.memory_scopes()?)
+    check_free_bytes(&selection.fabric().memory_scopes()?)
 }
 
-fn free_gpu_memory_is_within_its_capacity(fabric: &Fabric) -> Outcome {
+fn free_gpu_memory_is_within_its_capacity(selection: &Selection) -> Outcome {
     abi::require_declared(abi::HAS_CAPACITY, "memory capacity")?;
-    on_each(fabric, EngineKind::GPU, |gpu| {
+    on_each(selection, EngineKind::GPU, |gpu| {
         check_free_bytes(&gpu.memory_scopes()?)
     })
 }
 
-fn pci_addresses_are_in_range(fabric: &Fabric) -> Outcome {
+fn pci_addresses_are_in_range(selection: &Selection) -> Outcome {
     abi::require_declared(abi::HAS_PCI_ADDRESS, "PCI addresses")?;
-    let endpoints = fabric.endpoints()?;
+    let endpoints = selection.fabric().endpoints()?;
     let addresses: Vec<_> = endpoints
         .iter()
         .filter_map(|endpoint| endpoint.info().ok()?.pci_address())
@@ -60,10 +60,10 @@ fn pci_addresses_are_in_range(fabric: &Fabric) -> Outcome {
     Ok(())
 }
 
-fn unique_ids_stay_with_their_gpus(fabric: &Fabric) -> Outcome {
+fn unique_ids_stay_with_their_gpus(selection: &Selection) -> Outcome {
     abi::require_declared(abi::HAS_UNIQUE_ID, "unique ids")?;
     let list = || -> Outcome<HashSet<_>> {
-        let endpoints = fabric.endpoints()?;
+        let endpoints = selection.fabric().endpoints()?;
         let ids = endpoints
             .iter()
             .filter_map(|gpu| Some((gpu.id(), gpu.gpu_info().ok()?.unique_id()?)));

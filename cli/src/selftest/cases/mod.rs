@@ -32,10 +32,9 @@ mod streams;
 mod timestamps;
 mod user_queue;
 
-use amdf::Fabric;
-
 use super::check::Outcome;
 use super::raw::{Api, Device, Endpoint};
+use crate::selection::Selection;
 
 pub(crate) struct Case {
     pub(crate) name: &'static str,
@@ -56,7 +55,7 @@ pub(crate) enum Body {
     NpuRecorder(fn(&Device<'_>) -> Outcome),
     GpuAndNpu(fn(&Device<'_>, &Device<'_>) -> Outcome),
     /// Goes through the safe API.
-    Fabric(fn(&Fabric) -> Outcome),
+    Fabric(fn(&Selection) -> Outcome),
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Case> {

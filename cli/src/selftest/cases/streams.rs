@@ -3,9 +3,10 @@
 use amdf::info::{CommandType, EngineKind, GpuFeatures, PublicationModes};
 use amdf::memory::Binding;
 use amdf::stream::CommandList;
-use amdf::{Buffer, Device, Event, Fabric, Progress, Stream};
+use amdf::{Buffer, Device, Event, Progress, Stream};
 
 use super::end_to_end::{offered, on_each};
+use crate::selection::Selection;
 use crate::selftest::check::{Outcome, Stop, optional, pattern, same_bytes};
 use crate::selftest::raw::{PATIENCE, abi};
 
@@ -21,8 +22,11 @@ cases! { "stream":
 // A stream waits without bound for room in its queue and its staging memory, so the cases stay
 // within both and wait only through `finish`.
 
-pub(super) fn on_each_stream(fabric: &Fabric, task: impl Fn(&mut Stream) -> Outcome) -> Outcome {
-    on_each(fabric, EngineKind::GPU, |gpu| {
+pub(super) fn on_each_stream(
+    selection: &Selection,
+    task: impl Fn(&mut Stream) -> Outcome,
+) -> Outcome {
+    on_each(selection, EngineKind::GPU, |gpu| {
         let mut overall = Err(Stop::skip("no queue moves bytes"));
         for engine in [CommandType::SDMA, CommandType::PM4] {
             let Some(mut stream) = optional(offered(Stream::builder(gpu).engine(engine).build()))?
@@ -64,11 +68,11 @@ fn read_back(stream: &mut Stream, buffer: &Buffer) -> Outcome<Vec<u8>> {
     Ok(pending.wait()?)
 }
 
-fn copies_are_exact(fabric: &Fabric) -> Outcome {
+fn copies_are_exact(selection: &Selection) -> Outcome {
     // The last needs two SDMA packets, and the last two need several of PM4.
     const LENGTHS: [usize; 6] = [1, 3, 4, 4097, 70_001, (1 << 20) + 5];
     let data = pattern(1, (1 << 20) + 16);
-    on_each_stream(fabric, |stream| {
+    on_each_stream(selection, |stream| {
         let source = Buffer::from_slice(&stream.device(), &data)?;
         let mut target = Buffer::<u8>::zeroed(&stream.device(), data.len())?;
         let mut expected = vec![0; data.len()];
@@ -82,8 +86,8 @@ fn copies_are_exact(fabric: &Fabric) -> Outcome {
     })
 }
 
-fn fills_are_exact(fabric: &Fabric) -> Outcome {
-    on_each_stream(fabric, |stream| {
+fn fills_are_exact(selection: &Selection) -> Outcome {
+    on_each_stream(selection, |stream| {
         let mut target = Buffer::<u8>::zeroed(&stream.device(), 100_000)?;
         stream.fill(target.slice_mut(1..40_002)?, 0x5a)?;
         stream.fill(target.slice_mut(40_004..40_104)?.cast()?, 0x0403_0201u32)?;
@@ -97,9 +101,9 @@ fn fills_are_exact(fabric: &Fabric) -> Outcome {
     })
 }
 
-fn uploads_read_back(fabric: &Fabric) -> Outcome {
+fn uploads_read_back(selection: &Selection) -> Outcome {
     let data = pattern(2, 100_001);
-    on_each_stream(fabric, |stream| {
+    on_each_stream(selection, |stream| {
         let mut buffer = local(&stream.device(), data.len() + 10)?;
         stream.upload(&data, buffer.slice_mut(3..3 + data.len())?)?;
         same_bytes(
@@ -109,9 +113,9 @@ fn uploads_read_back(fabric: &Fabric) -> Outcome {
     })
 }
 
-fn a_command_list_replays(fabric: &Fabric) -> Outcome {
+fn a_command_list_replays(selection: &Selection) -> Outcome {
     const LEN: usize = 50_000;
-    on_each_stream(fabric, |stream| {
+    on_each_stream(selection, |stream| {
         let mut input = Buffer::<u8>::zeroed(&stream.device(), LEN)?;
         let mut output = Buffer::<u8>::zeroed(&stream.device(), LEN)?;
         let mut middle = local(&stream.device(), LEN)?;
@@ -133,9 +137,9 @@ fn a_command_list_replays(fabric: &Fabric) -> Outcome {
     })
 }
 
-fn two_streams_share_a_buffer_in_order(fabric: &Fabric) -> Outcome {
+fn two_streams_share_a_buffer_in_order(selection: &Selection) -> Outcome {
     let data = pattern(6, 100_000);
-    on_each_stream(fabric, |writer| {
+    on_each_stream(selection, |writer| {
         let mut reader = Stream::new(&writer.device())?;
         let mut shared = local(&writer.device(), data.len())?;
         let written = writer.upload(&data, &mut shared)?;
@@ -152,9 +156,9 @@ fn two_streams_share_a_buffer_in_order(fabric: &Fabric) -> Outcome {
     })
 }
 
-fn a_stopped_stream_lets_go_of_its_memory(fabric: &Fabric) -> Outcome {
+fn a_stopped_stream_lets_go_of_its_memory(selection: &Selection) -> Outcome {
     abi::require_declared(abi::HAS_QUEUE_STOP, "GPU extension 6")?;
-    on_each(fabric, EngineKind::GPU, |gpu| {
+    on_each(selection, EngineKind::GPU, |gpu| {
         let mut stream = offered(Stream::new(gpu))?;
         let mut buffer = Buffer::<u8>::zeroed(gpu, 1 << 20)?;
         // The fill may or may not be over when the stream stops.

@@ -1,13 +1,14 @@
 //! Timestamps and traces through the safe API.
 
+use amdf::Buffer;
 use amdf::format::xdna::Transaction;
 use amdf::info::EngineKind;
 use amdf::profile::{Correlation, NpuTimers, Placement, Timer};
 use amdf::xdna::Context;
-use amdf::{Buffer, Fabric};
 
 use super::end_to_end::{offered, on_each};
 use super::streams::{finish, on_each_stream};
+use crate::selection::Selection;
 use crate::selftest::check::Outcome;
 
 cases! { "timestamp":
@@ -23,8 +24,8 @@ const FILL_BYTES: usize = 1 << 20;
 const DRIFT_PPM: u32 = 10_000;
 const PAUSE: std::time::Duration = std::time::Duration::from_millis(5);
 
-fn stamps_advance_in_stream_order(fabric: &Fabric) -> Outcome {
-    on_each_stream(fabric, |stream| {
+fn stamps_advance_in_stream_order(selection: &Selection) -> Outcome {
+    on_each_stream(selection, |stream| {
         let mut buffer = Buffer::<u8>::zeroed(&stream.device(), FILL_BYTES)?;
         let mut timestamps = vec![stream.timestamp()?];
         for value in 1..4 {
@@ -40,10 +41,13 @@ fn stamps_advance_in_stream_order(fabric: &Fabric) -> Outcome {
     })
 }
 
-fn a_reused_timer_follows_the_host_clock(fabric: &Fabric) -> Outcome {
-    on_each_stream(fabric, |stream| {
+fn a_reused_timer_follows_the_host_clock(selection: &Selection) -> Outcome {
+    on_each_stream(selection, |stream| {
         offered(stream.device().queue_clock(stream.family()))?;
-        let (host, mut timer) = (offered(fabric.host_clock())?, Timer::new(stream)?);
+        let (host, mut timer) = (
+            offered(selection.fabric().host_clock())?,
+            Timer::new(stream)?,
+        );
         for pause in [PAUSE * 2, PAUSE] {
             let before = host.now()?;
             timer.start(stream)?;
@@ -61,9 +65,12 @@ fn a_reused_timer_follows_the_host_clock(fabric: &Fabric) -> Outcome {
     })
 }
 
-fn stamps_relate_to_the_host_clock(fabric: &Fabric) -> Outcome {
-    on_each_stream(fabric, |stream| {
-        let (host, mut relation) = (offered(fabric.host_clock())?, Correlation::new(DRIFT_PPM));
+fn stamps_relate_to_the_host_clock(selection: &Selection) -> Outcome {
+    on_each_stream(selection, |stream| {
+        let (host, mut relation) = (
+            offered(selection.fabric().host_clock())?,
+            Correlation::new(DRIFT_PPM),
+        );
         for _ in 0..4 {
             let before = host.now()?;
             let timestamp = stream.timestamp()?;
@@ -75,11 +82,11 @@ fn stamps_relate_to_the_host_clock(fabric: &Fabric) -> Outcome {
     })
 }
 
-fn traced_transfers_fit_their_brackets(fabric: &Fabric) -> Outcome {
-    on_each_stream(fabric, |stream| {
+fn traced_transfers_fit_their_brackets(selection: &Selection) -> Outcome {
+    on_each_stream(selection, |stream| {
         offered(stream.device().queue_clock(stream.family()))?;
         let mut buffer = Buffer::<u8>::zeroed(&stream.device(), FILL_BYTES)?;
-        let capture = offered(fabric.start_trace(16))?;
+        let capture = offered(selection.fabric().start_trace(16))?;
         finish(stream.fill(&mut buffer, 7)?)?;
         let trace = capture.stop();
         let spans = trace.tracks().iter().flat_map(|track| track.spans());
@@ -93,8 +100,8 @@ fn traced_transfers_fit_their_brackets(fabric: &Fabric) -> Outcome {
     })
 }
 
-fn npu_spans_fit_their_bracket(fabric: &Fabric) -> Outcome {
-    on_each(fabric, EngineKind::XDNA, |npu| {
+fn npu_spans_fit_their_bracket(selection: &Selection) -> Outcome {
+    on_each(selection, EngineKind::XDNA, |npu| {
         let context = offered(Context::new(npu))?;
         let work = Transaction::builder(offered(context.geometry())?)
             .noop()
@@ -103,7 +110,7 @@ fn npu_spans_fit_their_bracket(fabric: &Fabric) -> Outcome {
         let program = offered(context.load(&work))?;
         let mut queue = offered(context.queue())?;
         offered(queue.attach_results(2))?;
-        let host = offered(fabric.host_clock())?;
+        let host = offered(selection.fabric().host_clock())?;
         let before = host.now()?;
         finish(queue.submit(&[&program])?)?;
         let bracket = host.now()?.since(before)?;
