@@ -355,6 +355,7 @@ fn a_pools_blocks_can_be_backing() {
         let mut reservation = eight_pages(fabric, &[&fabric.open_npu()?])?;
         let backing = reservation.backing().device(&fabric.open_gpu()?);
         // An NPU offers no larger alignment, but blocks of this size follow each other closely.
+        let pool = Pool::new(&backing.alignment(4096))?;
         for page in [0, 1] {
             reservation.bind(page * PAGE, pool.copied(&[page as u8; PAGE])?)?;
         }
