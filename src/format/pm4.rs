@@ -17,6 +17,12 @@
 //! # Ok::<(), amdf::format::FormatError>(())
 //! ```
 
+#[cfg(feature = "kernels")]
+mod launch;
+
+#[cfg(feature = "kernels")]
+pub(crate) use launch::{Launch, LaunchEncoder, ScratchLayout};
+
 use super::error::Result;
 use super::packet::{check_aligned, check_count, check_range, copy_pieces, fill_pieces, high, low};
 use super::{Compare, Dwords, FormatError};

@@ -58,6 +58,16 @@ impl Arena {
         alignment: usize,
         fill: impl FnOnce(&mut [u8]) -> Result<R>,
     ) -> Result<(usize, R)> {
+        self.push_at(bytes, alignment, |_, piece| fill(piece))
+    }
+
+    /// As [`push_with`](Self::push_with), for contents that depend on the piece's offset.
+    pub(crate) fn push_at<R>(
+        &mut self,
+        bytes: usize,
+        alignment: usize,
+        fill: impl FnOnce(usize, &mut [u8]) -> Result<R>,
+    ) -> Result<(usize, R)> {
         let offset = self.make_room(bytes, alignment)?;
         let storage = &self.buffer.storage;
         let base = storage
@@ -65,7 +75,8 @@ impl Arena {
             .expect("system memory has a host view");
         // SAFETY: the piece lies in the buffer, was zeroed at the start, and its lines are clear of
         // every piece that work may still use. Nothing else takes views of the buffer.
-        let result = fill(unsafe { slice::from_raw_parts_mut(base.add(offset).as_ptr(), bytes) });
+        let piece = unsafe { slice::from_raw_parts_mut(base.add(offset).as_ptr(), bytes) };
+        let result = fill(offset, piece);
         if !storage.is_coherent() {
             let (memory, start) = (storage.memory(), storage.offset() + offset);
             // SAFETY: as above.

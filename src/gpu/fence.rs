@@ -16,10 +16,13 @@ use crate::info::{CommandType, MemoryFlags};
 use crate::memory::Buffer;
 use crate::queue::{Backoff, Condition, DeviceFence, Engine, WaitPolicy};
 
-/// An AQL signal counts down from here, so its low dword is the complement of the count.
-const SIGNAL_START: i64 = i64::MAX;
-/// A GPU compares 32 bits. Below this point the result is the same, signed or unsigned.
-const COMPARABLE_POINTS: u64 = 1 << 31;
+/// AMD tests a GPU's ordered comparisons on values up to this, which read the same with a sign.
+const MAX_COMPARED: u32 = (1 << 31) - 1;
+/// An AQL signal counts down from here. Its low dword starts at [`MAX_COMPARED`].
+const SIGNAL_START: i64 = (MAX_COMPARED as i64) << 32 | MAX_COMPARED as i64;
+/// A GPU waits only for points below this. The queue may run as far again before the waiter looks,
+/// and the fence is then still within [`MAX_COMPARED`].
+const COMPARABLE_POINTS: u64 = 1 << 30;
 
 /// One producer's view of a user queue. Its points are 1, 2, 3 and so on.
 pub(crate) struct FencedQueue {
@@ -90,7 +93,11 @@ impl FencedQueue {
         // only atomically.
         let word = unsafe { AtomicU32::from_ptr(base.add(self.word_offset()).cast().as_ptr()) }
             .load(Acquire);
-        let low = if self.is_signal { !word } else { word };
+        let low = if self.is_signal {
+            MAX_COMPARED.wrapping_sub(word)
+        } else {
+            word
+        };
         let issued = self.issued();
         let behind = (issued as u32).wrapping_sub(low);
         issued.checked_sub(behind.into()).unwrap_or(u64::MAX - 1)
@@ -122,7 +129,10 @@ impl Engine for FencedQueue {
 
     fn fence(&self, point: u64) -> Option<DeviceFence> {
         let (compare, reference) = if self.is_signal {
-            (Compare::LessOrEqual, !(point as u32))
+            (
+                Compare::LessOrEqual,
+                MAX_COMPARED.wrapping_sub(point as u32),
+            )
         } else {
             (Compare::GreaterOrEqual, point as u32)
         };
@@ -170,7 +180,7 @@ mod tests {
     use crate::mock::{Machine, Mock};
 
     #[test]
-    fn every_kind_of_fence_lies_in_queue_storage() -> Result<()> {
+    fn every_kind_of_fence_lies_in_queue_storage_and_the_tested_range() -> Result<()> {
         let gpu = Mock::new(Machine::StrixHalo)?.open()?.open_gpu()?;
         for family in gpu.endpoint().queue_families()? {
             let options = UserQueueOptions {
@@ -185,6 +195,11 @@ mod tests {
             let queue = FencedQueue::new(native, &gpu)?;
             let flags = queue.fence.storage.memory().access(&gpu.0)?.info.flags;
             assert!(flags.contains(MemoryFlags::QUEUE_STORAGE), "{family:?}");
+            for point in [1, COMPARABLE_POINTS - 1] {
+                let reference = queue.fence(point).unwrap().condition.reference;
+                assert!(reference < 1 << 31, "{family:?}");
+            }
+            assert!(queue.fence(COMPARABLE_POINTS).is_none());
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Firmware's start and end times for one kernel launch.
+//! The GPU's start and end times for one kernel launch.
 
 use std::fmt;
 
@@ -14,7 +14,8 @@ use crate::stream::{Argument, Kernel, Launch, Stream};
 ///
 /// The times cover the kernel's execution but not its wait in the queue. They come from the
 /// stream's compute queue, so they cannot be compared with the stream's
-/// [timestamps](Stream::timestamp), which have another clock.
+/// [timestamps](Stream::timestamp), which have another clock. On Windows, timestamp packets on
+/// either side of the launch write them.
 pub struct TimedLaunch {
     gpu: Device,
     pair: TimestampPair,
@@ -62,7 +63,7 @@ impl fmt::Debug for TimedLaunch {
 }
 
 impl Stream {
-    /// [`launch`](Self::launch), with firmware's own times for the dispatch. It does not wait.
+    /// [`launch`](Self::launch), with the GPU's own times for the dispatch. It does not wait.
     ///
     /// # Errors
     ///

@@ -1,33 +1,30 @@
 //! A stream's AQL queue, which runs its kernels.
 
-use super::kernel::Passed;
+use super::dispatch::Dispatch;
 use super::steps::Step;
 use super::transfer_queue::{TransferQueue, user_queue_builder};
-use super::{Argument, Kernel, Launch, StreamBuilder};
+use super::{Kernel, StreamBuilder};
 use crate::error::{Error, ErrorKind, Result};
+use crate::fabric::Device;
 use crate::format::aql::{self, Header, Signal};
-use crate::format::code_object::ArgumentValue;
-use crate::format::pm4;
+use crate::format::{Compare, pm4};
 use crate::gpu::{self, Arena, Op, UserQueue, WhenFull};
 use crate::info::{CommandType, GpuInfo, MemoryFlags, Permissions, PublicationModes, QueueFamily};
 use crate::memory::{Buffer, Uses};
 use crate::native::AMDF_GPU_AQL_FORMAT_FEATURE_DISPATCH_TIMESTAMPS;
-use crate::queue::{Event, Order};
+use crate::queue::{Condition, DeviceFence, Event, Order};
 
 /// Room for four of the largest blocks of kernel arguments.
 const ARENA_BYTES: usize = 256 << 10;
 
-/// One launch of a kernel.
-pub(super) struct Dispatch<'a> {
-    pub(super) kernel: &'a Kernel,
-    pub(super) size: Launch,
-    pub(super) arguments: &'a [Argument<'a>],
-    /// The address of a timer's signal block, which firmware writes the start and end into.
-    pub(super) signal: Option<u64>,
-}
-
 pub(super) fn times_dispatches(family: &QueueFamily) -> bool {
     family.format_features & AMDF_GPU_AQL_FORMAT_FEATURE_DISPATCH_TIMESTAMPS != 0
+}
+
+/// Whether `gpu`'s AQL queues can [wait for one another](ComputeQueue::follow_signal).
+pub(super) fn can_follow_signals(gpu: &Device) -> bool {
+    gpu::family(gpu, CommandType::AQL, PublicationModes::USER)
+        .is_ok_and(|family| aql::Encoder::new(family.format_features).has_barrier_value())
 }
 
 pub(super) struct ComputeQueue {
@@ -93,46 +90,19 @@ impl ComputeQueue {
         trace_signal: Option<u64>,
         uses: Uses<'_>,
     ) -> Result<Event> {
-        let Dispatch {
-            kernel,
-            size,
-            arguments,
-            signal,
-        } = *dispatch;
-        let (info, device) = (kernel.info(), &kernel.module.0.device.0);
+        let kernel = dispatch.kernel;
         self.invalidate_instructions(kernel)?;
 
-        let values = arguments.iter().map(|argument| match &argument.0 {
-            Passed::Buffer(binding) => {
-                let address = binding.inner.address(device);
-                ArgumentValue::Buffer(address.expect("its access was checked"))
-            }
-            Passed::Other(value) => *value,
-        });
-        let write = |piece: &mut [u8]| {
-            info.write_kernargs(size.grid, size.shared_bytes, values, piece)
-                .map_err(|error| Error::caused_by(ErrorKind::InvalidArgument, error))
-        };
-        let alignment = info.kernarg_alignment() as usize;
-        let (offset, group_bytes) = self
-            .arena
-            .push_with(info.kernarg_bytes(), alignment, write)?;
-        if u64::from(group_bytes) > self.gpu.lds_bytes {
-            let most = self.gpu.lds_bytes;
-            let message =
-                format!("a workgroup has {most} bytes of shared memory, not {group_bytes}");
-            return Err(Error::out_of_range(message));
-        }
+        let alignment = kernel.info().kernarg_alignment() as usize;
+        let write = |piece: &mut [u8]| dispatch.write_kernargs(piece);
+        let (offset, group_bytes) =
+            (self.arena).push_with(dispatch.kernarg_bytes, alignment, write)?;
+        let kernarg_address = self.address(offset)?;
         #[cfg(feature = "mock")]
-        kernel.declare_to_mock(self.address(offset)?, uses);
-        let packet = aql::Dispatch::new(
-            kernel.descriptor_address(),
-            self.address(offset)?,
-            size.grid,
-        )
-        .with_private_bytes(info.private_bytes())
-        .with_group_bytes(group_bytes);
-        let signal = signal.or(trace_signal).unwrap_or(0);
+        kernel.declare_to_mock(kernarg_address, uses);
+
+        let packet = dispatch.aql(kernarg_address, group_bytes);
+        let signal = dispatch.times.or(trace_signal).unwrap_or(0);
         let packet = self.encoder.dispatch(Header::SYSTEM, packet, signal)?;
         // SAFETY: the caller promises that the kernel touches only `uses`, and its arguments are
         // the arena's newest piece.
@@ -166,6 +136,52 @@ impl ComputeQueue {
         // SAFETY: the barrier only reads the signal, which is the arena's newest piece.
         unsafe { self.publish(&barrier, Uses::NONE) }?;
         self.order().add(stored);
+        Ok(())
+    }
+
+    /// Puts later work on `transfers`, an SDMA queue, after all that this queue has so far.
+    ///
+    /// This queue's own fence counts down, and AMD tests no SDMA wait for a falling value. So a
+    /// signal is completed for this hand-over alone, and SDMA waits until it equals 0.
+    pub(super) fn hand_over_to(&mut self, transfers: &mut TransferQueue) -> Result<()> {
+        let last = self.last();
+        if last.known_progress()?.is_done() || transfers.order().follows(last) {
+            return Ok(());
+        }
+        let armed = Signal::encode(1);
+        let offset = self.arena.push(&armed)?;
+        let signal = self.address(offset)?;
+        let barrier = self.encoder.barrier_and(Header::SYSTEM, &[], signal)?;
+        // SAFETY: the barrier only completes the signal, which is the arena's newest piece.
+        let completed = unsafe { self.publish(&barrier, Uses::NONE) }?;
+
+        let condition = Condition {
+            address: signal + Signal::VALUE_OFFSET as u64,
+            compare: Compare::Equal,
+            reference: 0,
+        };
+        let piece = [self.arena.piece(offset, armed.len())];
+        // SAFETY: the condition reads the piece, which the arena holds until the wait is over.
+        let outcome =
+            unsafe { transfers.wait_on_gpu(completed, condition, None, Uses::new(&piece)) };
+        self.arena.hold_until(transfers.last());
+        outcome
+    }
+
+    /// Puts later work after `event` of another AQL queue, whose `fence` counts down.
+    pub(super) fn follow_signal(&mut self, event: Event, fence: DeviceFence) -> Result<()> {
+        let signal = fence.condition.address - Signal::VALUE_OFFSET as u64;
+        let (less, bound) = (
+            aql::Condition::Less,
+            i64::from(fence.condition.reference) + 1,
+        );
+        let low_dword = u32::MAX.into();
+        let barrier =
+            (self.encoder).barrier_value(Header::SYSTEM, signal, less, bound, low_dword, 0)?;
+        self.queue.depend_on(event, Some(fence.memory));
+        // SAFETY: the barrier only reads the fence, which the dependency keeps alive.
+        unsafe { self.queue.publish(&barrier, Uses::NONE, WhenFull::Wait) }?;
+        self.order().add(event);
         Ok(())
     }
 

@@ -1,19 +1,18 @@
-//! Code objects in GPU memory, and what a launch passes to their kernels.
+//! Code objects in GPU memory, and their kernels.
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytemuck::Pod;
-
+use super::image;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
-use crate::format::aql::Grid;
-use crate::format::code_object::{self, ArgumentValue, Bundle, CodeObject};
+use crate::format::code_object::{self, Bundle, CodeObject};
+use crate::format::pm4::LaunchEncoder;
 use crate::gpu;
-use crate::info::{CommandType, Permissions, PublicationModes};
-use crate::memory::{Binding, Buffer, Slice, SliceMut};
+use crate::info::{CommandType, GpuInfo, PublicationModes, QueueRoles};
+use crate::memory::Buffer;
 use crate::native::amdf_memory_t;
 
 /// Counts the process's loads, so that a queue can tell which code is new to its caches.
@@ -62,8 +61,30 @@ pub(super) struct Loaded {
     pub(super) image: Buffer,
     pub(super) address: u64,
     pub(super) device: Device,
+    pub(super) gpu: GpuInfo,
+    /// Set if the GPU launches through PM4, because it has no AQL.
+    pub(super) pm4: Option<LaunchEncoder>,
     /// The value of [`LOADS`] once the image was in place.
     pub(super) load: u64,
+}
+
+/// The encoder of `gpu`'s launches, or `None` if it has AQL, whose firmware needs no help.
+///
+/// A PM4 user queue is not enough. Linux's driver needs bits in the registers of a launch there,
+/// and ABI 10 does not say which.
+fn pm4_encoder(gpu: &Device) -> Result<Option<LaunchEncoder>> {
+    let Err(no_aql) = gpu::family(gpu, CommandType::AQL, PublicationModes::USER) else {
+        return Ok(None);
+    };
+    let family = gpu::family(gpu, CommandType::PM4, PublicationModes::KERNEL).ok();
+    let family = family.filter(|family| family.roles.contains(QueueRoles::COMPUTE));
+    let (features, gfx) = (
+        family.ok_or(no_aql)?.format_features,
+        gpu.0.endpoint().gpu.clone()?.gfx_ip,
+    );
+    LaunchEncoder::new(features, gfx.major, gfx.minor)
+        .map(Some)
+        .map_err(|error| Error::caused_by(ErrorKind::Unsupported, error))
 }
 
 impl Module {
@@ -72,34 +93,32 @@ impl Module {
     /// `file` is a bare code object or one of HIP's bundles, plain or compressed, of at most
     /// [`Bundle::MAX_BYTES`].
     ///
+    /// The code goes into the GPU's own memory if there is any to spare. Where the host cannot map
+    /// that, this call has the GPU copy it there, and waits for the copy.
+    ///
     /// # Errors
     ///
-    /// [`Unsupported`](ErrorKind::Unsupported) if the GPU has no AQL queues, as on Windows, or the
+    /// [`Unsupported`](ErrorKind::Unsupported) if the GPU has no queues for kernels, or the
     /// code is for another chip; [`InvalidData`](ErrorKind::InvalidData) if the file is malformed.
     pub fn load(gpu: &Device, file: &[u8]) -> Result<Self> {
-        gpu::family(gpu, CommandType::AQL, PublicationModes::USER)
-            .map_err(|error| error.context("kernels are not supported"))?;
+        let pm4 = pm4_encoder(gpu).map_err(|error| error.context("kernels are not supported"))?;
+        let info = gpu.0.endpoint().gpu.clone()?;
+        let gfx = info.gfx_ip;
         let bundle = Bundle::parse(file)?;
-        let gfx = gpu.0.endpoint().gpu.clone()?.gfx_ip;
         let code = bundle
             .entry_for(gfx.major, gfx.minor, gfx.stepping)
             .map_err(|error| Error::from(error).with_kind(ErrorKind::Unsupported))?
             .code_object()?;
 
-        let mut permissions = Permissions::READ | Permissions::EXECUTE;
-        permissions.set(Permissions::WRITE, code.needs_writable_image());
-        let mut image = Buffer::builder(&gpu.fabric())
-            .device_with(gpu, permissions)
-            .alignment(code.image_alignment() as usize)
-            .zeroed(code.image_bytes())?;
+        let image = image::place(gpu, &code)?;
         let address = image.device_address(gpu)?;
-        code.write_image(address, image.view_mut(..)?)?;
-        image.storage.flush_dirty()?;
         Ok(Self(Arc::new(Loaded {
             code,
             image,
             address,
             device: gpu.clone(),
+            gpu: info,
+            pm4,
             load: LOADS.fetch_add(1, Relaxed) + 1,
         })))
     }
@@ -115,7 +134,8 @@ impl Module {
     ///
     /// [`NotFound`](ErrorKind::NotFound) if there is none,
     /// [`InvalidData`](ErrorKind::InvalidData) if the file describes it wrongly, and
-    /// [`Unsupported`](ErrorKind::Unsupported) if it needs runtime services that libamdf lacks.
+    /// [`Unsupported`](ErrorKind::Unsupported) if it needs runtime services that libamdf lacks, or
+    /// on Windows something that only AQL provides.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let as_kind = |kind| move |error| Error::from(error).with_kind(kind);
         let code = &self.0.code;
@@ -128,10 +148,24 @@ impl Module {
         let info = code.kernel(name).map_err(as_kind(kind))?;
         info.check_runnable()
             .map_err(as_kind(ErrorKind::Unsupported))?;
+        if let Some(pm4) = self.0.pm4 {
+            pm4.check(info.descriptor()).map_err(|error| {
+                Error::caused_by(ErrorKind::Unsupported, error).context(format_args!(
+                    "kernel {name:?} cannot be launched through PM4"
+                ))
+            })?;
+        }
         Ok(Kernel {
             module: self.clone(),
             info: info.clone(),
         })
+    }
+
+    pub(super) fn check_device(&self, gpu: &Device) -> Result<()> {
+        if self.0.device != *gpu {
+            return Err(Error::invalid("the module was loaded for another device"));
+        }
+        Ok(())
     }
 
     /// The raw memory that holds the code. It stays owned by this crate: do not destroy it.
@@ -177,76 +211,5 @@ impl Kernel {
             .filter_map(|bytes| Some((bytes.address(device).ok()?, bytes.len, bytes.write)));
         let variables = (module.address, module.code.image_bytes(), true);
         crate::fabric::to_mock::declare_launch(device, kernarg_address, buffers.chain([variables]));
-    }
-}
-
-/// The size of a launch.
-#[derive(Clone, Copy, Debug)]
-pub struct Launch {
-    pub(super) grid: Grid,
-    pub(super) shared_bytes: u32,
-}
-
-impl Launch {
-    /// A launch in one to three dimensions. `work_items` counts items, not groups, and need not be
-    /// a multiple of `workgroup`.
-    ///
-    /// # Errors
-    ///
-    /// If the two differ in length, a size is 0, or a workgroup has more than 1024 items.
-    pub fn new(work_items: &[u32], workgroup: &[u16]) -> Result<Self> {
-        let grid = Grid::new(work_items, workgroup)
-            .map_err(|error| Error::caused_by(ErrorKind::InvalidArgument, error))?;
-        Ok(Self {
-            grid,
-            shared_bytes: 0,
-        })
-    }
-
-    /// Sets the size of each workgroup's `extern __shared__` array.
-    #[must_use]
-    pub fn shared_bytes(mut self, bytes: u32) -> Self {
-        self.shared_bytes = bytes;
-        self
-    }
-}
-
-/// What a launch passes for one of a kernel's parameters.
-#[derive(Debug)]
-pub struct Argument<'a>(pub(super) Passed<'a>);
-
-#[derive(Debug)]
-pub(super) enum Passed<'a> {
-    Buffer(Binding<'a>),
-    Other(ArgumentValue<'a>),
-}
-
-impl<'a> Argument<'a> {
-    /// A pointer to a buffer, or a slice of one, that the kernel only reads.
-    pub fn read<T: Pod>(source: impl Into<Slice<'a, T>>) -> Self {
-        Self(Passed::Buffer(Binding::read(source)))
-    }
-
-    /// A pointer to a buffer, or a slice of one, that the kernel may read and write.
-    pub fn write<T: Pod>(target: impl Into<SliceMut<'a, T>>) -> Self {
-        Self(Passed::Buffer(Binding::write(target)))
-    }
-
-    /// A number or a struct, of exactly the parameter's size.
-    pub fn value<T: Pod>(value: &'a T) -> Self {
-        Self(Passed::Other(ArgumentValue::Bytes(bytemuck::bytes_of(
-            value,
-        ))))
-    }
-
-    /// An OpenCL `__local` pointer to this many bytes in each workgroup.
-    pub fn shared(bytes: u32) -> Self {
-        Self(Passed::Other(ArgumentValue::Shared(bytes)))
-    }
-
-    /// A raw GPU address, which keeps no memory alive and orders no work. Use it for a null pointer.
-    /// To pass one buffer several times, use [`in_place`](Self::in_place) or [`SliceMut::split_at`].
-    pub fn address(address: u64) -> Self {
-        Self(Passed::Other(ArgumentValue::Buffer(address)))
     }
 }

@@ -1,8 +1,8 @@
 //! Launching kernels on a stream.
 
-use super::compute_queue::{Dispatch, times_dispatches};
-use super::kernel::Passed;
-use super::queues::Role;
+use super::compute_queue::times_dispatches;
+use super::dispatch::Dispatch;
+use super::transfer_queue::transfer_family;
 use super::work::Work;
 use super::{Argument, Kernel, Launch, Stream, TimedWork};
 use crate::error::{Error, Result};
@@ -16,29 +16,38 @@ impl Stream {
     /// Runs `kernel` in stream order, and protects the buffers among `arguments` until it is over.
     ///
     /// The arguments are checked against the kernel's metadata, and its hidden ones are filled in.
-    /// The first kernel that needs more scratch memory than any before waits for the stream, since
-    /// scratch belongs to a queue.
+    /// An empty launch does nothing, and gives the event of the work before it.
+    ///
+    /// On Linux the first kernel that needs more scratch memory than any before waits for the
+    /// stream, since scratch belongs to a queue there. On Windows kernels run on the PM4 queue,
+    /// and this call waits for unfinished transfers on SDMA.
     ///
     /// # Errors
     ///
-    /// If the arguments or the workgroup do not suit the kernel, or it was loaded for another
-    /// device, and as for [`copy`](Self::copy).
+    /// If the arguments or the workgroup do not suit the kernel, it was loaded for another device,
+    /// or a gfx12 GPU is asked for more than 65535 workgroups along y or z, and as for
+    /// [`copy`](Self::copy).
     ///
     /// # Safety
     ///
-    /// The kernel, at this size and with these arguments, must read and write memory only as they
-    /// declare, apart from its own module's variables.
+    /// The kernel must read and write memory only as `arguments` [declare](Argument), apart from
+    /// its own module's variables. That includes every range that it reaches through a pointer in
+    /// a struct, a buffer or a variable, whatever those hold when it runs.
     pub unsafe fn launch(
         &mut self,
         kernel: &Kernel,
         launch: Launch,
         arguments: &[Argument<'_>],
     ) -> Result<Event> {
+        kernel.module.check_device(self.gpu())?;
+        if launch.is_empty {
+            return Ok(self.record());
+        }
         // SAFETY: the caller promises that the kernel touches memory only as `arguments` declare.
-        unsafe { self.launch_with_signal(kernel, launch, arguments, None) }
+        unsafe { self.submit_launch(kernel, launch, arguments, None) }
     }
 
-    /// A launch whose start and end firmware writes into the pair that is returned.
+    /// A launch whose start and end the GPU writes into the pair that is returned.
     ///
     /// # Safety
     ///
@@ -49,19 +58,28 @@ impl Stream {
         launch: Launch,
         arguments: &[Argument<'_>],
     ) -> Result<(TimestampPair, TimedWork)> {
-        let gpu = self.queues.gpu();
-        let family = gpu::family(gpu, CommandType::AQL, PublicationModes::USER)?;
-        if !times_dispatches(family) {
-            let message = "this GPU's AQL queues do not time dispatches";
-            return Err(Error::unsupported(message).with_hint("use Stream::timed"));
+        kernel.module.check_device(self.gpu())?;
+        if launch.is_empty {
+            return self.time_nothing();
         }
+        let gpu = self.queues.gpu();
+        let (family, mut pair) = if kernel.module.0.pm4.is_some() {
+            let family = transfer_family(gpu, CommandType::PM4)?;
+            (family, self.timing.pools.for_packets(gpu)?)
+        } else {
+            let family = gpu::family(gpu, CommandType::AQL, PublicationModes::USER)?;
+            if !times_dispatches(family) {
+                let message = "this GPU's AQL queues do not time dispatches";
+                return Err(Error::unsupported(message).with_hint("use Stream::timed"));
+            }
+            (family, self.timing.pools.for_dispatch(gpu)?)
+        };
         let clock = self.timing.clock(gpu, family)?;
-        let mut pair = self.timing.pools.for_dispatch(gpu)?;
         // SAFETY: the caller promises that the kernel touches memory only as `arguments` declare,
-        // and the pair is fresh from `for_dispatch`.
-        let event =
-            unsafe { self.launch_with_signal(kernel, launch, arguments, Some(pair.writing())) }?;
-        let queue = self.queues.order(Role::Compute).queue();
+        // and the pair is fresh and of the kind for the kernel's queue.
+        let event = unsafe { self.submit_launch(kernel, launch, arguments, Some(pair.writing())) }?;
+        let role = self.queues.launch_role(kernel)?;
+        let queue = self.queues.order(role).queue();
         Ok((
             pair,
             TimedWork {
@@ -72,41 +90,42 @@ impl Stream {
         ))
     }
 
+    /// The times of an empty launch: two timestamps with nothing between them.
+    fn time_nothing(&mut self) -> Result<(TimestampPair, TimedWork)> {
+        let mut pair = self.timestamp_pair()?;
+        let start = self.write_timestamp(&mut pair)?;
+        let bytes = pair.writing();
+        let end = bytes.address(&self.gpu().0)? + TimestampPair::PACKET_OFFSETS[1] as u64;
+        // SAFETY: the packet writes eight bytes of the pair.
+        let event = unsafe {
+            self.queues
+                .submit(Work::Timestamp(end), Uses::new(&[bytes]))
+        }?;
+        Ok((pair, TimedWork { event, ..start }))
+    }
+
     /// # Safety
     ///
-    /// As for [`launch`](Self::launch). `signal` writes an armed block of coherent queue storage.
-    unsafe fn launch_with_signal(
+    /// As for [`launch`](Self::launch). `times` writes a fresh pair: one for packets under PM4, and
+    /// one for a dispatch under AQL.
+    unsafe fn submit_launch(
         &mut self,
         kernel: &Kernel,
         size: Launch,
         arguments: &[Argument<'_>],
-        signal: Option<Use<'_>>,
+        times: Option<Use<'_>>,
     ) -> Result<Event> {
         let module = &kernel.module.0;
-        if module.device != *self.gpu() {
-            return Err(Error::invalid("the kernel was loaded for another device"));
-        }
-        let device = &module.device.0;
-        let buffers = arguments.iter().filter_map(|argument| match &argument.0 {
-            Passed::Buffer(binding) => Some(binding.inner),
-            Passed::Other(_) => None,
-        });
-        for bytes in buffers.clone() {
-            bytes.storage.require_permission(device, bytes.write)?;
-        }
+        let mut dispatch = Dispatch::new(kernel, size, arguments)?;
+        dispatch.times = (times.map(|pair| pair.address(&module.device.0))).transpose()?;
+        let buffers = arguments.iter().filter_map(Argument::declared);
         for bytes in buffers.clone() {
             self.clear_blank(bytes)?;
         }
-        let dispatch = Dispatch {
-            kernel,
-            size,
-            arguments,
-            signal: signal.map(|block| block.address(device)).transpose()?,
-        };
         let code = Use::reading(&module.image.storage);
-        let uses = self.launch_uses.gather(buffers.chain(signal).chain([code]));
+        let uses = self.launch_uses.gather(buffers.chain(times).chain([code]));
         // SAFETY: the caller promises that the kernel touches only its buffers, its code and the
-        // signal, which are all in `uses`.
+        // pair, which are all in `uses`.
         unsafe { self.queues.submit(Work::Launch(&dispatch), Uses::new(uses)) }
     }
 }

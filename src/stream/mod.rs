@@ -1,16 +1,26 @@
 //! Safe, ordered GPU work over whichever queues the device has.
 
+#[cfg(feature = "kernels")]
+mod argument;
 mod builder;
 mod command_list;
 #[cfg(feature = "kernels")]
 mod compute_queue;
+#[cfg(feature = "kernels")]
+mod dispatch;
 #[cfg(feature = "async")]
 mod future;
+#[cfg(feature = "kernels")]
+mod image;
 #[cfg(feature = "kernels")]
 mod kernel;
 #[cfg(feature = "kernels")]
 mod launch;
+#[cfg(feature = "kernels")]
+mod launch_size;
 mod pending;
+#[cfg(feature = "kernels")]
+mod pm4_launcher;
 mod queues;
 mod reader;
 mod staging;
@@ -19,17 +29,23 @@ mod strided;
 mod timestamp;
 mod transfer_queue;
 mod transfers;
+#[cfg(feature = "kernels")]
+mod variables;
 mod within;
 mod work;
 
 use std::fmt;
 
+#[cfg(feature = "kernels")]
+pub use argument::Argument;
 pub use builder::StreamBuilder;
 pub use command_list::CommandList;
 #[cfg(feature = "async")]
 pub use future::PendingFuture;
 #[cfg(feature = "kernels")]
-pub use kernel::{Argument, Kernel, Launch, Module};
+pub use kernel::{Kernel, Module};
+#[cfg(feature = "kernels")]
+pub use launch_size::Launch;
 pub use pending::Pending;
 pub use strided::Rows;
 pub(crate) use timestamp::{TimedWork, queue_clock};

@@ -2,7 +2,9 @@
 
 use super::StreamBuilder;
 #[cfg(feature = "kernels")]
-use super::compute_queue::ComputeQueue;
+use super::compute_queue::{ComputeQueue, can_follow_signals};
+#[cfg(feature = "kernels")]
+use super::pm4_launcher::Pm4Launcher;
 use super::steps::Step;
 use super::transfer_queue::{TransferQueue, transfer_family};
 use super::work::Work;
@@ -19,7 +21,8 @@ use crate::recorder::{self, Recording, TimestampPair, TimestampPools};
 pub(super) enum Role {
     /// Moves bytes and writes timestamps.
     Main,
-    /// PM4 beside a main SDMA queue, for the memory that SDMA does not suit.
+    /// PM4 beside a main SDMA queue, for the memory and the waits that SDMA does not suit, and
+    /// for kernels on a GPU with no AQL.
     Pm4,
     #[cfg(feature = "kernels")]
     Compute,
@@ -33,6 +36,8 @@ pub(super) struct Queues {
     pm4: Option<TransferQueue>,
     #[cfg(feature = "kernels")]
     compute: Option<ComputeQueue>,
+    #[cfg(feature = "kernels")]
+    pm4_launcher: Option<Pm4Launcher>,
     /// The queue that has the stream's last work, and so comes after all the rest.
     current: Role,
     /// Keeps work from queues that would otherwise be made after the stop.
@@ -47,6 +52,8 @@ impl Queues {
             pm4: None,
             #[cfg(feature = "kernels")]
             compute: None,
+            #[cfg(feature = "kernels")]
+            pm4_launcher: None,
             current: Role::Main,
             is_stopped: false,
         })
@@ -75,7 +82,7 @@ impl Queues {
             // Always the same queue, since two queues' clocks need not share an epoch.
             Work::Timestamp(_) => Role::Main,
             #[cfg(feature = "kernels")]
-            Work::Launch(dispatch) => self.compute_role(dispatch.kernel.info().private_bytes())?,
+            Work::Launch(dispatch) => self.launch_role(dispatch.kernel)?,
         };
         self.follow_conflicts(role, uses)?;
         self.switch_to(role)?;
@@ -99,7 +106,13 @@ impl Queues {
                     self.main.submit(&[step], None, uses)
                 }
                 #[cfg(feature = "kernels")]
-                Work::Launch(dispatch) => self.compute().launch(dispatch, times_address, uses),
+                Work::Launch(dispatch) => match &mut self.pm4_launcher {
+                    Some(launcher) => {
+                        let queue = self.pm4.as_mut().unwrap_or(&mut self.main);
+                        launcher.launch(queue, dispatch, times_address, uses)
+                    }
+                    None => self.compute().launch(dispatch, times_address, uses),
+                },
             }
         }?;
 
@@ -114,12 +127,13 @@ impl Queues {
     /// Memory for the start and end of traced `work`, if the GPU can write them.
     fn trace_times(&self, recording: &mut Recording, work: Work<'_>) -> Option<TimestampPair> {
         match work {
-            // A dispatch has one signal. If a timer has it, the trace gets only the host's times.
+            // A launch writes one pair. If a timer has it, the trace gets only the host's times.
             #[cfg(feature = "kernels")]
-            Work::Launch(dispatch) => {
+            Work::Launch(dispatch) if dispatch.times.is_some() => None,
+            #[cfg(feature = "kernels")]
+            Work::Launch(_) if self.pm4_launcher.is_none() => {
                 let can_time = super::compute_queue::times_dispatches(self.family(Role::Compute));
-                (can_time && dispatch.signal.is_none())
-                    .then(|| recording.timestamps(self.gpu(), TimestampPools::for_dispatch))?
+                can_time.then(|| recording.timestamps(self.gpu(), TimestampPools::for_dispatch))?
             }
             _ => recording.timestamps(self.gpu(), TimestampPools::for_packets),
         }
@@ -141,8 +155,7 @@ impl Queues {
         if event.known_progress()?.is_done() {
             return Ok(());
         }
-        self.switch_to(Role::Main)?;
-        self.main.follow(event)?;
+        self.follow(Role::Main, event)?;
         event.known_progress().map(drop)
     }
 
@@ -184,18 +197,37 @@ impl Queues {
         {
             return Ok(Role::Main);
         }
+        let has_pm4 = transfer_family(self.gpu(), CommandType::PM4).is_ok();
+        if self.options.engine.is_some() || !has_pm4 {
+            return Ok(Role::Main);
+        }
+        self.pm4_role()
+    }
+
+    /// The stream's PM4 queue, which is made if need be.
+    fn pm4_role(&mut self) -> Result<Role> {
+        if !self.main.is_sdma() {
+            return Ok(Role::Main);
+        }
         if self.pm4.is_none() {
-            let (gpu, pm4) = (self.gpu(), CommandType::PM4);
-            let is_settled = self.options.engine.is_some() || self.main.family.command_type == pm4;
-            if is_settled || transfer_family(gpu, pm4).is_err() {
-                return Ok(Role::Main);
-            }
-            self.pm4 = Some(TransferQueue::new(&self.options, pm4)?);
+            self.pm4 = Some(TransferQueue::new(&self.options, CommandType::PM4)?);
         }
         Ok(Role::Pm4)
     }
 
-    /// Chooses the queue for a kernel. A queue's scratch memory cannot grow, so one with too little
+    /// Chooses the queue for `kernel`, and makes it if need be.
+    #[cfg(feature = "kernels")]
+    pub(super) fn launch_role(&mut self, kernel: &super::Kernel) -> Result<Role> {
+        let Some(encoder) = kernel.module.0.pm4 else {
+            return self.compute_role(kernel.info().private_bytes());
+        };
+        if self.pm4_launcher.is_none() {
+            self.pm4_launcher = Some(Pm4Launcher::new(self.gpu(), encoder)?);
+        }
+        self.pm4_role()
+    }
+
+    /// The AQL queue, with this much scratch for each work-item. A queue's scratch memory cannot grow, so one with too little
     /// is drained and replaced.
     #[cfg(feature = "kernels")]
     fn compute_role(&mut self, scratch_bytes: u32) -> Result<Role> {
@@ -222,12 +254,31 @@ impl Queues {
         for bytes in uses.iter() {
             for event in bytes.storage.usage().conflicts(bytes.write) {
                 if !event.has_retired() && !self.order(self.current).follows(event) {
-                    self.switch_to(waiter)?;
-                    self.transfer(waiter).follow(event)?;
+                    self.follow(waiter, event)?;
                 }
             }
         }
         Ok(())
+    }
+
+    /// Makes the stream wait for another queue's `event`, on the queue `waiter` if that can.
+    ///
+    /// SDMA cannot wait for an AQL queue's fence. PM4 can, and on GPUs without PM4, AQL can.
+    fn follow(&mut self, mut waiter: Role, event: Event) -> Result<()> {
+        let fence = event.device_fence(&self.gpu().0);
+        let fence = fence.filter(|fence| !self.transfer(waiter).understands(fence));
+        if fence.is_some() && transfer_family(self.gpu(), CommandType::PM4).is_ok() {
+            waiter = self.pm4_role()?;
+        } else {
+            #[cfg(feature = "kernels")]
+            if let Some(fence) = fence.filter(|_| can_follow_signals(self.gpu())) {
+                let role = self.compute_role(0)?;
+                self.switch_to(role)?;
+                return self.compute().follow_signal(event, fence);
+            }
+        }
+        self.switch_to(waiter)?;
+        self.transfer(waiter).follow(event)
     }
 
     /// Makes `role` the current queue, behind all of the stream's work.
@@ -241,6 +292,11 @@ impl Queues {
                 self.switch_to(Role::Main)?;
                 let compute = self.compute.as_mut().expect(MADE_FIRST);
                 compute.follow(&mut self.main)?;
+            }
+            #[cfg(feature = "kernels")]
+            Role::Main if self.current == Role::Compute && self.main.is_sdma() => {
+                let compute = self.compute.as_mut().expect(MADE_FIRST);
+                compute.hand_over_to(&mut self.main)?;
             }
             _ => {
                 let last = self.last();

@@ -2,14 +2,16 @@
 
 use super::StreamBuilder;
 use super::steps::Step;
+use crate::abi::Keep;
 use crate::error::{Error, Result, Status};
 use crate::fabric::Device;
+use crate::format::Compare;
 use crate::gpu::{
     self, Arena, KernelQueue, Op, PacketFormat, UserQueue, UserQueueBuilder, WhenFull,
 };
 use crate::info::{CommandType, Permissions, Priority, PublicationModes, QueueFamily, QueueRoles};
 use crate::memory::{Buffer, Use, Uses};
-use crate::queue::{Backoff, Event, Order, Progress};
+use crate::queue::{Backoff, Condition, DeviceFence, Event, Order, Progress};
 use crate::recorder::TimestampPair;
 
 /// Room for a few thousand small copies, unless the family wants another size.
@@ -141,17 +143,80 @@ impl TransferQueue {
         if event.has_retired() || self.order().follows(event) {
             return Ok(());
         }
-        if let Queue::User(queue) = &mut self.queue
+        if let Queue::User(queue) = &self.queue
             && let Some(fence) = event.device_fence(queue.tracker.device())
+            && self.understands(&fence)
         {
-            queue.depend_on(event, Some(fence.memory));
-            // SAFETY: the wait only reads the fence, which the dependency keeps alive.
-            unsafe { self.submit(&[Step::Op(Op::Wait(fence.condition))], None, Uses::NONE) }?;
-            self.order().add(event);
-            return Ok(());
+            // SAFETY: the condition reads the fence, which is its memory.
+            return unsafe {
+                self.wait_on_gpu(event, fence.condition, Some(fence.memory), Uses::NONE)
+            };
         }
         let outcome = event.wait();
         if event.has_retired() { Ok(()) } else { outcome }
+    }
+
+    pub(super) fn is_sdma(&self) -> bool {
+        self.family.command_type == CommandType::SDMA
+    }
+
+    /// Whether it has a wait packet for `fence`. AMD tests SDMA's only with `==` and `>=`.
+    pub(super) fn understands(&self, fence: &DeviceFence) -> bool {
+        !self.is_sdma() || fence.condition.compare == Compare::GreaterOrEqual
+    }
+
+    /// Puts later work after `event`, with a packet that waits for `condition`. A kernel queue has
+    /// no such packet, so for one this sleeps.
+    ///
+    /// # Safety
+    ///
+    /// `condition` reads memory that `memory` or `uses` hold, and is true only once the work before
+    /// `event` is over.
+    pub(super) unsafe fn wait_on_gpu(
+        &mut self,
+        event: Event,
+        condition: Condition,
+        memory: Option<Keep>,
+        uses: Uses<'_>,
+    ) -> Result<()> {
+        let Queue::User(queue) = &mut self.queue else {
+            return event.wait();
+        };
+        queue.depend_on(event, memory);
+        // SAFETY: the wait only reads what the dependency or `uses` keep alive.
+        unsafe { self.submit(&[Step::Op(Op::Wait(condition))], None, uses) }?;
+        self.order().add(event);
+        Ok(())
+    }
+
+    /// Runs the PM4 `packets` of kernel launches between two barriers, in one submission. With
+    /// `times`, the GPU writes their start and end to the [`TimestampPair`] at that address.
+    ///
+    /// # Safety
+    ///
+    /// This is a PM4 queue. `packets` are whole ones, and they and `times` touch only `uses`.
+    #[cfg(feature = "kernels")]
+    pub(super) unsafe fn submit_launches(
+        &mut self,
+        packets: &[u32],
+        times: Option<u64>,
+        uses: Uses<'_>,
+    ) -> Result<Event> {
+        let (format, words) = (self.format, &mut self.words);
+        let [start, end] = timestamps(times);
+        words.clear();
+        format.acquire(words);
+        if let Some(start) = start {
+            format.encode(start, words)?;
+        }
+        words.extend_from_slice(packets);
+        if let Some(end) = end {
+            // A timestamp does not wait for kernels, and the barrier does.
+            format.acquire(words);
+            format.encode(end, words)?;
+        }
+        // SAFETY: `words` are whole packets, which the caller promises touch only `uses`.
+        unsafe { self.queue.publish(format, words, uses) }
     }
 
     /// Runs `steps` in as many submissions as they need, waiting while the queue is full. With
@@ -177,11 +242,7 @@ impl TransferQueue {
             table_use = Some(Use::reading(&table.storage));
         }
         let uses = uses.and(table_use.as_slice());
-        let [start, end] = TimestampPair::PACKET_OFFSETS.map(|offset| {
-            times.map(|pair| Op::Timestamp {
-                target: pair + offset as u64,
-            })
-        });
+        let [start, end] = timestamps(times);
         let ops = steps.iter().map(|step| step.op(table_address));
 
         let (format, words) = (self.format, &mut self.words);
@@ -217,6 +278,14 @@ impl TransferQueue {
             Queue::Kernel { queue, .. } => queue.close(),
         }
     }
+}
+
+/// The ops that write the start and the end of the [`TimestampPair`] at `times`.
+fn timestamps(times: Option<u64>) -> [Option<Op>; 2] {
+    TimestampPair::PACKET_OFFSETS.map(|offset| {
+        let target = times? + offset as u64;
+        Some(Op::Timestamp { target })
+    })
 }
 
 impl Queue {

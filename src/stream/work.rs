@@ -1,7 +1,7 @@
 //! What a stream can ask of its queues, and how a trace describes it.
 
 #[cfg(feature = "kernels")]
-use super::compute_queue::Dispatch;
+use super::dispatch::Dispatch;
 use super::steps::Step;
 use crate::gpu::Op;
 use crate::recorder::{Description, TimestampPair};

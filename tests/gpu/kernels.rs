@@ -19,7 +19,11 @@ const WITH_AQL: [Setup; 9] = [
     SMALL_BAR,
 ];
 
-fn add(
+fn with_kernels() -> impl Iterator<Item = Setup> {
+    WITH_AQL.into_iter().chain([WINDOWS, WINDOWS.engine(PM4)])
+}
+
+pub(crate) fn add(
     stream: &mut Stream,
     vadd: &Kernel,
     [a, b]: [&Buffer<f32>; 2],
@@ -39,7 +43,8 @@ fn add(
 
 #[test]
 fn launches_and_transfers_run_in_order_without_the_host() {
-    on_each(WITH_AQL, |rig| {
+    // On Windows the host waits between two queues, so the stream must have only one.
+    on_each(WITH_AQL.into_iter().chain([WINDOWS.engine(PM4)]), |rig| {
         let (mut stream, vadd) = (rig.stream()?, load(rig, "vadd")?);
         let (mut total, mut next) = (rig.local::<f32>(1000)?, rig.local::<f32>(1000)?);
         let mut step = rig.local::<f32>(1000)?;
@@ -68,7 +73,7 @@ fn launches_and_transfers_run_in_order_without_the_host() {
 fn arguments_are_not_reused_while_a_launch_needs_them() {
     // More than the ring or the memory for arguments holds.
     const LAUNCHES: usize = 1500;
-    on_each([HALO, MI300X], |rig| {
+    on_each([HALO, MI300X, WINDOWS.engine(PM4)], |rig| {
         let (mut stream, vadd) = (rig.stream()?, load(rig, "vadd")?);
         let one = Buffer::from_slice(&rig.gpu, &[1.0])?;
         let (mut total, mut next) = (rig.local::<f32>(1)?, rig.local::<f32>(1)?);
@@ -129,7 +134,7 @@ fn write_combined_and_blank_arguments_work() {
 
 #[test]
 fn the_image_is_relocated_and_hidden_arguments_are_filled() {
-    on_each(WITH_AQL, |rig| {
+    on_each(with_kernels(), |rig| {
         let bytes = file("lookup", rig.gpu.endpoint().target()?);
         let module = Module::load(&rig.gpu, &bytes)?;
         let lookup = module.kernel("lookup")?;
@@ -211,7 +216,7 @@ fn a_stream_goes_on_after_scratch_was_refused() {
 
 #[test]
 fn code_outlives_its_module_while_it_runs() {
-    on_each(WITH_AQL, |rig| {
+    on_each(with_kernels(), |rig| {
         let (mut stream, vadd) = (rig.stream()?, load(rig, "vadd")?);
         let (one, mut sum) = (Buffer::from_slice(&rig.gpu, &[1.0])?, rig.zeroed(1)?);
         let gate = rig.mock.hold();
@@ -291,7 +296,7 @@ fn wrong_launches_are_refused_and_leave_the_stream_usable() {
             );
         }
         for (items, group) in [
-            (&[0][..], &[1][..]),
+            (&[0][..], &[0][..]),
             (&[1, 1], &[1]),
             (&[1], &[1025]),
             (&[], &[]),
@@ -306,7 +311,7 @@ fn wrong_launches_are_refused_and_leave_the_stream_usable() {
 
 #[test]
 fn unusual_kernels_launch_or_say_why_not() {
-    HALO.run(|rig| {
+    on_each([HALO, WINDOWS], |rig| {
         let (mut stream, module) = (rig.stream()?, module(rig, "features")?);
         assert_fails(module.kernel("absent"), ErrorKind::NotFound, "absent");
         assert_fails(
@@ -347,9 +352,9 @@ fn unusual_kernels_launch_or_say_why_not() {
 }
 
 #[test]
-fn loading_needs_aql_and_the_right_target() {
+fn loading_needs_a_queue_for_kernels_and_the_right_target() {
     let vadd = file("vadd", "gfx1151");
-    on_each([WINDOWS, PM4_ONLY], |rig| {
+    on_each([PM4_ONLY], |rig| {
         assert_fails(
             Module::load(&rig.gpu, &vadd),
             ErrorKind::Unsupported,

@@ -9,6 +9,7 @@ mod forget;
 mod kernel_queues;
 mod kernels;
 mod large;
+mod launches;
 mod lifetimes;
 mod parts;
 mod portable;

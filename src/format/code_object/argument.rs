@@ -138,6 +138,8 @@ pub(super) struct Signature {
     pub(super) hidden: Vec<(Hidden, usize)>,
     /// The kind of the first argument that the kernel needs and nobody can supply.
     pub(super) unsupported: Option<String>,
+    /// Where the hidden arguments that follow the last explicit one start, if there are any.
+    pub(super) hidden_start: Option<usize>,
     /// Where the last argument ends.
     pub(super) end: usize,
 }
@@ -160,6 +162,11 @@ impl Signature {
                 )));
             }
             signature.end = place.end;
+            if entry.kind.starts_with("hidden_") {
+                signature.hidden_start.get_or_insert(start);
+            } else {
+                signature.hidden_start = None;
+            }
             match entry.kind {
                 "global_buffer" => signature.add(entry, place, ArgumentKind::Buffer)?,
                 "by_value" => signature.add(entry, place, ArgumentKind::Bytes)?,

@@ -9,8 +9,8 @@ use object::elf::{self, FileHeader64, ProgramHeader64, Rela64};
 use object::read::elf::{FileHeader, ProgramHeader, Rela, SectionHeader, Sym};
 use object::{LittleEndian as Le, SymbolIndex};
 
+use super::descriptor::Descriptor;
 use super::image::{Field, Image, Relocation, Segment};
-use super::kernel::DESCRIPTOR_BYTES;
 use super::{CodeObject, Variable, bundle, malformed, too_large};
 use crate::format::error::Result;
 use crate::format::{FormatError, file_kind};
@@ -108,7 +108,7 @@ impl<'a> File<'a> {
                 return Err(malformed("symbol names overlap"));
             }
             let (offset, bytes) = (symbol.st_value(Le), symbol.st_size(Le));
-            if bytes == DESCRIPTOR_BYTES as u64 {
+            if bytes == Descriptor::BYTES as u64 {
                 exports.descriptors.insert(name, offset);
             }
             // HIP marks each source file with a `__hip_cuid_` byte, which is not the user's.

@@ -3,20 +3,17 @@
 use std::fmt;
 
 use super::argument::Signature;
+use super::descriptor::Descriptor;
 use super::image::Image;
 use super::metadata::KernelEntry;
 use super::target::Target;
 use super::{Argument, ArgumentKind, ArgumentValue, MALFORMED, check_room, malformed};
 use crate::format::FormatError;
 use crate::format::aql::Grid;
-use crate::format::bytes::{u32_at, u64_at};
 use crate::format::error::Result;
 
-pub(super) const DESCRIPTOR_BYTES: usize = 64;
 const ENTRY_ALIGNMENT: u64 = 256;
 const MAX_KERNARG_BYTES: usize = 64 << 10;
-const PROPERTY_WAVE32: u32 = 1 << 10;
-const PROPERTY_DYNAMIC_STACK: u32 = 1 << 11;
 
 /// One kernel of a [`CodeObject`](super::CodeObject).
 #[derive(Clone, Debug)]
@@ -61,30 +58,9 @@ impl RefusedKernel {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Descriptor {
-    group_bytes: u32,
-    private_bytes: u32,
-    kernarg_bytes: u32,
-    entry_offset: u64,
-    rsrc3: u32,
-    properties: u32,
-}
-
-impl Descriptor {
-    fn read(image: &Image, offset: u64) -> Option<Self> {
-        let bytes = image.content_at(offset)?.1.get(..DESCRIPTOR_BYTES)?;
-        let descriptor = Self {
-            group_bytes: u32_at(bytes, 0),
-            private_bytes: u32_at(bytes, 4),
-            kernarg_bytes: u32_at(bytes, 8),
-            // The field is signed, and relative to the descriptor.
-            entry_offset: offset.wrapping_add(u64_at(bytes, 16)),
-            rsrc3: u32_at(bytes, 44),
-            properties: u32_at(bytes, 56),
-        };
-        offset.is_multiple_of(64).then_some(descriptor)
-    }
+fn read_descriptor(image: &Image, offset: u64) -> Option<Descriptor> {
+    let bytes = image.content_at(offset)?.1.first_chunk()?;
+    (offset.is_multiple_of(64)).then(|| Descriptor::parse(bytes, offset))
 }
 
 impl Kernel {
@@ -98,7 +74,7 @@ impl Kernel {
         let bad = |fault| malformed(format_args!("it has {fault}"));
         let descriptor_offset = descriptor_offset
             .ok_or_else(|| malformed(format_args!("no kernel descriptor {:?}", entry.symbol)))?;
-        let descriptor = Descriptor::read(image, descriptor_offset)
+        let descriptor = read_descriptor(image, descriptor_offset)
             .ok_or_else(|| bad("a descriptor that is misaligned or outside the image"))?;
         let code = image.content_at(descriptor.entry_offset);
         if !code.is_some_and(|(segment, _)| segment.is_executable)
@@ -122,20 +98,23 @@ impl Kernel {
             descriptor_offset,
             descriptor,
             prefetch_end: descriptor.entry_offset as usize
-                + target.prefetch_bytes(descriptor.rsrc3),
+                + target.prefetch_bytes(descriptor.resources[2]),
             signature,
             kernarg_bytes,
             kernarg_alignment: entry.kernarg_alignment.max(16),
             max_workgroup_items: entry.max_workgroup_items,
             required_workgroup: entry.required_workgroup,
             needs_whole_workgroups: entry.needs_whole_workgroups,
-            uses_dynamic_stack: entry.uses_dynamic_stack
-                || descriptor.properties & PROPERTY_DYNAMIC_STACK != 0,
+            uses_dynamic_stack: entry.uses_dynamic_stack || descriptor.uses_dynamic_stack(),
         })
     }
 
     pub(super) fn prefetch_end(&self) -> usize {
         self.prefetch_end
+    }
+
+    pub(crate) fn descriptor(&self) -> &Descriptor {
+        &self.descriptor
     }
 
     /// The name in the source, mangled for C++.
@@ -181,8 +160,7 @@ impl Kernel {
 
     /// How many work-items run in lockstep as one wave: 32 or 64.
     pub fn wavefront_size(&self) -> u32 {
-        let is_wave32 = self.descriptor.properties & PROPERTY_WAVE32 != 0;
-        if is_wave32 { 32 } else { 64 }
+        self.descriptor.wavefront_size()
     }
 
     /// The most work-items that a workgroup may have.
@@ -267,6 +245,42 @@ impl Kernel {
                 _ => return Err(self.mismatch(index, value)),
             }
         }
+        self.write_hidden(grid, group_bytes, kernargs)
+    }
+
+    /// The size of the kernarg block for a packed block of `bytes`. Hand-written kernels often
+    /// describe fewer arguments than they read, so it can be more than the file says.
+    pub(crate) fn packed_kernarg_bytes(&self, bytes: usize) -> Result<usize> {
+        let least = self.arguments().last().map_or(0, |last| last.place.end);
+        let most = self.signature.hidden_start.unwrap_or(MAX_KERNARG_BYTES);
+        if !(least..=most).contains(&bytes) {
+            return Err(self.refusal(format_args!(
+                "takes from {least} to {most} bytes of packed arguments, not {bytes}"
+            )));
+        }
+        Ok(bytes.max(self.kernarg_bytes))
+    }
+
+    /// As [`write_kernargs`](Self::write_kernargs), with all explicit arguments in `packed`.
+    pub(crate) fn write_packed_kernargs(
+        &self,
+        grid: Grid,
+        extra_group_bytes: u32,
+        packed: &[u8],
+        kernargs: &mut [u8],
+    ) -> Result<u32> {
+        self.check_runnable()?;
+        self.check_grid(grid)?;
+        let bytes = self.packed_kernarg_bytes(packed.len())?;
+        check_room("the kernarg block", bytes, kernargs)?;
+        kernargs[..packed.len()].copy_from_slice(packed);
+        kernargs[packed.len()..bytes].fill(0);
+        let group_bytes = u64::from(self.group_bytes()) + u64::from(extra_group_bytes);
+        self.write_hidden(grid, group_bytes, kernargs)
+    }
+
+    /// Fills in the hidden arguments, and gives `group_bytes` as a dispatch takes them.
+    fn write_hidden(&self, grid: Grid, group_bytes: u64, kernargs: &mut [u8]) -> Result<u32> {
         let group_bytes = u32::try_from(group_bytes).map_err(|_| {
             self.refusal(format_args!(
                 "cannot have {group_bytes} bytes of shared memory"

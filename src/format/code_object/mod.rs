@@ -35,6 +35,7 @@
 mod argument;
 mod bundle;
 mod compression;
+mod descriptor;
 mod elf;
 mod image;
 mod kernel;
@@ -47,6 +48,7 @@ use std::fmt;
 
 pub use argument::{Argument, ArgumentKind, ArgumentValue};
 pub use bundle::{Bundle, BundleEntry};
+pub(crate) use descriptor::Descriptor;
 pub use kernel::{Kernel, RefusedKernel};
 pub use variable::Variable;
 
