@@ -169,6 +169,7 @@ fn scratch_grows_once_and_keeps_the_order() {
     on_each(WITH_AQL, |rig| {
         let mut stream = rig.stream_builder().priority(Priority::HIGH).build()?;
         let (vadd, scratch) = (load(rig, "vadd")?, load(rig, "scratch")?);
+        let queues = rig.mock.calls("gpu.user_queue_create");
         assert!(vadd.info().private_bytes() == 0 && scratch.info().private_bytes() > 0);
         let one = Buffer::from_slice(&rig.gpu, &[1.0; 3])?;
         let (mut sum, mut output) = (rig.local(3)?, rig.local::<u32>(3)?);
@@ -186,7 +187,7 @@ fn scratch_grows_once_and_keeps_the_order() {
             assert_eq!(stream.read_back(&output)?.wait()?, [round, 2, 9]);
         }
         assert_eq!(stream.read_back(&sum)?.wait()?, [2.0; 3]);
-        assert_eq!(rig.mock.calls("gpu.user_queue_create"), 3);
+        assert_eq!(rig.mock.calls("gpu.user_queue_create") - queues, 2);
         Ok(())
     });
 }
