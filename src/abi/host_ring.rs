@@ -26,7 +26,7 @@ pub(crate) struct HostRing {
 
 // SAFETY: all access through the pointers is atomic.
 unsafe impl Send for HostRing {}
-// SAFETY: as above.
+// SAFETY: all access through the pointers is atomic, so threads can share them.
 unsafe impl Sync for HostRing {}
 
 impl HostRing {
