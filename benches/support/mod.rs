@@ -77,12 +77,7 @@ struct Options {
 impl Options {
     fn from_arguments() -> Result<Self> {
         let mut options = Self::default();
-        let names = || {
-            TARGETS
-                .into_iter()
-                .chain(FURTHER.iter().copied())
-                .map(|case| case.name)
-        };
+        let names = || TARGETS.iter().chain(FURTHER).map(|case| case.name);
         for argument in env::args_os().skip(1) {
             match &*argument.to_string_lossy() {
                 "--json" => options.json = true,
