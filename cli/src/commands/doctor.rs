@@ -25,14 +25,14 @@ pub(crate) fn run(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
         ensure!(root.is_dir(), "--root {root:?} is not a folder");
     }
     let diagnosis = doctor::examine(args.root.as_deref());
-    if args.json {
-        serde_json::to_writer_pretty(&mut *out, &diagnosis)?;
-        writeln!(out)?;
+    let written = if args.json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&diagnosis)?)
     } else {
-        diagnosis.write_text(out)?;
-    }
+        diagnosis.write_text(out)
+    };
+    // A problem is a failure even if the reader has left.
     match diagnosis.problems() {
-        0 => Ok(()),
+        0 => Ok(written?),
         1 => anyhow::bail!("found 1 problem"),
         count => anyhow::bail!("found {count} problems"),
     }

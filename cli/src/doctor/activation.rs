@@ -1,44 +1,87 @@
-//! Activating each device, which is the first time that libamdf opens a driver.
+//! Activating each device and creating a queue on it, which is when libamdf first uses a driver.
 
 use amdf::info::EngineKind;
-use amdf::{Endpoint, ErrorKind, Fabric};
+use amdf::{Endpoint, Error, ErrorKind, Fabric, Stream, xdna};
 
-use super::finding::{Finding, Level, Topic::Device};
+use super::finding::{Finding, Level, READ_THE_LOG, Topic::Device};
 
-/// The findings, and the kinds of which some device activates.
-pub(super) fn examine(fabric: &Fabric) -> (Vec<Finding>, Vec<EngineKind>) {
-    let endpoints = match fabric.endpoints() {
-        Err(error) => return (vec![Device.error("discovery", &error)], Vec::new()),
-        Ok(endpoints) => endpoints,
-    };
-    let activate = |endpoint| {
-        (
-            endpoint,
-            Endpoint::open(endpoint).and_then(amdf::Device::close),
-        )
-    };
-    let outcomes: Vec<_> = endpoints.iter().map(activate).collect();
-    let activated = outcomes.iter().filter(|(_, outcome)| outcome.is_ok());
-    let working: Vec<_> = activated.map(|(endpoint, _)| endpoint.kind()).collect();
-    let judge = |(endpoint, outcome): (&Endpoint, _)| {
-        judge(endpoint, outcome, working.contains(&endpoint.kind()))
-    };
-    let mut findings: Vec<_> = outcomes.into_iter().map(judge).collect();
-    if findings.is_empty() {
-        findings.push(
-            Device
-                .finding(Level::Problem, "discovery", "libamdf lists no device")
-                .advise(if cfg!(windows) {
-                    "it lists only devices that have a driver: look for them in Device Manager"
-                } else {
-                    "it lists only devices that have a driver, and may hide those whose node does not open"
-                }),
-        );
-    }
-    (findings, working)
+const VISIBLE: &str = "ROCR_VISIBLE_DEVICES";
+
+#[derive(Default)]
+pub(super) struct Activations {
+    pub(super) findings: Vec<Finding>,
+    /// The endpoints that activate.
+    pub(super) working: Vec<Endpoint>,
 }
 
-fn judge(endpoint: &Endpoint, outcome: amdf::Result<()>, has_working_peer: bool) -> Finding {
+enum Failure {
+    Activation(Error),
+    Queue(Error),
+}
+
+pub(super) fn examine(fabric: &Fabric) -> Activations {
+    let mut findings = Vec::new();
+    let mut endpoints = fabric.endpoints().unwrap_or_else(|error| {
+        findings.push(Device.error("discovery", &error));
+        Vec::new()
+    });
+    if endpoints.is_empty() && findings.is_empty() {
+        let finding = Device.finding(Level::Problem, "discovery", "libamdf lists no device");
+        findings.push(finding.advise(if cfg!(windows) {
+            "it lists only devices that have a driver: install AMD's, and check them in Device \
+             Manager (`devmgmt.msc`)"
+        } else {
+            "it lists only devices that have a driver, and may hide those whose node does not \
+             open: follow the advice above, then run `amdf doctor` again"
+        }));
+    }
+    findings.extend(drop_hidden_gpus(fabric, &mut endpoints));
+
+    let outcomes: Vec<_> = endpoints.iter().map(|it| (it, exercise(it))).collect();
+    let activated = outcomes
+        .iter()
+        .filter(|(_, outcome)| !matches!(outcome, Err(Failure::Activation(_))));
+    let working: Vec<_> = activated.map(|&(endpoint, _)| endpoint.clone()).collect();
+    for (endpoint, outcome) in outcomes {
+        let has_working_peer = working.iter().any(|peer| peer.kind() == endpoint.kind());
+        findings.push(judge(endpoint, outcome, has_working_peer));
+    }
+    Activations { findings, working }
+}
+
+/// A GPU that a scheduler hides is another job's, so it is left alone.
+fn drop_hidden_gpus(fabric: &Fabric, endpoints: &mut Vec<Endpoint>) -> Option<Finding> {
+    let value = std::env::var_os(VISIBLE).filter(|_| !endpoints.is_empty())?;
+    let (visible, listed) = (fabric.visible_gpus(), endpoints.len());
+    let is_visible = |id| visible.iter().flatten().any(|gpu| gpu.id() == id);
+    endpoints.retain(|it| it.kind() != EngineKind::GPU || is_visible(it.id()));
+    let hidden = listed - endpoints.len();
+    Some(match &visible {
+        Ok(gpus) => {
+            let all = gpus.len() + hidden;
+            let detail = format!("{value:?} hides {hidden} of {all} GPUs, which are not examined");
+            Device.finding(Level::Info, VISIBLE, detail)
+        }
+        Err(error) => Device.error(VISIBLE, error),
+    })
+}
+
+fn exercise(endpoint: &Endpoint) -> Result<(), Failure> {
+    let device = endpoint.open().map_err(Failure::Activation)?;
+    create_queue(&device).map_err(Failure::Queue)?;
+    device.close().map_err(Failure::Activation)
+}
+
+fn create_queue(device: &amdf::Device) -> amdf::Result<()> {
+    if device.endpoint().kind() == EngineKind::GPU {
+        return Stream::new(device)?.close();
+    }
+    let context = xdna::Context::new(device)?;
+    context.queue()?.close()?;
+    context.close()
+}
+
+fn judge(endpoint: &Endpoint, outcome: Result<(), Failure>, has_working_peer: bool) -> Finding {
     let name = endpoint.name();
     let target = endpoint.target().unwrap_or("an unknown target");
     if endpoint.queue_families().is_ok_and(<[_]>::is_empty) {
@@ -46,19 +89,63 @@ fn judge(endpoint: &Endpoint, outcome: amdf::Result<()>, has_working_peer: bool)
         return Device.finding(Level::Warning, name, detail);
     }
     match outcome {
-        Ok(()) => Device.finding(Level::Ok, name, format_args!("activates as {target}")),
-        Err(error) if !cfg!(windows) && has_working_peer && error.kind() == ErrorKind::NotFound => {
-            Device.finding(Level::Warning, name, "its node is missing, as in a container that was given only other devices")
+        Ok(()) => {
+            let detail = format!("activates as {target}, and creates a queue");
+            Device.finding(Level::Ok, name, detail)
         }
-        Err(error) if error.hint().is_some() => Device.error(name, &error),
-        Err(error) => Device.error(name, &error).advise(match (error.kind(), endpoint.kind()) {
-            (ErrorKind::Unsupported, EngineKind::GPU) if !cfg!(windows) => {
-                "on Linux libamdf needs KFD interface 1.18 or later: update the kernel or amdgpu"
-            }
-            (ErrorKind::Unsupported, _) => "update the device's driver and firmware, or libamdf",
-            (ErrorKind::NotFound, _) if cfg!(windows) => "its driver is missing: see Device Manager",
-            (ErrorKind::NotFound, _) => "its driver or device node is missing",
-            _ => "the system's log may show the driver's reason",
-        }),
+        Err(Failure::Activation(error))
+            if !cfg!(windows) && has_working_peer && error.kind() == ErrorKind::NotFound =>
+        {
+            let detail = "its node is missing, as in a container that was given only other devices";
+            Device.finding(Level::Warning, name, detail)
+        }
+        Err(Failure::Activation(error)) => problem(endpoint, &error),
+        Err(Failure::Queue(error)) => {
+            let mut finding = problem(endpoint, &error);
+            finding.detail = format!(
+                "activates as {target}, but makes no queue: {}",
+                finding.detail
+            );
+            finding
+        }
     }
+}
+
+fn problem(endpoint: &Endpoint, error: &Error) -> Finding {
+    let is_activation = error
+        .operation()
+        .is_some_and(|it| it.ends_with("device_create"));
+    let step = match error.kind() {
+        ErrorKind::PermissionDenied if cfg!(windows) => {
+            return Device.error(endpoint.name(), error).advise(
+                "run `amdf doctor` as an administrator, to see whether this account is the cause",
+            );
+        }
+        ErrorKind::PermissionDenied => "run `sudo usermod -aG render $USER`, then log in again",
+        ErrorKind::Unsupported if cfg!(windows) => {
+            "update the device's driver from AMD's support site, then run `amdf doctor` again"
+        }
+        ErrorKind::Unsupported if is_activation && endpoint.kind() == EngineKind::GPU => {
+            "on Linux libamdf needs KFD interface 1.18 or later: update the kernel or amdgpu, and \
+             reboot"
+        }
+        ErrorKind::Unsupported => "update the kernel and `linux-firmware` together, and reboot",
+        ErrorKind::NotFound if cfg!(windows) && error.hint().is_none() => {
+            "its driver is missing: install it, and check it in Device Manager (`devmgmt.msc`)"
+        }
+        ErrorKind::NotFound if !cfg!(windows) => {
+            "its driver or node is missing: follow the advice above, then run `amdf doctor` again"
+        }
+        ErrorKind::ResourceExhausted if error.hint().is_some_and(|it| it.contains("ulimit")) => {
+            "run `ulimit -l unlimited`, or if that is refused add `* - memlock unlimited` to \
+             /etc/security/limits.conf and log in again"
+        }
+        ErrorKind::Busy | ErrorKind::ResourceExhausted => {
+            "end the other programs that use this device, then run `amdf doctor` again"
+        }
+        _ => READ_THE_LOG,
+    };
+    let hint = error.hint().map(|hint| format!("{hint}; "));
+    let advice = format!("{}{step}", hint.unwrap_or_default());
+    Device.error(endpoint.name(), error).advise(advice)
 }

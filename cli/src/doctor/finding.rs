@@ -4,6 +4,13 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
+/// The advice for a failure whose cause only the system knows.
+pub(super) const READ_THE_LOG: &str = if cfg!(windows) {
+    "read the driver's reason in the System log of `eventvwr`, restart, and run `amdf doctor` again"
+} else {
+    "read the driver's reason with `sudo dmesg | grep -i amd`, reboot, and run `amdf doctor` again"
+};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Topic {
@@ -43,7 +50,7 @@ impl Topic {
             Self::Driver => "Hardware and kernel drivers",
             Self::Node => "Device nodes",
             Self::Limit => "Limits",
-            Self::Device => "Activation",
+            Self::Device => "Activation and queues",
             Self::Memory => "Memory for kernels",
         }
     }
@@ -71,7 +78,7 @@ impl Topic {
             .and_then(|hint| text.strip_suffix(&hint))
             .unwrap_or(&text);
         Finding {
-            advice: error.hint().map(str::to_owned),
+            advice: Some(error.hint().unwrap_or(READ_THE_LOG).to_owned()),
             ..self.finding(Level::Problem, subject, detail)
         }
     }

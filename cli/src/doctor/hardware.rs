@@ -40,6 +40,7 @@ pub(super) struct PciDevice {
     pub(super) engine: Engine,
     /// The names of the nodes that its driver has made.
     pub(super) nodes: Vec<String>,
+    address: String,
     label: String,
     driver: Option<String>,
 }
@@ -88,8 +89,8 @@ pub(super) fn examine(root: &Path) -> (Hardware, Vec<Finding>) {
     };
     if devices.as_ref().is_some_and(Vec::is_empty) {
         findings.push(Driver.finding(Level::Problem, "PCI bus", "no AMD GPU or NPU").advise(
-            "a virtual machine needs the device passed through, and firmware setup can switch an \
-             NPU off; AMDF_PROVIDER=mock runs without one",
+            "switch the device on in the firmware setup, or in a virtual machine pass it through; \
+             to go on without one, set AMDF_PROVIDER=mock",
         ));
     }
     findings.extend(devices.iter().flatten().map(|device| binding(root, device)));
@@ -119,6 +120,7 @@ fn identify(bus: &Path, address: &str) -> Option<PciDevice> {
     Some(PciDevice {
         engine,
         nodes: names_in(&folder.join(class), prefix).unwrap_or_default(),
+        address: address.to_owned(),
         label: format!("{} {address} ({vendor:04x}:{device:04x})", engine.label()),
         driver,
     })
@@ -131,12 +133,24 @@ fn is_loaded(root: &Path, engine: Engine) -> bool {
 fn binding(root: &Path, device: &PciDevice) -> Finding {
     let wanted = device.engine.driver();
     let problem = |detail: &str| Driver.finding(Level::Problem, &device.label, detail);
-    let read_the_log =
-        format!("`sudo dmesg | grep {wanted}` says why; missing firmware is the usual cause");
+    let read_the_log = format!(
+        "missing firmware is the usual cause, and `sudo dmesg | grep {wanted}` tells: update the \
+         kernel and `linux-firmware` together, and reboot"
+    );
+    if device.engine == Engine::Npu
+        && device.driver.is_none()
+        && let Some(finding) = missing_iommu(root, device)
+    {
+        return finding;
+    }
     match device.driver.as_deref() {
-        Some(driver) if driver != wanted => problem(&format!("bound to {driver}")).advise(
-            format_args!("libamdf can use it only when it is bound to {wanted}"),
-        ),
+        Some(driver) if driver != wanted => {
+            problem(&format!("bound to {driver}")).advise(format_args!(
+                "libamdf needs {wanted}: once nothing uses the device, run \
+                 `sudo driverctl --nosave set-override {} {wanted}`",
+                device.address
+            ))
+        }
         Some(_) if device.nodes.is_empty() => {
             problem(&format!("bound to {wanted}, which made no node for it")).advise(read_the_log)
         }
@@ -154,6 +168,32 @@ fn binding(root: &Path, device: &PciDevice) -> Finding {
                 .advise(format_args!("load it with `sudo modprobe {wanted}`{since}"))
         }
     }
+}
+
+/// amdxdna refuses every NPU while the IOMMU is off, which people do to speed up the GPU.
+fn missing_iommu(root: &Path, npu: &PciDevice) -> Option<Finding> {
+    let problem = |cause: &str| {
+        let detail = format!("amdxdna needs the IOMMU, and {cause}");
+        Driver.finding(Level::Problem, &npu.label, detail)
+    };
+    let command_line = fs::read_to_string(root.join("proc/cmdline")).unwrap_or_default();
+    let switches_off = |option: &&str| {
+        let (name, values) = option.split_once('=').unwrap_or_default();
+        matches!(name, "amd_iommu" | "amd-iommu" | "iommu")
+            && values.split(',').any(|it| it == "off")
+    };
+    if let Some(option) = command_line.split_whitespace().find(switches_off) {
+        let finding = problem(&format!("the kernel was started with {option}"));
+        return Some(finding.advise(format_args!(
+            "remove {option} from the kernel's command line, and reboot; with GRUB, edit \
+             /etc/default/grub and run `sudo update-grub`"
+        )));
+    }
+    let iommus = names_in(&root.join("sys/class/iommu"), "").ok()?;
+    iommus.is_empty().then(|| {
+        problem("the kernel found none")
+            .advise("switch the IOMMU on in the firmware setup, and reboot")
+    })
 }
 
 fn module(root: &Path, engine: Engine) -> Finding {

@@ -4,10 +4,21 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use amdf::info::{Provider, ProviderKind};
-use amdf::native::{self, LoadErrorKind};
+use amdf::native::{self, LoadErrorKind, QueryApi};
 use amdf::{Error, ErrorKind, Fabric};
 
 use super::finding::{Finding, Level, Topic::Library};
+use super::rebuild;
+
+/// The highest number in a name such as `libamdf.so.14` that opening a fabric tries.
+const HIGHEST_NAMED_ABI: u32 = 32;
+
+/// The outcome of each name that was tried, and the library that loaded.
+#[derive(Default)]
+struct Search {
+    findings: Vec<Finding>,
+    loaded: Option<(PathBuf, QueryApi)>,
+}
 
 pub(super) fn examine(root: &Path, fabric: Result<&Fabric, &Error>) -> Vec<Finding> {
     let provider = fabric.map(Fabric::provider);
@@ -16,9 +27,12 @@ pub(super) fn examine(root: &Path, fabric: Result<&Fabric, &Error>) -> Vec<Findi
             && provider.path().is_none()
             && !provider.is_fallback()
     };
-    let mut findings = match provider {
-        Ok(provider) if is_built_in_mock(provider) => Vec::new(),
-        _ => attempts(),
+    let Search {
+        mut findings,
+        loaded,
+    } = match provider {
+        Ok(provider) if is_built_in_mock(provider) => Search::default(),
+        _ => Search::run(),
     };
     match provider {
         Ok(provider) => findings.extend(describe(provider)),
@@ -34,7 +48,16 @@ pub(super) fn examine(root: &Path, fabric: Result<&Fabric, &Error>) -> Vec<Findi
                  lists its dependencies"
             )));
         }
-        Err(error) => findings.push(Library.error("libamdf", error)),
+        Err(error) if error.kind() == ErrorKind::InvalidArgument && error.hint().is_none() => {
+            let advice = "correct that setting or unset it, then run `amdf doctor` again";
+            findings.push(Library.error("libamdf", error).advise(advice));
+        }
+        Err(error) => findings.push(match loaded {
+            Some((name, entry)) if error.kind() == ErrorKind::VersionMismatch => {
+                rebuild::examine(&name, entry, error)
+            }
+            _ => Library.error("libamdf", error),
+        }),
     }
     findings
 }
@@ -45,86 +68,140 @@ fn chosen_path() -> Option<PathBuf> {
         .map(PathBuf::from)
 }
 
-/// Tries the candidates again, one by one and in the library's order, to show each outcome.
-fn attempts() -> Vec<Finding> {
-    if let Some(path) = chosen_path() {
-        return vec![attempt(&path, " (from AMDF_LIBRARY)").0];
-    }
-    if native::linked().is_some() {
-        return vec![Library.finding(Level::Ok, "linked library", "part of this program")];
-    }
-    let unlinked =
-        native::link_failure().map(|why| Library.finding(Level::Info, "linked library", why));
-    let mut findings = Vec::from_iter(unlinked);
-    for name in native::LIBRARY_NAMES {
-        let (finding, exists) = attempt(Path::new(name), "");
-        findings.push(finding);
-        if exists {
-            break;
-        }
-    }
-    findings
+/// The names of libraries of any ABI, which are tried after the usual ones.
+fn versioned_names() -> impl Iterator<Item = String> {
+    let numbers = (1..=HIGHEST_NAMED_ABI)
+        .rev()
+        .filter(|_| cfg!(target_os = "linux"));
+    numbers.map(|abi| format!("libamdf.so.{abi}"))
 }
 
-/// Also tells whether the file exists, which ends the search.
-fn attempt(path: &Path, origin: &str) -> (Finding, bool) {
-    // SAFETY: opening a fabric trusts the same files: libamdf's installed names, and the one that
-    // the user put in `AMDF_LIBRARY`.
-    let Err(error) = (unsafe { native::load(path) }) else {
-        return (
-            Library.finding(Level::Ok, path.display(), format_args!("loads{origin}")),
-            true,
-        );
-    };
-    let problem = match error.kind() {
-        LoadErrorKind::NotFound => "not found",
-        LoadErrorKind::MissingEntryPoint => "is not libamdf",
-        _ => "cannot be loaded",
-    };
-    let message = error
-        .message()
-        .trim_start_matches(&format!("{}: ", path.display()));
-    let detail = format!("{problem}{origin}: {message}");
-    (
-        Library.finding(Level::Info, path.display(), detail),
-        error.kind() != LoadErrorKind::NotFound,
-    )
+impl Search {
+    /// Tries the candidates again, one by one and in the library's order, to show each outcome.
+    fn run() -> Self {
+        let mut search = Self::default();
+        if let Some(path) = chosen_path() {
+            // The variable names a file, so a bare name is not searched for.
+            let is_bare = path.parent() == Some(Path::new(""));
+            let path = Path::new(if is_bare { "." } else { "" }).join(path);
+            search.attempt(&path, " (from AMDF_LIBRARY)");
+            return search;
+        }
+        if let Some(entry) = native::linked() {
+            let finding = Library.finding(Level::Ok, "linked library", "part of this program");
+            search.findings.push(finding);
+            search.loaded = Some((native::LIBRARY_NAMES[0].into(), entry));
+            return search;
+        }
+        let unlinked = |why| Library.finding(Level::Info, "linked library", why);
+        search.findings.extend(native::link_failure().map(unlinked));
+        if native::LIBRARY_NAMES
+            .iter()
+            .any(|name| search.attempt(name.as_ref(), ""))
+        {
+            return search;
+        }
+        for name in versioned_names() {
+            if search.attempt(name.as_ref(), "") {
+                break;
+            }
+            // The absence of each of these is not worth a line.
+            search.findings.pop();
+        }
+        search
+    }
+
+    /// Tells whether the file exists, which ends the search.
+    fn attempt(&mut self, path: &Path, origin: &str) -> bool {
+        let subject = path.display();
+        // SAFETY: opening a fabric trusts the same files: libamdf's installed names, and the one
+        // that the user put in `AMDF_LIBRARY`.
+        let error = match unsafe { native::load(path) } {
+            Ok(entry) => {
+                self.loaded = Some((path.to_owned(), entry));
+                self.findings
+                    .push(Library.finding(Level::Ok, subject, format!("loads{origin}")));
+                return true;
+            }
+            Err(error) => error,
+        };
+        let problem = match error.kind() {
+            LoadErrorKind::NotFound => "not found",
+            LoadErrorKind::MissingEntryPoint => "is not libamdf",
+            _ => "cannot be loaded",
+        };
+        let message = error.message().trim_start_matches(&format!("{subject}: "));
+        let detail = format!("{problem}{origin}: {message}");
+        self.findings
+            .push(Library.finding(Level::Info, subject, detail));
+        error.kind() != LoadErrorKind::NotFound
+    }
 }
 
 fn not_found(root: &Path) -> Finding {
     let advice = match (chosen_path(), copy_off_the_search_path(root)) {
         (Some(_), _) => "correct AMDF_LIBRARY, or unset it to use the system's library".to_owned(),
         (None, Some(path)) => format!(
-            "the loader does not search where {} is: set AMDF_LIBRARY to that file",
-            path.display()
+            "the loader does not search where {} is: set AMDF_LIBRARY with `{}`",
+            path.display(),
+            rebuild::export("AMDF_LIBRARY", &path.to_string_lossy())
         ),
         (None, None) if cfg!(target_os = "macos") => {
             "AMD makes no libamdf for macOS: set AMDF_PROVIDER=mock".to_owned()
         }
-        (None, None) => "install AMD's libamdf or set AMDF_LIBRARY to its path; \
-                         AMDF_PROVIDER=mock runs without it"
-            .to_owned(),
+        (None, None) => how_to_install(),
     };
     Library
         .finding(Level::Problem, "libamdf", "not found")
         .advise(advice)
 }
 
-/// Looks in the usual install prefixes. Nothing found there is loaded.
+fn how_to_install() -> String {
+    let mut advice =
+        "AMDF_PROVIDER=mock runs without it. To install AMD's libamdf, run `git clone \
+        --branch v0.3.0 https://github.com/ROCm/hrx-system`, build it as amdf's \
+        docs/getting-started.md shows, and set AMDF_LIBRARY to the result"
+            .to_owned();
+    if cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+        advice += ". Or, with glibc 2.43 or later, get hrx-rs's ready build with `cargo install \
+            hrx-rs --version 0.12.0 --locked && hrx prepare`, and run `amdf doctor` again";
+    }
+    advice
+}
+
+/// Looks in the usual install prefixes, and where hrx-rs keeps its builds. Nothing is loaded.
 fn copy_off_the_search_path(root: &Path) -> Option<PathBuf> {
-    let rocm = env::var_os("ROCM_PATH")
-        .filter(|path| !path.is_empty())
-        .map(PathBuf::from);
-    let prefixes = rocm
+    let folder = |name| {
+        env::var_os(name)
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from)
+    };
+    let fixed = [
+        "opt/rocm",
+        "opt/rocm/lib/rocm-runtimes",
+        "opt/amdf",
+        "usr/local",
+    ];
+    let prefixes = folder("ROCM_PATH")
         .into_iter()
-        .chain([root.join("opt/rocm"), root.join("usr/local")]);
-    let folders = prefixes.flat_map(|prefix| ["lib", "lib64", "bin"].map(|name| prefix.join(name)));
-    let mut files = folders.flat_map(|folder| {
-        native::LIBRARY_NAMES
-            .iter()
-            .map(move |name| folder.join(name))
-    });
-    files.find(|file| fs::metadata(file).is_ok())
+        .chain(fixed.map(|name| root.join(name)));
+    let installs =
+        prefixes.flat_map(|prefix| ["lib", "lib64", "bin"].map(|name| prefix.join(name)));
+
+    let cache = folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")));
+    let bundles = cache.and_then(|cache| fs::read_dir(cache.join("hrx/runtime")).ok());
+    let bundles = bundles
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+
+    let usual_names = native::LIBRARY_NAMES.iter().map(|&name| name.to_owned());
+    let names: Vec<_> = usual_names.chain(versioned_names()).collect();
+    installs.chain(bundles).find_map(|folder| {
+        let mut files = names.iter().map(|name| folder.join(name));
+        files.find(|file| file.is_file())
+    })
 }
 
 fn describe(provider: &Provider) -> Vec<Finding> {

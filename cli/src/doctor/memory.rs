@@ -1,13 +1,12 @@
 //! Which kind of memory a GPU's kernels get, since builds of libamdf differ in that.
 
 use amdf::info::{EngineKind, MemoryFlags};
-use amdf::{Buffer, Device, Fabric, Result};
+use amdf::{Buffer, Device, Endpoint, Result};
 
 use super::finding::{Finding, Level, Topic::Memory};
 
 /// One finding for each GPU that activates. Those that do not are reported under activation.
-pub(super) fn examine(fabric: &Fabric) -> Vec<Finding> {
-    let endpoints = fabric.endpoints().unwrap_or_default();
+pub(super) fn examine(endpoints: &[Endpoint]) -> Vec<Finding> {
     let gpus = endpoints
         .iter()
         .filter(|endpoint| endpoint.kind() == EngineKind::GPU);

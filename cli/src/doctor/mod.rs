@@ -7,7 +7,9 @@ mod library;
 mod locked_memory;
 mod memory;
 mod nodes;
+mod rebuild;
 mod windows;
+mod wsl;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -42,7 +44,8 @@ pub(crate) fn examine(root: Option<&Path>) -> Diagnosis {
     if cfg!(windows) {
         findings.extend(windows::examine(provider));
     }
-    let (activations, working) = fabric.as_ref().map(activation::examine).unwrap_or_default();
+    let activations = fabric.as_ref().map(activation::examine).unwrap_or_default();
+    let working: Vec<_> = activations.working.iter().map(|it| it.kind()).collect();
     if has_linux_tree {
         let is_mock = provider.is_some_and(|provider| provider.kind() == ProviderKind::Mock);
         for mut finding in examine_system(root, &working) {
@@ -53,8 +56,8 @@ pub(crate) fn examine(root: Option<&Path>) -> Diagnosis {
             findings.push(finding);
         }
     }
-    findings.extend(activations);
-    findings.extend(fabric.iter().flat_map(memory::examine));
+    findings.extend(activations.findings);
+    findings.extend(memory::examine(&activations.working));
     Diagnosis {
         host: Host::under(root),
         provider: provider.map(ProviderSummary::of),
@@ -65,6 +68,10 @@ pub(crate) fn examine(root: Option<&Path>) -> Diagnosis {
 /// What would keep a device from working is only a warning once one of its kind is seen `working`.
 fn examine_system(root: &Path, working: &[EngineKind]) -> Vec<Finding> {
     let (hardware, mut findings) = hardware::examine(root);
+    let has_no_device = hardware.0.as_ref().is_none_or(Vec::is_empty);
+    if has_no_device && wsl::is_present(root) {
+        return wsl::examine(root, working.contains(&EngineKind::GPU));
+    }
     findings.extend(nodes::examine(root, &hardware, working));
     findings.push(locked_memory::examine(
         root,

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use amdf::info::EngineKind;
 
-use super::finding::{Finding, Level, Topic::Node};
+use super::finding::{Finding, Level, READ_THE_LOG, Topic::Node};
 use super::hardware::{Engine, Hardware, names_in};
 
 const KFD: &str = "dev/kfd";
@@ -50,7 +50,7 @@ pub(super) fn examine(root: &Path, hardware: &Hardware, working: &[EngineKind]) 
 }
 
 /// Opens a node as libamdf would, and closes it again.
-fn open(root: &Path, node: &str) -> Finding {
+pub(super) fn open(root: &Path, node: &str) -> Finding {
     let (path, subject) = (root.join(node), format!("/{node}"));
     let Err(error) = OpenOptions::new().read(true).write(true).open(&path) else {
         return Node.finding(Level::Ok, subject, "opens");
@@ -58,8 +58,8 @@ fn open(root: &Path, node: &str) -> Finding {
     let (detail, advice) = match error.kind() {
         ErrorKind::NotFound => {
             let elsewhere = match node {
-                KFD => "the kernel needs CONFIG_HSA_AMD",
-                _ => "check that udev is running",
+                KFD => "boot a kernel with CONFIG_HSA_AMD, as distributions' are",
+                _ => "run `sudo udevadm trigger`",
             };
             let advice =
                 format!("start a container with `--device {subject}`; outside one, {elsewhere}");
@@ -69,17 +69,19 @@ fn open(root: &Path, node: &str) -> Finding {
             format!("does not open: {error}"),
             permission_advice(root, &path),
         ),
-        _ => (
-            format!("does not open: {error}"),
-            "`sudo dmesg` may show the driver's reason".to_owned(),
-        ),
+        _ => (format!("does not open: {error}"), READ_THE_LOG.to_owned()),
     };
     Node.finding(Level::Problem, subject, detail).advise(advice)
 }
 
 fn permission_advice(root: &Path, node: &Path) -> String {
     let Some(group) = group_with_access(node) else {
-        return "no group may read and write it: add a udev rule with GROUP=\"render\", MODE=\"0660\"".to_owned();
+        return format!(
+            "no group may read and write it: put the udev rule `KERNEL==\"{}\", GROUP=\"render\", \
+             MODE=\"0660\"` in /etc/udev/rules.d/70-amdf.rules, and run `sudo udevadm control \
+             --reload && sudo udevadm trigger`",
+            node.file_name().unwrap_or_default().display()
+        );
     };
     // `Groups:` lists the supplementary groups, `Gid:` the primary one.
     let status = fs::read_to_string(root.join("proc/self/status")).unwrap_or_default();
@@ -92,7 +94,8 @@ fn permission_advice(root: &Path, node: &Path) -> String {
         .any(|word| word == number)
     {
         return "its permissions admit this account, so a container's device rules or a security \
-                module must be refusing it"
+                module must be refusing it: start a container with `--device` for this node, or \
+                find the refusal with `sudo dmesg | grep -i denied`"
             .to_owned();
     }
     let groups = fs::read_to_string(root.join("etc/group")).unwrap_or_default();

@@ -28,7 +28,7 @@ pub(super) fn examine(provider: Option<&Provider>) -> Vec<Finding> {
 }
 
 /// Goes through the loader's folders in its order, up to the first that has the library.
-fn search() -> (Vec<Finding>, Option<PathBuf>) {
+pub(super) fn search() -> (Vec<Finding>, Option<PathBuf>) {
     let program = env::current_exe().ok();
     let windows = env::var_os("SystemRoot").map(PathBuf::from);
     let path = env::var_os("PATH").unwrap_or_default();

@@ -102,7 +102,8 @@ impl Tree {
             .args(args)
             .arg("--root")
             .arg(self.0.path())
-            .env_remove("ROCM_PATH");
+            .env_remove("ROCM_PATH")
+            .env("XDG_CACHE_HOME", self.path("cache"));
         let give_up_privilege = || {
             // Refused for other users, who lack the capability anyway.
             let _ = remove_capability_from_bounding_set(CapabilitySet::DAC_OVERRIDE);
@@ -115,9 +116,18 @@ impl Tree {
 
     fn examine(&self, settings: &[(&str, &str)]) -> Diagnosis {
         let outcome = run(self.doctor(&["--json"]).envs(settings.iter().copied()));
+        let json: Value = serde_json::from_str(&outcome.stdout).unwrap();
+        for finding in json["findings"].as_array().unwrap() {
+            let advice = finding["advice"].as_str().unwrap_or_default();
+            let steps = [
+                "run", "join", "set", "unset", "install", "update", "switch", "start", "load",
+            ];
+            let has_step = advice.split(' ').any(|word| steps.contains(&word));
+            assert!(finding["level"] != "problem" || has_step, "{finding:#}");
+        }
         Diagnosis {
             code: outcome.code,
-            json: serde_json::from_str(&outcome.stdout).unwrap(),
+            json,
         }
     }
 
@@ -223,13 +233,21 @@ fn the_mock_stands_in_only_when_asked() {
         (unasked.code, &unasked.json["provider"]),
         (Some(1), &Value::Null)
     );
-    unasked.has("problem", "libamdf", "install AMD's libamdf");
+    unasked.has(
+        "problem",
+        "libamdf",
+        "install AMD's libamdf, run `git clone",
+    );
     for name in LIBRARY_NAMES {
         unasked.has("info", name, "not found");
     }
     tree.examine(&[("AMDF_PROVIDER", "auto")])
         .has("warning", "libamdf", "lets the mock stand in");
 
+    let bundled = "cache/hrx/runtime/84d3/libamdf.so";
+    tree.write(bundled, "");
+    let export = format!("`export AMDF_LIBRARY={}`", tree.path(bundled).display());
+    tree.examine(&[]).has("problem", "libamdf", &export);
     tree.write("opt/rocm/lib/libamdf.so", "");
     tree.examine(&[]).has(
         "problem",
@@ -255,8 +273,10 @@ fn each_way_a_library_fails_is_explained() {
     tree.examine(&[("AMDF_LIBRARY", tree.path("junk.so").to_str().unwrap())])
         .has("info", "junk.so", "cannot be loaded")
         .has("problem", "libamdf", "reinstall");
-    tree.examine(&[("AMDF_LIBRARY", "libm.so.6")])
-        .has("info", "libm.so.6", "is not libamdf");
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let libc = maps.split_whitespace().find(|it| it.contains("/libc.so"));
+    tree.examine(&[("AMDF_LIBRARY", libc.unwrap())])
+        .has("info", "libc.so", "is not libamdf");
 
     amdf::mock::export(tree.path("mock")).unwrap();
     let library = tree.path("mock/lib/libamdf.so");
@@ -274,6 +294,120 @@ fn each_way_a_library_fails_is_explained() {
     with_options("gpu_extension=1,observation_extension=0")
         .has("warning", "GPU extension", "GPU clocks need version 2")
         .has("warning", "observation extension", "missing");
+}
+
+#[test]
+fn a_cut_off_library_or_a_pipe_is_named_and_never_loaded() {
+    let tree = Tree::healthy();
+    amdf::mock::export(tree.path("mock")).unwrap();
+    let whole = fs::read(tree.path("mock/lib/libamdf.so")).unwrap();
+    fs::write(tree.path("cut.so"), &whole[..20_000]).unwrap();
+    run(Command::new("mkfifo").arg(tree.path("pipe.so"))).succeeds();
+    for (name, cause) in [
+        ("cut.so", "is cut off"),
+        ("pipe.so", "is not a regular file"),
+    ] {
+        let (file, cause) = (tree.path(name), format!("{name} {cause}"));
+        let setting = [("AMDF_LIBRARY", file.to_str().unwrap())];
+        tree.examine(&setting).has("problem", "libamdf", &cause);
+        run(amdf(&["info"]).envs(setting)).fails(1, &cause);
+    }
+}
+
+#[test]
+fn a_library_of_another_abi_gets_the_command_that_builds_for_it() {
+    if a_library_is_installed() {
+        eprintln!("skipped: this machine has a libamdf");
+        return;
+    }
+    let tree = Tree::healthy();
+    let prefix = tree.path("").canonicalize().unwrap().join("my sdk");
+    amdf::mock::export(&prefix).unwrap();
+    fs::create_dir(prefix.join("lib64")).unwrap();
+    fs::copy(
+        prefix.join("lib/libamdf.so"),
+        prefix.join("lib64/libamdf.so.0"),
+    )
+    .unwrap();
+    let folder = prefix.join("lib64").display().to_string();
+    let serving = |abi| tree.examine(&[("LD_LIBRARY_PATH", &folder), ("AMDF_MOCK_OPTIONS", abi)]);
+    let include = format!("`AMDF_INCLUDE_DIR='{}/include'", prefix.display());
+    let install = "cargo install --locked --path cli --features bindgen`";
+    serving("abi=18")
+        .has("problem", "libamdf", "lib64/libamdf.so.0 serves ABI 18")
+        .has("problem", "libamdf", &format!("{include} {install}"));
+    serving("abi=31").has(
+        "problem",
+        "libamdf",
+        &format!("{include} AMDF_ALLOW_ABI=31 {install}"),
+    );
+    fs::remove_dir_all(prefix.join("include")).unwrap();
+    serving("abi=18").has("problem", "libamdf", "my sdk/include/amdf, then run");
+}
+
+#[test]
+fn an_npu_without_the_iommu_is_not_blamed_on_firmware() {
+    let tree = Tree::healthy();
+    tree.remove(&format!("{NPU}/accel"));
+    tree.remove(&format!("{NPU}/driver"));
+    tree.write("proc/cmdline", "quiet amd_iommu=off ttm.pages_limit=1\n");
+    let diagnosis = tree.examine_system();
+    diagnosis.has("problem", "NPU", "remove amd_iommu=off");
+    assert!(!diagnosis.json.to_string().contains("firmware"));
+    tree.write("proc/cmdline", "quiet intel_iommu=off iommu=pt\n");
+    tree.examine_system()
+        .has("problem", "NPU", "linux-firmware");
+    fs::create_dir_all(tree.path("sys/class/iommu")).unwrap();
+    tree.examine_system()
+        .has("problem", "NPU", "switch the IOMMU on");
+}
+
+#[test]
+fn wsl_is_not_taken_for_a_machine_that_lacks_passthrough() {
+    let tree = Tree::healthy();
+    for name in [GPU, NPU, "dev"] {
+        tree.remove(name);
+    }
+    tree.write("dev/dxg", "");
+    let diagnosis = tree.examine_system();
+    diagnosis.has("ok", "/dev/dxg", "opens");
+    if native::AMDF_ABI_VERSION_LATEST < 20 {
+        diagnosis.has("problem", "WSL 2", "at ABI 20 and not at 10");
+    } else {
+        diagnosis.has("info", "WSL 2", "Radeon driver in Windows");
+    }
+    assert!(!diagnosis.json.to_string().contains("virtual machine"));
+}
+
+#[test]
+fn a_device_that_activates_but_makes_no_queue_is_a_problem() {
+    let tree = Tree::healthy();
+    for (fault, broken, fine) in [
+        ("gpu.user_queue_create=errno:22", "AMD GPU", "XDNA"),
+        ("xdna.context_create=errno:16", "XDNA", "AMD GPU"),
+        ("xdna.kernel_queue_create=unsupported", "XDNA", "AMD GPU"),
+    ] {
+        let diagnosis = tree.examine(&[("AMDF_PROVIDER", "mock"), ("AMDF_MOCK_FAULTS", fault)]);
+        diagnosis
+            .has("problem", broken, "but makes no queue")
+            .has("ok", fine, "creates a queue");
+        assert_eq!(diagnosis.code, Some(1));
+    }
+}
+
+#[test]
+fn the_gpus_of_other_jobs_are_left_alone() {
+    let under = |value| {
+        Tree::healthy().examine(&[
+            ("AMDF_PROVIDER", "mock"),
+            ("AMDF_MOCK_MACHINE", "mi300x-8"),
+            ("ROCR_VISIBLE_DEVICES", value),
+        ])
+    };
+    let one = under("3");
+    one.has("info", "ROCR_VISIBLE_DEVICES", "hides 7 of 8");
+    assert_eq!(one.json.to_string().matches("activates as").count(), 1);
+    under("8").has("problem", "ROCR_VISIBLE_DEVICES", "none of the GPUs");
 }
 
 #[test]
