@@ -1,60 +1,60 @@
 //! A file that replaces its target only once it is complete.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use same_file::Handle;
 
-/// Dropped without [`commit`](Self::commit), it leaves the target as it was.
+/// Until [`commit`](Self::commit) its bytes are in a file with no name, so that neither an error
+/// nor Ctrl-C leaves anything behind.
 #[derive(Debug)]
 pub(crate) struct OutputFile {
     file: BufWriter<File>,
     /// `None` for a pipe or a device, which is written directly.
-    draft: Option<Draft>,
-}
-
-#[derive(Debug)]
-struct Draft {
-    path: PathBuf,
-    target: PathBuf,
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        // After a commit the draft is gone already.
-        let _ = fs::remove_file(&self.path);
-    }
+    target: Option<PathBuf>,
 }
 
 impl OutputFile {
     pub(crate) fn create(target: &Path) -> io::Result<Self> {
-        let existing = fs::metadata(target).ok();
-        if existing.as_ref().is_some_and(|target| !target.is_file()) {
+        if fs::metadata(target).is_ok_and(|target| !target.is_file()) {
             let file = BufWriter::new(File::create(target)?);
-            return Ok(Self { file, draft: None });
+            return Ok(Self { file, target: None });
         }
         // Write through a symbolic link instead of replacing it.
         let target = fs::canonicalize(target).unwrap_or_else(|_| target.to_owned());
-        let mut path = target.clone().into_os_string();
-        path.push(format!(".{}.part", std::process::id()));
-        let file = File::create_new(&path)?;
-        let draft = Some(Draft {
-            path: path.into(),
-            target,
-        });
-        if let Some(existing) = existing {
-            file.set_permissions(existing.permissions())?;
-        }
-        let file = BufWriter::new(file);
-        Ok(Self { file, draft })
+        let scratch = beside(&target, "scratch");
+        let file = BufWriter::new(File::create_new(&scratch)?);
+        fs::remove_file(scratch)?;
+        let target = Some(target);
+        Ok(Self { file, target })
     }
 
     pub(crate) fn commit(self) -> io::Result<()> {
-        drop(self.file.into_inner()?);
-        self.draft
-            .map_or(Ok(()), |draft| fs::rename(&draft.path, &draft.target))
+        let mut contents = self.file.into_inner()?;
+        let Some(target) = self.target else {
+            return Ok(());
+        };
+        // A file cannot get its name back, so it is copied to one that replaces the target at once.
+        let path = beside(&target, "part");
+        let mut draft = File::create_new(&path)?;
+        let replace = || {
+            if let Ok(existing) = fs::metadata(&target) {
+                draft.set_permissions(existing.permissions())?;
+            }
+            contents.rewind()?;
+            io::copy(&mut contents, &mut draft)?;
+            drop(draft);
+            fs::rename(&path, &target)
+        };
+        replace().inspect_err(|_| drop(fs::remove_file(&path)))
     }
+}
+
+fn beside(target: &Path, extension: &str) -> PathBuf {
+    let mut path = target.as_os_str().to_owned();
+    path.push(format!(".{}.{extension}", std::process::id()));
+    path.into()
 }
 
 impl Write for OutputFile {

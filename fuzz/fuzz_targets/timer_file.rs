@@ -7,7 +7,7 @@ mod timer_file;
 use amdf::format::xdna::{TimerRecord, TimerRecords};
 
 fn read(bytes: &[u8], count: Option<u64>) -> anyhow::Result<Vec<TimerRecord>> {
-    let mut file = timer_file::TimerFile::open(bytes, count)?;
+    let mut file = timer_file::TimerFile::open(bytes, None, count)?;
     std::iter::from_fn(|| file.next_record().transpose()).collect()
 }
 

@@ -15,6 +15,10 @@ const SIGNATURES: &[(&[u8], &str)] = &[
     (b"\x1f\x8b\x08", "gzip-compressed data"),
     (b"\x28\xb5\x2f\xfd", "zstd-compressed data"),
     (b"\xfd7zXZ\0", "xz-compressed data"),
+    (b"BZh91AY&SY", "bzip2-compressed data"),
+    (b"\x04\x22\x4d\x18", "LZ4-compressed data"),
+    (b"Rar!\x1a\x07", "a RAR archive"),
+    (b"SQLite format 3\0", "an SQLite database"),
     (b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
     (b"\x89PNG", "a PNG image"),
     (b"\xff\xd8\xff\xe0", "a JPEG image"),
@@ -27,6 +31,7 @@ const SIGNATURES: &[(&[u8], &str)] = &[
 ];
 
 const SAMPLE_BYTES: usize = 512;
+const TAR_MAGIC_OFFSET: usize = 257;
 
 /// Says what a file looks like from its first bytes, as a phrase for an error message.
 ///
@@ -38,6 +43,13 @@ const SAMPLE_BYTES: usize = 512;
 /// ```
 pub fn file_kind(start: &[u8]) -> Option<&'static str> {
     let sample = &start[..start.len().min(SAMPLE_BYTES)];
+    // A tar archive starts with the name of its first file, which can look like anything.
+    if sample
+        .get(TAR_MAGIC_OFFSET..)
+        .is_some_and(|rest| rest.starts_with(b"ustar"))
+    {
+        return Some("a tar archive");
+    }
     SIGNATURES
         .iter()
         .find(|(signature, _)| sample.starts_with(signature))

@@ -3,6 +3,7 @@
 //! The fuzz crate includes this module by path, so it uses nothing else of the program.
 
 mod dump;
+mod stream;
 mod text;
 mod xrt;
 
@@ -15,17 +16,34 @@ use amdf::format::xdna::TimerRecord;
 use anyhow::{Result, bail, ensure};
 
 use dump::Dump;
+use stream::Text;
 use text::Encoding;
 
-/// JSON is parsed in memory; a dump is streamed and has no limit.
-const MAX_JSON_MIB: u64 = 128;
 const SAMPLE_BYTES: u64 = 4096;
 const EXPECTED: &str = "a result-buffer dump or XRT's record_timer_ts.json";
+const INSIST: &str = "if it is a dump all the same, pass --format dump";
 
 #[derive(Debug)]
 pub(crate) struct TimerFile<R> {
     records: Records<Chain<Cursor<Vec<u8>>, R>>,
     nominal_hz: Option<NonZeroU64>,
+    has_wrapped: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Format {
+    Dump,
+    Xrt,
+}
+
+impl Format {
+    pub(crate) fn parse(name: &str) -> Result<Self, &'static str> {
+        match name {
+            "dump" => Ok(Self::Dump),
+            "xrt" => Ok(Self::Xrt),
+            _ => Err("expected dump or xrt"),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -35,27 +53,31 @@ enum Records<R> {
 }
 
 impl<R: Read> TimerFile<R> {
-    /// Tells the two kinds apart by content. With `count`, reads exactly that many records.
-    pub(crate) fn open(mut reader: R, count: Option<u64>) -> Result<Self> {
+    /// Without `format`, tells the two apart by content. With `count`, reads exactly that many
+    /// records.
+    pub(crate) fn open(mut reader: R, format: Option<Format>, count: Option<u64>) -> Result<Self> {
         let mut sample = Vec::new();
         (&mut reader).take(SAMPLE_BYTES).read_to_end(&mut sample)?;
         ensure!(!sample.is_empty(), "it is empty; expected {EXPECTED}");
-        let json_encoding = json_encoding(&sample)?;
+        let json_encoding = match format {
+            Some(Format::Dump) => None,
+            Some(Format::Xrt) => Some(Encoding::guess(&sample)),
+            None => json_encoding(&sample)?,
+        };
         let reader = Cursor::new(sample).chain(reader);
         let Some(encoding) = json_encoding else {
             return Ok(Self {
                 records: Records::Dump(Dump::open(reader, count)?),
                 nominal_hz: None,
+                has_wrapped: false,
             });
         };
 
-        let (mut bytes, limit) = (Vec::new(), MAX_JSON_MIB << 20);
-        reader.take(limit + 1).read_to_end(&mut bytes)?;
-        ensure!(
-            bytes.len() as u64 <= limit,
-            "the JSON is larger than the limit of {MAX_JSON_MIB} MiB; a raw dump has no limit"
-        );
-        let (mut records, nominal_hz) = xrt::parse(&encoding.decode(&bytes))?;
+        let xrt::Contents {
+            mut records,
+            nominal_hz,
+            has_wrapped,
+        } = xrt::parse(Text::new(reader, encoding))?;
         if let Some(count) = count {
             check_count(count, records.len() as u64)?;
             records.truncate(count as usize);
@@ -63,7 +85,13 @@ impl<R: Read> TimerFile<R> {
         Ok(Self {
             records: Records::Xrt(records.into_iter()),
             nominal_hz,
+            has_wrapped,
         })
+    }
+
+    /// Whether the buffer was full and had wrapped, so that the records were put back in order.
+    pub(crate) fn has_wrapped(&self) -> bool {
+        self.has_wrapped
     }
 
     /// The rate in XRT's header, which is a constant and not a measurement.
@@ -99,8 +127,8 @@ fn json_encoding(sample: &[u8]) -> Result<Option<Encoding>> {
         _ if is_text && text.contains("\"record_timer_ts\"") => {
             bail!("invalid JSON: remove the text before its opening brace")
         }
-        (_, Some(kind)) => bail!("it looks like {kind}, not {EXPECTED}"),
-        _ if is_text && encoding.is_wide() => bail!("it looks like text, not {EXPECTED}"),
+        (_, Some(kind)) => bail!("it looks like {kind}, not {EXPECTED}; {INSIST}"),
+        _ if is_text && encoding.is_wide() => bail!("it looks like text, not {EXPECTED}; {INSIST}"),
         _ => Ok(None),
     }
 }

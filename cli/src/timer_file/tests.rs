@@ -15,7 +15,7 @@ impl Read for Trickle<'_> {
 }
 
 fn read_all(bytes: &[u8]) -> Result<Vec<TimerRecord>> {
-    let mut file = TimerFile::open(Trickle(bytes), None)?;
+    let mut file = TimerFile::open(Trickle(bytes), None, None)?;
     std::iter::from_fn(|| file.next_record().transpose()).collect()
 }
 
@@ -72,8 +72,20 @@ fn megahertz_are_exact() {
 
 #[test]
 fn endless_json_stops_at_the_limit() {
-    let error = TimerFile::open(b"{".chain(std::io::repeat(b' ')), None).unwrap_err();
-    assert!(error.to_string().contains("limit of 128 MiB"));
+    let error = TimerFile::open(b"{".chain(std::io::repeat(b' ')), None, None).unwrap_err();
+    let limit = format!("limit of {} MiB", stream::MAX_JSON_MIB);
+    assert!(error.to_string().contains(&limit), "{error}");
+}
+
+#[test]
+fn json_of_many_chunks_loses_nothing() {
+    let records: Vec<_> = (0..5000)
+        .map(|id| TimerRecord::new(id, u64::from(id) << 20))
+        .collect();
+    let text = format!("\u{feff}{}", json(&records, ""));
+    let wide: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(read_all(text.as_bytes()).unwrap(), records);
+    assert_eq!(read_all(&wide).unwrap(), records);
 }
 
 proptest! {

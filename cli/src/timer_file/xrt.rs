@@ -1,26 +1,32 @@
 //! XRT's `record_timer_ts.json`.
 
 use std::fmt;
+use std::io::Read;
 use std::num::NonZeroU64;
 
 use amdf::format::xdna::TimerRecord;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Unexpected, Visitor};
 use serde_json::value::RawValue;
 
+use super::stream::Text;
+
+const OTHER_JSON: &str = "it is not XRT's record_timer_ts.json";
+
 #[derive(Deserialize)]
-struct File<'a> {
+struct File {
     // Raw, so that no oddity of the header can stop the records from being read.
-    #[serde(borrow)]
-    header: Option<&'a RawValue>,
+    header: Option<Box<RawValue>>,
     record_timer_ts: Option<Records>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Header<'a> {
     #[serde(borrow, rename = "clock_freq_MHz")]
-    megahertz: &'a RawValue,
+    megahertz: Option<&'a RawValue>,
+    #[serde(borrow)]
+    buffer_size: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -30,47 +36,81 @@ struct Entry {
     cycle: Whole<{ u64::MAX }>,
 }
 
-/// The records, and the header's rate if it has a usable one.
-pub(super) fn parse(text: &str) -> Result<(Vec<TimerRecord>, Option<NonZeroU64>)> {
-    const OTHER_JSON: &str = "it is not XRT's record_timer_ts.json";
-    // DOS tools end a file with Ctrl-Z, and C programs with the string's terminator.
-    let text = text.trim_end_matches(|c: char| c.is_whitespace() || c == '\x1a' || c == '\0');
-    ensure!(!text.is_empty(), "it is empty apart from white space");
+pub(super) struct Contents {
+    /// Oldest first.
+    pub(super) records: Vec<TimerRecord>,
+    /// The header's rate, if it has a usable one.
+    pub(super) nominal_hz: Option<NonZeroU64>,
+    pub(super) has_wrapped: bool,
+}
+
+pub(super) fn parse(mut text: Text<impl Read>) -> Result<Contents> {
+    let first = text.peek()?.trim_ascii_start().first().copied();
     ensure!(
-        text.trim_start().starts_with('{'),
+        first == Some(b'{') || text.is_blank(),
         "{OTHER_JSON}, which is an object with a `record_timer_ts` array"
     );
-    let file: File<'_> = serde_json::from_str(text).map_err(|error| match error.classify() {
-        serde_json::error::Category::Eof => anyhow!("the JSON is cut off: {error}"),
-        serde_json::error::Category::Data => anyhow!("bad timer data: {error}"),
-        _ => anyhow!("invalid JSON: {error}, near {:?}", excerpt(text, &error)),
-    })?;
-    let records = file.record_timer_ts;
-    let records = records.with_context(|| format!("{OTHER_JSON}: it has no `record_timer_ts`"))?;
-    Ok((records.0, file.header.and_then(nominal_hz)))
+    let parsed = File::deserialize(&mut serde_json::Deserializer::from_reader(&mut text));
+    let file = parsed.map_err(|error| explain(error, &text))?;
+    if !text.is_finished()? {
+        bail!(
+            "invalid JSON: text follows its closing brace, near {:?}",
+            text.excerpt()
+        );
+    }
+    let records = file.record_timer_ts.map(|records| records.0);
+    let mut records =
+        records.with_context(|| format!("{OTHER_JSON}: it has no `record_timer_ts`"))?;
+
+    let header = file.header.as_deref().map(RawValue::get);
+    let header = header.and_then(|text| serde_json::from_str::<Header<'_>>(text).ok());
+    let header = header.unwrap_or_default();
+    let slots = number(header.buffer_size).map(|bytes| bytes as usize / TimerRecord::BYTES);
+    let oldest = oldest_after_wrap(&records).filter(|_| slots == Some(records.len()));
+    records.rotate_left(oldest.unwrap_or(0));
+    // Six decimals are whole hertz.
+    let hertz = |megahertz| super::parse_mhz(&format!("{megahertz:.6}")).ok();
+    Ok(Contents {
+        records,
+        nominal_hz: number(header.megahertz).and_then(hertz),
+        has_wrapped: oldest.is_some(),
+    })
 }
 
-fn excerpt(text: &str, error: &serde_json::Error) -> String {
-    let line = text.lines().nth(error.line().saturating_sub(1));
-    let around = line.unwrap_or_default().bytes();
-    let around: Vec<_> = around
-        .skip(error.column().saturating_sub(24))
-        .take(40)
-        .collect();
-    String::from_utf8_lossy(&around).trim().to_owned()
+/// Where the oldest record is, if the newest ones overwrote the start of the buffer. The ticks
+/// then fall once, and never again reach those of the first slot.
+fn oldest_after_wrap(records: &[TimerRecord]) -> Option<usize> {
+    let mut falls = (1..records.len()).filter(|&at| records[at].ticks() < records[at - 1].ticks());
+    let oldest = falls.next().filter(|_| falls.next().is_none())?;
+    (records.last()?.ticks() <= records[0].ticks()).then_some(oldest)
 }
 
-fn nominal_hz(header: &RawValue) -> Option<NonZeroU64> {
-    let header: Header<'_> = serde_json::from_str(header.get()).ok()?;
-    let megahertz: f64 = header
-        .megahertz
-        .get()
-        .trim_matches('"')
-        .trim()
-        .parse()
-        .ok()?;
-    // Through a float, so that exponents are read; six decimals are whole hertz.
-    super::parse_mhz(&format!("{megahertz:.6}")).ok()
+fn explain(error: serde_json::Error, text: &Text<impl Read>) -> anyhow::Error {
+    use serde_json::error::Category;
+    match error.classify() {
+        Category::Io => std::io::Error::from(error).into(),
+        _ if text.is_blank() => anyhow!("it is empty apart from white space"),
+        Category::Eof => anyhow!("the JSON is cut off: {error}"),
+        Category::Data => anyhow!("bad timer data: {}", shortened(&error.to_string())),
+        Category::Syntax => anyhow!("invalid JSON: {error}, near {:?}", text.excerpt()),
+    }
+}
+
+/// The parser quotes a misplaced string whole. What it expected, and where, comes last.
+fn shortened(message: &str) -> String {
+    const KEPT: usize = 100;
+    let length = message.chars().count();
+    if length <= 2 * KEPT {
+        return message.to_owned();
+    }
+    let start: String = message.chars().take(KEPT).collect();
+    let end: String = message.chars().skip(length - KEPT).collect();
+    format!("{start}...{end}")
+}
+
+/// Through a float, so that exponents are read. It may be in quotes.
+fn number(value: Option<&RawValue>) -> Option<f64> {
+    value?.get().trim_matches('"').trim().parse().ok()
 }
 
 struct Records(Vec<TimerRecord>);

@@ -199,6 +199,64 @@ fn bad_files_get_their_cause_and_no_result() {
 }
 
 #[test]
+fn a_full_buffer_that_wrapped_is_one_timeline() {
+    let file = |buffer_size: u32, ids: &[u64]| {
+        let entries: Vec<_> = ids
+            .iter()
+            .map(|id| json!({"id": id, "cycle": id * 100}))
+            .collect();
+        json!({"header": {"buffer_size": buffer_size}, "record_timer_ts": entries}).to_string()
+    };
+    let ids = [9, 10, 11, 4, 5, 6, 7, 8];
+    let folder = Folder::with(file(96, &ids));
+    let outcome = run(&mut folder.command("input --csv --mhz 1000 --trace out")).succeeds();
+    let later: String = (5..=11).map(|id| format!("{id},{id}00,100\n")).collect();
+    assert_eq!(
+        outcome.stdout,
+        format!("id,ticks,delta_ns\n4,400,\n{later}")
+    );
+    assert!(outcome.stderr.contains("overwritten") && !outcome.stderr.contains("restart"));
+    assert!(
+        !String::from_utf8(folder.read("out"))
+            .unwrap()
+            .contains("restart")
+    );
+
+    // With slots to spare, or with ticks that no rotation puts in order, the timer restarted.
+    for restarted in [
+        file(108, &ids),
+        file(48, &[5, 6, 1, 9]),
+        file(48, &[9, 3, 4, 1]),
+    ] {
+        let stderr = timers(restarted, "").succeeds().stderr;
+        assert!(stderr.contains("restarts") && !stderr.contains("overwritten"));
+    }
+}
+
+#[test]
+fn other_files_are_named_and_the_format_can_be_stated() {
+    let mut tar = vec![0; 10_240];
+    tar[..11].copy_from_slice(b"results.bin");
+    tar[257..262].copy_from_slice(b"ustar");
+    timers(tar, "").fails(1, "a tar archive");
+
+    let like_gzip = dump(&[(0x88b1f, 7)]);
+    timers(&like_gzip, "").fails(1, "--format dump");
+    let stated = timers(&like_gzip, "--csv --format dump").succeeds();
+    assert_eq!(stated.stdout, "id,ticks,delta_ns\n559903,7,\n");
+    timers(dump(&[(1, 7)]), "--format xrt").fails(1, "not XRT's");
+    timers(XRT, "--format csv").fails(2, "dump or xrt");
+    timers(format!("{XRT}{XRT}"), "").fails(1, "text follows its closing brace");
+}
+
+#[test]
+fn an_error_never_repeats_a_long_value() {
+    let text = json!({"record_timer_ts": ["x".repeat(100_000)]}).to_string();
+    let stderr = timers(text, "").fails(1, "expected a record").stderr;
+    assert!(stderr.len() < 400 && stderr.contains("line 1"), "{stderr}");
+}
+
+#[test]
 fn wrong_flags_are_wrong_usage() {
     timers(XRT, "--json --csv").fails(2, "cannot be used with");
     timers(XRT, "--mhz 0").fails(2, "above 0");

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::output::{printable, warn};
 use crate::output_file::is_input;
-use crate::timer_file::{TimerFile, parse_mhz};
+use crate::timer_file::{Format, TimerFile, parse_mhz};
 use crate::timer_rows::{Deltas, Layout, RowPrinter};
 use trace::TimerTrace;
 
@@ -29,6 +29,10 @@ pub(crate) struct Args {
     /// The timer's rate in megahertz [default: none for a dump, the header's for XRT's JSON]
     #[arg(long = "mhz", value_name = "N", value_parser = parse_mhz, allow_negative_numbers = true)]
     hz: Option<NonZeroU64>,
+
+    /// Read the file as a `dump` or as `xrt` JSON [default: told by its content]
+    #[arg(long, value_parser = Format::parse)]
+    format: Option<Format>,
 
     /// Read exactly N records [default: all before the zeros that end a dump]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
@@ -80,6 +84,13 @@ pub(crate) fn run(args: &Args, out: &mut impl Write) -> Result<()> {
         ));
     }
 
+    if file.has_wrapped() {
+        warn(
+            "the buffer was full and wrapped, so older records were overwritten; those that are \
+             left are listed oldest first",
+        );
+    }
+
     let mut printer = RowPrinter::start(out, args.layout());
     let (mut deltas, mut records, mut without_delta) = (Deltas::new(hz), 0_u64, 0_u64);
     // A reader that leaves early, as `head` does, must not cost the trace.
@@ -125,7 +136,7 @@ fn open(args: &Args) -> Result<TimerFile<Box<dyn Read>>> {
         Some(path) => Box::new(File::open(path)?),
         None => Box::new(io::stdin().lock()),
     };
-    TimerFile::open(reader, args.count)
+    TimerFile::open(reader, args.format, args.count)
 }
 
 fn start_trace(args: &Args, hz: Option<NonZeroU64>) -> Result<Option<TimerTrace>> {
