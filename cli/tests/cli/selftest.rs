@@ -114,9 +114,14 @@ fn a_simulator_replaces_the_devices() {
 #[cfg_attr(not(target_os = "linux"), ignore = "some cases need Linux")]
 fn the_machines_together_pass_every_case_and_reach_every_entry() {
     let (mut passed, mut skipped, mut called) = (BTreeSet::new(), BTreeMap::new(), BTreeSet::new());
+    let mut undeclared = BTreeSet::new();
     for machine in MACHINES {
         let run = Run::with(&[("AMDF_MOCK_MACHINE", machine)]);
         run.assert_clean(machine);
+        let mut needs_newer_headers = run.results("skip");
+        needs_newer_headers
+            .retain(|_, reason| reason.starts_with("the headers of this build lack"));
+        undeclared.extend(needs_newer_headers.into_keys());
         passed.extend(run.results("pass").into_keys());
         skipped.extend(run.results("skip"));
         called.extend(run.called_entries());
@@ -132,7 +137,7 @@ fn the_machines_together_pass_every_case_and_reach_every_entry() {
     }
     skipped.retain(|name, _| !passed.contains(name));
     if !cfg!(all(amdf_has_rocjitsu, amdf_has_load_pdi)) {
-        skipped.retain(|_, reason| !reason.starts_with("the headers of this build lack"));
+        skipped.retain(|name, _| !undeclared.contains(name));
     }
     assert_eq!(skipped, BTreeMap::new(), "these pass on no machine");
 

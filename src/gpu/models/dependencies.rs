@@ -32,6 +32,14 @@ impl Engine for Dependent {
         self.refresh().map(Some)
     }
 
+    fn check_can_stop(&self) -> Result<()> {
+        unreachable!("no model stops a queue")
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        unreachable!("no model stops a queue")
+    }
+
     fn close(self) -> Result<()> {
         Ok(())
     }
