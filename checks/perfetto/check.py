@@ -14,8 +14,10 @@ from google.protobuf.message_factory import GetMessageClass  # type: ignore[impo
 from perfetto.trace_processor.platform import PlatformDelegate
 from perfetto.trace_processor.protos import ProtoFactory
 
-SLICES = """
-select json_array(thread.name, slice.name, ts, dur, extract_arg(slice.arg_set_id, 'args.placement'))
+ARGUMENTS = ["placement", "grid", "workgroup", "label"]
+COLUMNS = ", ".join(f"extract_arg(slice.arg_set_id, 'args.{name}')" for name in ARGUMENTS)
+SLICES = f"""
+select json_array(thread.name, slice.name, ts, dur, {COLUMNS})
 from slice join thread_track on track_id = thread_track.id join thread using (utid)
 """
 COMPLAINTS = """
@@ -50,16 +52,25 @@ def query(engine: str, trace: Path, sql: str) -> list[Any]:
     return rows
 
 
+def read_slices(engine: str, trace: Path) -> list[Any]:
+    # Perfetto leaves the JSON escapes in a slice's name, though not in other text.
+    return [
+        [track, json.loads(f'"{name}"'), *rest]
+        for track, name, *rest in query(engine, trace, SLICES)
+    ]
+
+
 def written_slices(trace: Path) -> list[Any]:
-    events = json.loads(trace.read_text(), parse_float=Decimal)["traceEvents"]
-    tracks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    events = json.loads(trace.read_text(encoding="utf-8"), parse_float=Decimal)["traceEvents"]
+    metadata = [event for event in events if event["ph"] == "M"]
+    tracks = {e["tid"]: e["args"]["name"] for e in metadata if e["name"] == "thread_name"}
     return [
         [
             tracks[event["tid"]],
             event["name"],
             int(event["ts"] * 1000),
             int(event.get("dur", 0) * 1000),
-            event["args"].get("placement"),
+            *map(event["args"].get, ARGUMENTS),
         ]
         for event in events
         if event["ph"] in ("X", "i")
@@ -71,7 +82,7 @@ def main() -> None:
     for trace in map(Path, traces):
         if complaints := query(engine, trace, COMPLAINTS):
             sys.exit(f"{trace}: Perfetto reports {complaints}")
-        read = sorted(map(json.dumps, query(engine, trace, SLICES)))
+        read = sorted(map(json.dumps, read_slices(engine, trace)))
         written = sorted(map(json.dumps, written_slices(trace)))
         if not written or read != written:
             differing = sorted(set(read) ^ set(written))[:6]

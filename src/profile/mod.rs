@@ -7,6 +7,7 @@
 //! | How repeated measurements spread | [`Samples`] |
 //! | Where a pipeline's time goes | [`Stages`] |
 //! | What ran when, on every device | [`Fabric::start_trace`](crate::Fabric::start_trace) |
+//! | Which kernels take the time | [`Trace::kernel_summary`] |
 //! | What NPU firmware did | [`FirmwareTrace`] |
 //! | When a device's reading was taken, by the host's clock | [`Correlation`] |
 //!
@@ -36,6 +37,7 @@ mod npu;
 mod samples;
 mod sources;
 mod stages;
+mod text;
 mod timer;
 mod timestamp;
 mod trace;
@@ -51,4 +53,6 @@ pub use sources::{ClockSample, HostClock};
 pub use stages::{Counter, Stage, Stages};
 pub use timer::Timer;
 pub use timestamp::Timestamp;
-pub use trace::{Capture, HostSpan, Placement, Span, Trace, Track};
+pub use trace::{
+    Capture, HostSpan, KernelSummary, KernelTime, Picture, Placement, Span, Trace, Track,
+};

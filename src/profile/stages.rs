@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use super::text::printable;
+
 /// The named stages of a pipeline, each summed over all its runs. It prints as a table.
 ///
 /// ```
@@ -187,15 +189,6 @@ impl Counter {
 fn milliseconds(time: Duration) -> String {
     let fraction = time.subsec_nanos() % 1_000_000;
     format!("{}.{fraction:06}", time.as_millis())
-}
-
-/// Escapes what could move a terminal's cursor or reorder its text.
-fn printable(name: &str) -> String {
-    let escape = |character: char| match character {
-        '\\' | '\'' | '"' => character.to_string(),
-        _ => character.escape_debug().to_string(),
-    };
-    name.chars().map(escape).collect()
 }
 
 impl fmt::Display for Stages {

@@ -16,6 +16,7 @@ pub(crate) use timestamps::{TimestampPair, TimestampPools};
 use crate::abi::{Instance, lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
+use crate::format::aql::Grid;
 use crate::info::QueueFamily;
 use crate::queue::{Event, PROGRESS_OBSERVER, QueueId};
 
@@ -78,6 +79,8 @@ pub(crate) struct Log {
     pub(crate) host_spans: Vec<HostSpan>,
     pub(crate) queues: Vec<QueueLog>,
     queue_index: HashMap<QueueId, usize>,
+    /// How much work all queues have.
+    work_count: u64,
 }
 
 pub(crate) struct HostSpan {
@@ -89,14 +92,31 @@ pub(crate) struct HostSpan {
 
 pub(crate) struct QueueLog {
     pub(crate) device: Device,
-    /// `None` on an NPU.
-    pub(crate) family: Option<QueueFamily>,
+    /// The queue's family and its stream; `None` on an NPU.
+    pub(crate) gpu: Option<(QueueFamily, StreamIdentity)>,
     pub(crate) work: Vec<Work>,
     /// The entries of `work` that have yet to be seen retired.
     running: VecDeque<usize>,
 }
 
+/// What the queues of one stream have in common.
+#[derive(Clone)]
+pub(crate) struct StreamIdentity {
+    pub(crate) id: u64,
+    pub(crate) name: Option<Arc<str>>,
+}
+
+impl StreamIdentity {
+    pub(crate) fn new(name: Option<Arc<str>>) -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let id = COUNT.fetch_add(1, Relaxed);
+        Self { id, name }
+    }
+}
+
 pub(crate) struct Work {
+    /// Rises with each submission, and so gives the order across a stream's queues.
+    pub(crate) number: u64,
     pub(crate) event: Event,
     pub(crate) what: Description,
     /// Read before it was submitted.
@@ -105,10 +125,28 @@ pub(crate) struct Work {
     pub(crate) retired: Option<u64>,
 }
 
+impl Work {
+    /// The host's times before its submission and after its end; `None` unless it has succeeded.
+    pub(crate) fn bracket(&self) -> Option<[u64; 2]> {
+        let has_succeeded = self.event.known_progress().ok()?.is_done();
+        has_succeeded.then_some([self.submitted, self.retired?])
+    }
+}
+
 pub(crate) struct Description {
     pub(crate) name: Box<str>,
     pub(crate) bytes: Option<u64>,
+    pub(crate) launch: Option<Arc<LaunchDetails>>,
     pub(crate) times: Option<TimestampPair>,
+}
+
+#[derive(Debug)]
+pub(crate) struct LaunchDetails {
+    /// The whole name, since those of C++ templates can differ only after hundreds of bytes. All
+    /// launches of a kernel share it.
+    pub(crate) kernel: Arc<str>,
+    pub(crate) label: Option<Arc<str>>,
+    pub(crate) grid: Grid,
 }
 
 impl Recorder {
@@ -229,7 +267,7 @@ impl Recording {
     /// Records work that ends with `event`, on `queue` of `device`.
     pub(crate) fn submitted(
         self,
-        (device, family, queue): (&Device, Option<&QueueFamily>, QueueId),
+        (device, gpu, queue): (&Device, Option<(&QueueFamily, &StreamIdentity)>, QueueId),
         event: Event,
         what: Description,
     ) {
@@ -241,7 +279,7 @@ impl Recording {
         let index = *log.queue_index.entry(queue).or_insert_with(|| {
             log.queues.push(QueueLog {
                 device: device.clone(),
-                family: family.cloned(),
+                gpu: gpu.map(|(family, stream)| (family.clone(), stream.clone())),
                 work: Vec::new(),
                 running: VecDeque::new(),
             });
@@ -249,7 +287,9 @@ impl Recording {
         });
         let QueueLog { work, running, .. } = &mut log.queues[index];
         running.push_back(work.len());
+        log.work_count += 1;
         work.push(Work {
+            number: log.work_count,
             event,
             what,
             submitted,

@@ -1,6 +1,7 @@
 //! Options for a stream.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use super::Stream;
 use super::transfer_queue::transfer_family;
@@ -12,11 +13,12 @@ use crate::queue::WaitPolicy;
 
 const STAGING_BYTES: RangeInclusive<usize> = 16 << 10..=1 << 30;
 
-/// Chooses the engine, priority, wait policy and staging memory of a [`Stream`].
+/// Chooses the name, engine, priority, wait policy and staging memory of a [`Stream`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct StreamBuilder {
     pub(super) device: Device,
+    pub(super) name: Option<Arc<str>>,
     pub(super) engine: Option<CommandType>,
     pub(super) priority: Priority,
     pub(super) wait_policy: WaitPolicy,
@@ -27,11 +29,18 @@ impl StreamBuilder {
     pub(super) fn new(device: &Device) -> Self {
         Self {
             device: device.clone(),
+            name: None,
             engine: None,
             priority: Priority::NORMAL,
             wait_policy: WaitPolicy::default(),
             staging_bytes: 8 << 20,
         }
+    }
+
+    /// Names the stream's tracks in a [trace](crate::Fabric::start_trace). Up to 256 bytes are kept.
+    pub fn name(mut self, name: &str) -> Self {
+        self.name = Some(crate::recorder::bounded(name).into());
+        self
     }
 
     /// Moves all bytes with [`CommandType::SDMA`] or [`CommandType::PM4`].

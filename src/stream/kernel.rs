@@ -8,12 +8,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::image;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
+use crate::format::aql::Grid;
 use crate::format::code_object::{self, Bundle, CodeObject};
 use crate::format::pm4::LaunchEncoder;
 use crate::gpu;
 use crate::info::{CommandType, GpuInfo, PublicationModes, QueueRoles};
 use crate::memory::Buffer;
 use crate::native::amdf_memory_t;
+use crate::recorder::{self, LaunchDetails};
 
 /// Counts the process's loads, so that a queue can tell which code is new to its caches.
 static LOADS: AtomicU64 = AtomicU64::new(0);
@@ -158,6 +160,8 @@ impl Module {
         Ok(Kernel {
             module: self.clone(),
             info: info.clone(),
+            name: info.name().into(),
+            label: None,
         })
     }
 
@@ -188,12 +192,37 @@ impl fmt::Debug for Module {
 pub struct Kernel {
     pub(super) module: Module,
     info: code_object::Kernel,
+    /// The name again, for all spans of a trace to share.
+    name: Arc<str>,
+    label: Option<Arc<str>>,
 }
 
 impl Kernel {
     /// Its name, parameters and limits.
     pub fn info(&self) -> &code_object::Kernel {
         &self.info
+    }
+
+    /// The same kernel with a label, which its launches carry in a
+    /// [trace](crate::Fabric::start_trace). Up to 256 bytes are kept.
+    ///
+    /// A label tells the uses of one kernel apart, such as the layers of a model. This allocates,
+    /// so keep the result. Launching it costs no more than launching this kernel.
+    #[must_use]
+    pub fn with_label(&self, label: &str) -> Self {
+        Self {
+            label: Some(recorder::bounded(label).into()),
+            ..self.clone()
+        }
+    }
+
+    /// What a trace keeps of a launch on `grid`.
+    pub(super) fn launch_details(&self, grid: Grid) -> LaunchDetails {
+        LaunchDetails {
+            kernel: Arc::clone(&self.name),
+            label: self.label.clone(),
+            grid,
+        }
     }
 
     /// The GPU address of its descriptor, which is how an AQL packet names it.

@@ -14,7 +14,7 @@ use crate::gpu::Op;
 use crate::info::{CommandType, QueueFamily};
 use crate::memory::Uses;
 use crate::queue::{Event, Order};
-use crate::recorder::{self, Recording, TimestampPair, TimestampPools};
+use crate::recorder::{self, Recording, StreamIdentity, TimestampPair, TimestampPools};
 
 /// Names one of a stream's queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +32,7 @@ pub(super) enum Role {
 /// for the one that had the work before. All but `main` are made on first use.
 pub(super) struct Queues {
     pub(super) options: StreamBuilder,
+    identity: StreamIdentity,
     pub(super) main: TransferQueue,
     pm4: Option<TransferQueue>,
     #[cfg(feature = "kernels")]
@@ -48,6 +49,7 @@ impl Queues {
     pub(super) fn new(options: StreamBuilder, engine: CommandType) -> Result<Self> {
         Ok(Self {
             main: TransferQueue::new(&options, engine)?,
+            identity: StreamIdentity::new(options.name.clone()),
             options,
             pm4: None,
             #[cfg(feature = "kernels")]
@@ -118,7 +120,7 @@ impl Queues {
 
         if let Some(recording) = recording {
             let queue = self.order(role).queue();
-            let place = (self.gpu(), Some(self.family(role)), queue);
+            let place = (self.gpu(), Some((self.family(role), &self.identity)), queue);
             recording.submitted(place, event, work.describe(times));
         }
         Ok(event)

@@ -24,14 +24,22 @@ impl Work<'_> {
 
     /// Its entry in a trace. The GPU writes its start and end to `times`.
     pub(super) fn describe(self, times: Option<TimestampPair>) -> Description {
-        let (name, bytes) = match self {
-            Self::Transfer(steps) => describe_transfer(steps),
-            Self::Timestamp(_) => ("timestamp", None),
+        let ((name, bytes), launch) = match self {
+            Self::Transfer(steps) => (describe_transfer(steps), None),
+            Self::Timestamp(_) => (("timestamp", None), None),
             #[cfg(feature = "kernels")]
-            Self::Launch(dispatch) => (dispatch.kernel.info().name(), None),
+            Self::Launch(Dispatch { kernel, size, .. }) => {
+                let details = kernel.launch_details(size.grid);
+                ((kernel.info().name(), None), Some(details.into()))
+            }
         };
         let name = crate::recorder::bounded(name);
-        Description { name, bytes, times }
+        Description {
+            name,
+            bytes,
+            launch,
+            times,
+        }
     }
 }
 

@@ -224,6 +224,7 @@ impl Queue {
         let what = Description {
             name: name.into(),
             bytes: None,
+            launch: None,
             times: None,
         };
         let device = self.context().device();

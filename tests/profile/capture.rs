@@ -36,7 +36,7 @@ fn gpu_work_lies_within_the_host_spans_that_waited_for_it() -> Result<()> {
         );
         assert_eq!((rounds.len(), work.len()), (5, 10), "{machine:?}");
         for (round, work) in rounds.iter().zip(work.chunks(2)) {
-            assert_eq!([work[0].name(), work[1].name()], ["fill", "copy"]);
+            assert_eq!([work[0].name(), work[1].name()], ["fill", "read-back"]);
             for span in work {
                 assert_eq!(span.bytes(), Some(4 << 14));
                 assert!(span.uncertainty() > Duration::ZERO);
@@ -50,7 +50,7 @@ fn gpu_work_lies_within_the_host_spans_that_waited_for_it() -> Result<()> {
 }
 
 #[test]
-fn stamps_that_cannot_be_placed_give_way_to_the_bracket() -> Result<()> {
+fn timestamps_that_cannot_be_placed_give_way_to_the_bracket() -> Result<()> {
     for (key, value) in [("gpu_clock_hz", "0"), ("broken", "timers")] {
         let mock = Mock::builder().option(key, value).build()?;
         let (mut stream, mut buffer) = stream_on(&mock)?;

@@ -87,7 +87,7 @@ fn the_host_clock_is_one_for_all_fabrics() -> Result<()> {
 }
 
 #[test]
-fn a_driver_sample_shares_no_epoch_with_queue_stamps() -> Result<()> {
+fn a_driver_sample_shares_no_epoch_with_queue_timestamps() -> Result<()> {
     let mock = Mock::new(Machine::StrixHalo)?;
     let (mut stream, _) = stream_on(&mock)?;
     let (gpu, family) = (stream.device(), stream.family().clone());
@@ -97,14 +97,14 @@ fn a_driver_sample_shares_no_epoch_with_queue_stamps() -> Result<()> {
     assert!(!first.after().since(first.during())?.is_reversed());
     assert!(first.system().unwrap().since(first.during()).is_err());
 
-    let stamp = stream.timestamp()?;
-    stamp.event().wait()?;
-    let stamp = stamp.ticks()?;
-    assert_eq!(stamp.clock().info(), gpu.queue_clock(&family)?);
-    assert_eq!(stamp.clock().info(), first.ticks().clock().info());
+    let timestamp = stream.timestamp()?;
+    timestamp.event().wait()?;
+    let timestamp = timestamp.ticks()?;
+    assert_eq!(timestamp.clock().info(), gpu.queue_clock(&family)?);
+    assert_eq!(timestamp.clock().info(), first.ticks().clock().info());
     let refusal = "different clocks";
     fails(
-        stamp.since(first.ticks()),
+        timestamp.since(first.ticks()),
         ErrorKind::InvalidArgument,
         refusal,
     );
@@ -113,7 +113,7 @@ fn a_driver_sample_shares_no_epoch_with_queue_stamps() -> Result<()> {
     relation.observe(first.before(), first.ticks(), first.after())?;
     relation.host_time(second.ticks())?;
     fails(
-        relation.host_time(stamp),
+        relation.host_time(timestamp),
         ErrorKind::InvalidArgument,
         refusal,
     );

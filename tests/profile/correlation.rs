@@ -111,7 +111,7 @@ proptest! {
 
 /// On the APUs the driver's sample is seconds off, so a relation through it would miss.
 #[test]
-fn a_stream_is_related_through_its_own_stamps() -> Result<()> {
+fn a_stream_is_related_through_its_own_timestamps() -> Result<()> {
     for machine in GPU_MACHINES {
         let mock = Mock::new(machine)?;
         let (mut stream, _) = stream_on(&mock)?;
@@ -121,10 +121,10 @@ fn a_stream_is_related_through_its_own_stamps() -> Result<()> {
             relation.observe_stream(&mut stream)?;
         }
         let before = host.now()?;
-        let stamp = stream.timestamp()?;
-        stamp.event().wait()?;
+        let timestamp = stream.timestamp()?;
+        timestamp.event().wait()?;
         let after = host.now()?;
-        let time = relation.host_time(stamp.ticks()?)?;
+        let time = relation.host_time(timestamp.ticks()?)?;
         assert!(!time.latest().since(before)?.is_reversed(), "{machine:?}");
         assert!(!after.since(time.earliest())?.is_reversed(), "{machine:?}");
     }

@@ -9,7 +9,13 @@ mod counter;
 mod firmware;
 #[cfg(feature = "kernels")]
 mod kernels;
+#[cfg(feature = "kernels")]
+mod launching;
 mod npu;
+#[cfg(feature = "kernels")]
+mod picture;
 mod statistics;
+#[cfg(feature = "kernels")]
+mod streams;
 mod support;
 mod timers;

@@ -85,15 +85,19 @@ fn closures_give_their_value_or_their_error() -> Result<()> {
 fn streams_share_no_epoch_even_one_after_the_other() -> Result<()> {
     let mock = Mock::new(Machine::StrixHalo)?;
     let gpu = mock.open()?.open_gpu()?;
-    let mut stamps = Vec::new();
+    let mut timestamps = Vec::new();
     for _ in 0..2 {
         let mut stream = Stream::new(&gpu)?;
-        stamps.push(stream.timestamp()?);
+        timestamps.push(stream.timestamp()?);
         stream.close()?;
     }
-    stamps[0].ticks()?;
+    timestamps[0].ticks()?;
     let invalid = ErrorKind::InvalidArgument;
-    fails(stamps[1].since(&stamps[0]), invalid, "different clocks");
+    fails(
+        timestamps[1].since(&timestamps[0]),
+        invalid,
+        "different clocks",
+    );
 
     let (mut one, mut other) = (Stream::new(&gpu)?, Stream::new(&gpu)?);
     let mut timer = Timer::new(&mut one)?;
@@ -155,24 +159,28 @@ fn without_a_rate_there_are_ticks_and_no_duration() -> Result<()> {
 }
 
 #[test]
-fn a_stamp_that_never_ran_is_an_error_and_no_time() -> Result<()> {
+fn a_timestamp_that_never_ran_is_an_error_and_no_time() -> Result<()> {
     let mock = Mock::new(Machine::StrixHalo)?;
     let (mut stream, _) = stream_on(&mock)?;
     let _gate = mock.hold();
-    let stamp = stream.timestamp()?;
+    let timestamp = stream.timestamp()?;
     mock.lose_device();
-    assert_eq!(stamp.ticks().unwrap_err().kind(), ErrorKind::DeviceLost);
+    assert_eq!(timestamp.ticks().unwrap_err().kind(), ErrorKind::DeviceLost);
     Ok(())
 }
 
 #[test]
-fn a_reset_voids_stamps_that_may_be_from_either_side_of_it() -> Result<()> {
+fn a_reset_voids_timestamps_that_may_be_from_either_side_of_it() -> Result<()> {
     let mock = Mock::new(Machine::StrixHalo)?;
     let (mut stream, _) = stream_on(&mock)?;
-    let stamp = stream.timestamp()?;
+    let timestamp = stream.timestamp()?;
     stream.synchronize()?;
-    stamp.ticks()?;
+    timestamp.ticks()?;
     mock.trigger("device_reset")?;
-    fails(stamp.ticks(), ErrorKind::FailedPrecondition, "was reset");
+    fails(
+        timestamp.ticks(),
+        ErrorKind::FailedPrecondition,
+        "was reset",
+    );
     Ok(())
 }

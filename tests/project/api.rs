@@ -33,8 +33,9 @@ pin! { all:
     mock::{Call, Gate, Machine, Misbehaviour, Mock, MockBuilder, Object, Table, Violation}
     profile::{
         Capture, Clock, ClockSample, Correlation, Counter, FirmwareBatch, FirmwareCommand,
-        FirmwareTrace, HostClock, HostSpan, HostTime, Interval, NpuSpan, NpuTimers, Placement,
-        Samples, Span, Stage, Stages, Ticks, TimedLaunch, Timer, Timestamp, Trace, Track,
+        FirmwareTrace, HostClock, HostSpan, HostTime, Interval, KernelSummary, KernelTime, NpuSpan,
+        NpuTimers, Picture, Placement, Samples, Span, Stage, Stages, Ticks, TimedLaunch, Timer,
+        Timestamp, Trace, Track,
     }
     stream::{
         CommandList, Kernel, Launch, Module, Pending<f32>, PendingFuture<f32>, Rows, Stream, StreamBuilder,

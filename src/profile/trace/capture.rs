@@ -13,7 +13,7 @@ use crate::queue::Event;
 use crate::recorder::{self, Recorder};
 
 impl Fabric {
-    /// Starts to record this fabric's work on all threads: the copies, fills and launches of its
+    /// Starts to record this fabric's work on all threads: the transfers and launches of its
     /// streams, its NPU submissions and its [host spans](Self::trace_span).
     ///
     /// The first `max_events` events are kept, at under 1.5 KiB each. Later ones are only counted.

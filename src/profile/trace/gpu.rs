@@ -1,14 +1,19 @@
-//! Placing a GPU queue's timestamps on the host clock.
+//! Placing the work of GPU streams on the host clock.
 //!
 //! The host reads its clock before each submission and after its end, so the two timestamps of that
 //! work are observations for a `Correlation`. The driver's clock sample is not used, because it may
 //! read another counter.
+//!
+//! Each queue of a stream has its own clock, but the stream runs one piece of work after another.
+//! So what is known about one queue's times also bounds those of the others.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::layout::Axis;
+use super::order::{Moment, narrow_in_order};
 use super::{Placement, Span};
-use crate::info::{PublicationModes, QueueFamily};
+use crate::info::PublicationModes;
 use crate::profile::{Clock, Correlation, Ticks};
 use crate::recorder::{QueueLog, Work};
 use crate::stream::queue_clock;
@@ -17,97 +22,193 @@ use crate::stream::queue_clock;
 const DRIFT_PPM: u32 = 200;
 /// For kernel queues. AMD measured a clock that the Windows driver calls 100 MHz at 99.8 MHz.
 const WINDOWS_DRIFT_PPM: u32 = 2500;
+/// Each round carries a bound from one queue of a stream to another, and a stream has three at most.
+const ROUNDS: usize = 3;
 
+/// When a piece of work started and ended.
+type Ends = [Moment; 2];
+
+/// What the GPU measured.
+#[derive(Clone, Copy)]
 struct Reading {
-    /// The host clock before the work was submitted, and after it was seen to end.
-    bracket: [Ticks; 2],
     timestamps: [Ticks; 2],
     duration: Duration,
 }
 
 impl Reading {
-    fn of(work: &Work, clock: Clock, axis: Axis) -> Option<Self> {
-        let bracket = [work.submitted, work.retired?].map(|value| axis.ticks(value));
+    fn of(work: &Work, clock: Clock) -> Option<Self> {
         let values = work.what.times.as_ref()?.read().ok()?;
         let timestamps =
             Some(values.map(|value| clock.ticks(value))).filter(|_| values != [0; 2])?;
         Some(Self {
-            bracket,
             timestamps,
             duration: timestamps[1].since(timestamps[0]).ok()?.duration()?,
         })
     }
 
-    /// Adds this reading to `relation`, and returns the earliest and latest start that it then
-    /// allows.
-    fn start_within(&self, relation: &mut Correlation, axis: Axis) -> Option<[Duration; 2]> {
-        let [before, after] = self.bracket;
-        for timestamp in self.timestamps {
+    /// Tells `relation` that the timestamps lie within `known`, and returns what it then allows.
+    fn observe(&self, known: Ends, relation: &mut Correlation, axis: Axis) -> Option<Ends> {
+        for (timestamp, moment) in self.timestamps.into_iter().zip(known) {
+            let (before, after) = (axis.ticks(moment.earliest), axis.ticks(moment.latest));
             relation.observe(before, timestamp, after).ok()?;
         }
-        let start = relation.host_time(self.timestamps[0]).ok()?;
-        Some([start.earliest(), start.latest()].map(|ticks| axis.time(ticks)))
+        let [start, end] = self.timestamps.map(|timestamp| {
+            let time = relation.host_time(timestamp).ok()?;
+            Some(Moment {
+                earliest: time.earliest().value(),
+                latest: time.latest().value(),
+            })
+        });
+        Some([start?, end?])
     }
 }
 
-/// Bounds each start by the readings before it. A contradiction starts the correlation again.
-fn sweep<'a>(
-    readings: impl Iterator<Item = &'a Option<Reading>>,
-    axis: Axis,
+/// One finished piece of a stream's work.
+struct Entry<'a> {
+    work: &'a Work,
+    /// The index of its queue in the log.
+    queue: usize,
     drift_ppm: u32,
-) -> Vec<Option<[Duration; 2]>> {
-    let mut relation = Correlation::new(drift_ppm);
-    let mut bounds = |reading: &Reading| {
-        reading.start_within(&mut relation, axis).or_else(|| {
-            relation = Correlation::new(drift_ppm);
-            reading.start_within(&mut relation, axis)
-        })
-    };
-    readings
-        .map(|it| it.as_ref().and_then(&mut bounds))
-        .collect()
+    /// `None` if the timestamps are missing, have no rate or do not fit its bracket.
+    reading: Option<Reading>,
+    /// From its submission to its retirement.
+    bracket: Moment,
 }
 
-/// Work whose timestamps are missing, have no rate or do not fit its bracket is shown as the bracket.
-pub(super) fn spans(queue: &QueueLog, family: &QueueFamily, axis: Axis) -> Vec<Span> {
-    let clock = Clock::new(queue_clock(&queue.device, family.ordinal).unwrap_or_default());
-    let read = |work| Reading::of(work, clock, axis);
-    let readings: Vec<_> = queue.work.iter().map(read).collect();
-    let drift_ppm = if family.publication_modes.contains(PublicationModes::USER) {
-        DRIFT_PPM
-    } else {
-        WINDOWS_DRIFT_PPM
-    };
-    let forward = sweep(readings.iter(), axis, drift_ppm);
-    let backward = sweep(readings.iter().rev(), axis, drift_ppm)
-        .into_iter()
-        .rev();
-    let bounds = forward.into_iter().zip(backward).map(|(one, other)| {
-        let (one, other) = one.zip(other)?;
-        let both = [one[0].max(other[0]), one[1].min(other[1])];
-        (both[0] <= both[1]).then_some(both)
-    });
-
-    let (mut spans, mut previous_end) = (Vec::new(), Duration::ZERO);
-    for ((work, reading), bounds) in queue.work.iter().zip(&readings).zip(bounds) {
-        let Some(mut span) = axis.bracket(work) else {
-            continue;
-        };
-        if let (Some(reading), Some([earliest, latest])) = (reading, bounds) {
-            // The queue runs in order, so a span must not be drawn starting before the previous one
-            // ends.
-            let start = ((earliest + latest) / 2).max(previous_end.min(latest));
-            span = Span {
-                name: work.what.name.clone(),
-                start,
-                duration: reading.duration,
-                placement: Placement::Correlated,
-                uncertainty: (start - earliest).max(latest - start),
-                ..span
-            };
-            previous_end = span.end();
+/// The spans of each of `queues`, in order. An NPU's queue gets none.
+pub(super) fn spans(queues: &[QueueLog], axis: Axis) -> Vec<Vec<Span>> {
+    let mut spans = vec![Vec::new(); queues.len()];
+    for mut entries in streams(queues) {
+        entries.sort_by_key(|entry| entry.work.number);
+        let ends = find_ends(&mut entries, axis);
+        for (entry, span) in entries.iter().zip(place(&entries, &ends, axis)) {
+            spans[entry.queue].push(span);
         }
-        spans.push(span);
     }
     spans
+}
+
+/// The work that has succeeded, stream by stream.
+fn streams(queues: &[QueueLog]) -> impl Iterator<Item = Vec<Entry<'_>>> {
+    let mut streams = HashMap::<_, Vec<_>>::new();
+    for (queue, log) in queues.iter().enumerate() {
+        let Some((family, stream)) = &log.gpu else {
+            continue;
+        };
+        let clock = Clock::new(queue_clock(&log.device, family.ordinal).unwrap_or_default());
+        let drift_ppm = if family.publication_modes.contains(PublicationModes::USER) {
+            DRIFT_PPM
+        } else {
+            WINDOWS_DRIFT_PPM
+        };
+        let entries = log.work.iter().filter_map(|work| {
+            let [earliest, latest] = work.bracket()?;
+            Some(Entry {
+                work,
+                queue,
+                drift_ppm,
+                reading: Reading::of(work, clock),
+                bracket: Moment { earliest, latest },
+            })
+        });
+        streams.entry(stream.id).or_default().extend(entries);
+    }
+    streams.into_values()
+}
+
+/// Bounds the start and end of each entry, by turns with their order and with the GPU's clocks.
+fn find_ends(entries: &mut [Entry<'_>], axis: Axis) -> Vec<Ends> {
+    let mut ends: Vec<Ends> = entries.iter().map(|entry| [entry.bracket; 2]).collect();
+    narrow_in_order(ends.as_flattened_mut());
+    for round in 0..ROUNDS {
+        let forward = sweep(entries.iter().zip(&ends), axis);
+        let backward = sweep(entries.iter().zip(&ends).rev(), axis);
+        let both = forward.into_iter().zip(backward.into_iter().rev());
+        for ((entry, known), (one, other)) in entries.iter_mut().zip(&mut ends).zip(both) {
+            let agreed = one.zip(other).and_then(|(one, other)| {
+                Some([
+                    one[0].intersection(other[0])?,
+                    one[1].intersection(other[1])?,
+                ])
+            });
+            if let Some([start, end]) = agreed {
+                known[0].narrow(start);
+                known[1].narrow(end);
+            } else if round == 0 {
+                // Later rounds rest on estimates, which are no reason to doubt a measurement.
+                entry.reading = None;
+            }
+        }
+        narrow_in_order(ends.as_flattened_mut());
+    }
+    ends
+}
+
+/// Bounds each entry by the readings of its queue that come before it in `entries`. A contradiction
+/// starts that queue's correlation again.
+fn sweep<'a>(
+    entries: impl Iterator<Item = (&'a Entry<'a>, &'a Ends)>,
+    axis: Axis,
+) -> Vec<Option<Ends>> {
+    let mut relations = HashMap::new();
+    let bound = |(entry, &known): (&Entry<'_>, &Ends)| {
+        let (reading, fresh) = (entry.reading?, || Correlation::new(entry.drift_ppm));
+        let relation = relations.entry(entry.queue).or_insert_with(fresh);
+        reading.observe(known, relation, axis).or_else(|| {
+            *relation = fresh();
+            reading.observe(known, relation, axis)
+        })
+    };
+    entries.map(bound).collect()
+}
+
+/// Lays one stream's spans out so that each ends before the next starts.
+fn place(entries: &[Entry<'_>], ends: &[Ends], axis: Axis) -> Vec<Span> {
+    let time = |value| axis.time(axis.ticks(value));
+    let (mut spans, mut previous_end) = (Vec::<Span>::new(), Duration::ZERO);
+    for (entry, [start, end]) in entries.iter().zip(ends) {
+        let earliest = time(start.earliest);
+        let span = if let Some(reading) = entry.reading {
+            let latest = time(start.latest);
+            // Durations are at the nominal rate, so they can add up to more than the time that
+            // passed. A start is then pushed out of its range, and the uncertainty covers that.
+            let start = ((earliest + latest) / 2).max(previous_end);
+            previous_end = start + reading.duration;
+            Span {
+                start,
+                duration: reading.duration,
+                uncertainty: start.abs_diff(earliest).max(start.abs_diff(latest)),
+                ..Span::of(&entry.work.what, Placement::Correlated)
+            }
+        } else {
+            Span {
+                start: earliest,
+                duration: time(end.latest).saturating_sub(earliest),
+                ..Span::of(&entry.work.what, Placement::Bracket)
+            }
+        };
+        spans.push(span);
+    }
+    cut_brackets(&mut spans);
+    spans
+}
+
+/// Cuts each bracket to the room that its neighbours leave. The most that it loses at either end
+/// becomes its uncertainty.
+fn cut_brackets(spans: &mut [Span]) {
+    let mut previous_end = Duration::ZERO;
+    for run in spans.split_inclusive_mut(|span| span.placement != Placement::Bracket) {
+        let measured = run.last().filter(|it| it.placement != Placement::Bracket);
+        let limit = measured.map_or(Duration::MAX, Span::start);
+        for span in run {
+            if span.placement == Placement::Bracket {
+                let start = span.start.max(previous_end).min(limit);
+                let end = span.end().clamp(start, limit);
+                let lost_before = start.saturating_sub(span.start);
+                span.uncertainty = lost_before.max(span.end().saturating_sub(end));
+                (span.start, span.duration) = (start, end - start);
+            }
+            previous_end = span.end();
+        }
+    }
 }

@@ -29,27 +29,32 @@ impl Axis {
         interval.and_then(|it| it.duration()).unwrap_or_default()
     }
 
-    fn span(self, name: Box<str>, ends: [u64; 2], placement: Placement) -> Span {
+    /// The start and the duration of what lies between two readings.
+    fn between(self, ends: [u64; 2]) -> (Duration, Duration) {
         let [start, end] = ends.map(|value| self.time(self.ticks(value)));
+        (start, end.saturating_sub(start))
+    }
+
+    fn host_span(self, span: HostSpan) -> Span {
+        let (start, duration) = self.between([span.start, span.end]);
         Span {
-            name,
+            name: span.name,
             start,
-            duration: end.saturating_sub(start),
-            placement,
+            duration,
+            placement: Placement::Host,
             uncertainty: Duration::ZERO,
             bytes: None,
+            launch: None,
         }
     }
 
     /// From the submission of `work` to its retirement; `None` unless it has succeeded.
     pub(super) fn bracket(self, work: &Work) -> Option<Span> {
-        let retired = work.retired?;
-        work.event.known_progress().ok()?.is_done().then(|| {
-            let name = format!("{} (submit to retire)", work.what.name).into();
-            Span {
-                bytes: work.what.bytes,
-                ..self.span(name, [work.submitted, retired], Placement::Bracket)
-            }
+        let (start, duration) = self.between(work.bracket()?);
+        Some(Span {
+            start,
+            duration,
+            ..Span::of(&work.what, Placement::Bracket)
         })
     }
 }
@@ -58,20 +63,23 @@ pub(super) fn tracks(log: Log, timer_spans: &TimerSpans, origin: Ticks) -> Vec<T
     let axis = Axis(origin);
     let mut tracks = Tracks::default();
     for (name, spans) in threads(log.host_spans, axis) {
-        tracks.add(&name, None, spans);
+        tracks.add(&name, None, nested_rows(spans));
     }
     let mut devices = Vec::new();
-    for queue in &log.queues {
+    for (queue, spans) in log.queues.iter().zip(gpu::spans(&log.queues, axis)) {
         let (device, engine) = (device_name(queue, &mut devices), Some(queue.device.kind()));
-        match &queue.family {
-            Some(family) => {
-                let name = format!("{device} {}", family.command_type);
-                tracks.add(&name, engine, gpu::spans(queue, family, axis));
+        match &queue.gpu {
+            Some((family, stream)) => {
+                let mut name = format!("{device} {}", family.command_type);
+                if let Some(stream) = &stream.name {
+                    name = format!("{stream} ({name})");
+                }
+                tracks.add(&name, engine, vec![spans]);
             }
             None => {
                 let (brackets, timers) = npu::spans(queue, timer_spans, axis);
-                let name = tracks.add(&device, engine, brackets);
-                tracks.add(&format!("{name} timers"), engine, timers);
+                let name = tracks.add(&device, engine, nested_rows(brackets));
+                tracks.add(&format!("{name} timers"), engine, nested_rows(timers));
             }
         }
     }
@@ -86,8 +94,7 @@ fn threads(host_spans: Vec<HostSpan>, axis: Axis) -> Vec<(String, Vec<Span>)> {
             threads.push((name, Vec::new()));
             threads.len() - 1
         });
-        let ends = [span.start, span.end];
-        (threads[index].1).push(axis.span(span.name, ends, Placement::Host));
+        threads[index].1.push(axis.host_span(span));
     }
     threads
 }
@@ -111,15 +118,15 @@ struct Tracks {
 }
 
 impl Tracks {
-    /// Adds as many rows as `spans` need, and returns the name that the rows were given.
-    fn add(&mut self, name: &str, engine: Option<EngineKind>, spans: Vec<Span>) -> String {
+    /// Adds those of `rows` that have spans, and returns the name that they were given.
+    fn add(&mut self, name: &str, engine: Option<EngineKind>, rows: Vec<Vec<Span>>) -> String {
         let uses = self.uses_of_name.entry(name.to_owned()).or_default();
         *uses += 1;
         let name = match *uses {
             1 => name.to_owned(),
             nth => format!("{name} #{nth}"),
         };
-        for (index, spans) in nested_rows(spans).into_iter().enumerate() {
+        for (index, spans) in rows.into_iter().filter(|it| !it.is_empty()).enumerate() {
             let name = match index {
                 0 => name.clone(),
                 _ => format!("{name} (row {})", index + 1),

@@ -4,15 +4,23 @@ mod capture;
 mod gpu;
 mod layout;
 mod npu;
+mod order;
+mod picture;
+mod summary;
 
 use std::fmt;
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use capture::{Capture, HostSpan};
+pub use picture::Picture;
+pub use summary::{KernelSummary, KernelTime};
 
+use crate::format::aql::Grid;
 use crate::format::chrome::{TraceWriter, Value};
 use crate::info::{EngineKind, ProviderKind};
+use crate::recorder::{Description, LaunchDetails};
 
 /// What a [`Capture`] recorded, on the host clock from the capture's start.
 #[derive(Clone, Debug)]
@@ -41,8 +49,9 @@ impl Trace {
 
     /// Writes it as Chrome trace JSON, which Perfetto opens. Give it a buffered writer.
     ///
-    /// Every span has its `placement` and `uncertainty_ns` as arguments, and a first track has the
-    /// `provider` and the number of `dropped_events`.
+    /// Every span has its `placement` and `uncertainty_ns` as arguments. A transfer also has `bytes`,
+    /// and a launch has `grid` and `workgroup`, such as `"1024 x 8"`, and its `label` if there is one.
+    /// A first track has the `provider` and the number of `dropped_events`.
     pub fn write_chrome(&self, out: impl Write) -> io::Result<()> {
         let mut writer = TraceWriter::new(out)?;
         let about = writer.track(if self.is_simulated() {
@@ -61,11 +70,17 @@ impl Trace {
             let row = writer.track(&track.name)?;
             for span in &track.spans {
                 let uncertainty = nanoseconds(span.uncertainty);
+                let axes = span.grid().map(axes);
                 let mut args = vec![
                     ("placement", Value::Text(span.placement.name())),
                     ("uncertainty_ns", Value::Unsigned(uncertainty)),
                 ];
                 args.extend(span.bytes.map(|bytes| ("bytes", Value::Unsigned(bytes))));
+                if let Some([work_items, workgroup]) = &axes {
+                    args.push(("grid", Value::Text(work_items)));
+                    args.push(("workgroup", Value::Text(workgroup)));
+                }
+                args.extend(span.label().map(|label| ("label", Value::Text(label))));
                 let (start, duration) = (nanoseconds(span.start), nanoseconds(span.duration));
                 writer.complete(row, &span.name, start, duration, &args)?;
             }
@@ -74,8 +89,17 @@ impl Trace {
     }
 }
 
-/// One row of a [`Trace`]. Its spans nest or follow each other; a thread or a queue whose spans
+/// The work-items and the workgroup of `grid`, each in the form `1024 x 8`.
+fn axes(grid: Grid) -> [String; 2] {
+    [grid.work_items(), grid.workgroup().map(u32::from)]
+        .map(|sizes| sizes.map(|size| size.to_string())[..grid.dimensions().into()].join(" x "))
+}
+
+/// One row of a [`Trace`]. Its spans nest or follow each other; a thread or an NPU whose spans
 /// partly overlap has several rows.
+///
+/// A stream has a track for each of its queues. Its spans never overlap, even across those tracks,
+/// and they come in the order in which the work was asked for.
 #[derive(Clone, Debug)]
 pub struct Track {
     name: String,
@@ -84,7 +108,8 @@ pub struct Track {
 }
 
 impl Track {
-    /// A name for people, such as `GPU 0 SDMA`.
+    /// A name for people, such as `GPU 0 SDMA`, or `decode (GPU 0 SDMA)` for a stream with a
+    /// [name](crate::stream::StreamBuilder::name).
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -109,10 +134,33 @@ pub struct Span {
     placement: Placement,
     uncertainty: Duration,
     bytes: Option<u64>,
+    launch: Option<Arc<LaunchDetails>>,
 }
 
 impl Span {
-    /// What happened: a host span's or a kernel's name, `copy`, `fill` and so on.
+    /// A span for a device's work, which has yet to be given its times.
+    fn of(work: &Description, placement: Placement) -> Self {
+        let name = if placement == Placement::Bracket {
+            format!("{} (submit to retire)", work.name).into()
+        } else {
+            work.name.clone()
+        };
+        Self {
+            name,
+            start: Duration::ZERO,
+            duration: Duration::ZERO,
+            placement,
+            uncertainty: Duration::ZERO,
+            bytes: work.bytes,
+            launch: work.launch.clone(),
+        }
+    }
+
+    /// What happened: the name of a host span or a kernel, or the kind of a transfer.
+    ///
+    /// Those kinds are `copy`, `copy within`, `strided copy`, `fill`, `upload`, `read-back`,
+    /// `replay` for the transfers of a command list, and `clear` for the zeros that a stream writes
+    /// to new memory before its first use.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -120,6 +168,11 @@ impl Span {
     /// When it began, from the start of the capture.
     pub fn start(&self) -> Duration {
         self.start
+    }
+
+    /// When it ended, from the start of the capture.
+    pub fn end(&self) -> Duration {
+        self.start + self.duration
     }
 
     /// How long it lasted.
@@ -133,6 +186,8 @@ impl Span {
     }
 
     /// How much earlier or later it may really have begun. Zero where the host read its own clock.
+    ///
+    /// For a [bracket](Placement::Bracket), it is how far outside the span the work may lie.
     pub fn uncertainty(&self) -> Duration {
         self.uncertainty
     }
@@ -142,8 +197,14 @@ impl Span {
         self.bytes
     }
 
-    fn end(&self) -> Duration {
-        self.start + self.duration
+    /// The size of a kernel's launch.
+    pub fn grid(&self) -> Option<Grid> {
+        Some(self.launch.as_ref()?.grid)
+    }
+
+    /// The label that its kernel was given with `Kernel::with_label`.
+    pub fn label(&self) -> Option<&str> {
+        self.launch.as_ref()?.label.as_deref()
     }
 }
 
@@ -162,6 +223,8 @@ pub enum Placement {
     WithinBracket,
     /// The work itself was not timed. The span is a bracket around it: from just before the host
     /// submitted the work until the host first saw it finished.
+    ///
+    /// On a stream it is cut to the room that the neighbouring spans leave, which can be none.
     Bracket,
 }
 

@@ -47,6 +47,7 @@ fn place(timed: &[Timed], bracket: &Span) -> Option<Vec<Span>> {
         placement: Placement::WithinBracket,
         uncertainty: room - room / 2,
         bytes: None,
+        launch: None,
     });
     Some(placed.collect())
 }
