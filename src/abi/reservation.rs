@@ -301,6 +301,14 @@ impl Reservation {
     }
 }
 
+/// Whether one of the `earlier` projections leads `group` and has `permissions`. Updates go through
+/// the leader, so a member with other permissions would get rights that it was not meant to have,
+/// or lack those that its buffers are checked against.
+fn has_leader(earlier: &[Projection], group: u32, permissions: Permissions) -> bool {
+    let leader = earlier.get(group as usize);
+    leader.is_some_and(|side| side.info.group == group && side.info.permissions == permissions)
+}
+
 /// Describes and checks the projection that follows the `earlier` ones.
 fn describe(
     memory: &Memory,
@@ -322,8 +330,7 @@ fn describe(
         group: raw.mapping_access_ordinal,
     };
     // A consumer in no group would be left with a hole where the others have backing.
-    let leader = earlier.get(info.group as usize);
-    let grouped = info.group == ordinal || leader.is_some_and(|side| side.info.group == info.group);
+    let grouped = info.group == ordinal || has_leader(earlier, info.group, permissions);
     let as_asked = grouped
         && raw.byte_length == memory.info.bytes
         && info.address.checked_add(raw.byte_length).is_some()
@@ -376,5 +383,31 @@ unsafe fn map(
             core.memory_reservation_map(handle, ordinal, &raw const info)
         )?;
         memory.adopt_mapping(view, &info, memory.info.alignment)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_needs_a_leader_with_its_permissions() {
+        let side = |permissions, group| Projection {
+            device: None,
+            info: ReservationAccess {
+                permissions,
+                address: 0,
+                address_kind: AddressKind::from_raw(0),
+                address_domain: None,
+                granularity: 4096,
+                group,
+            },
+        };
+        let (read, both) = (Permissions::READ, Permissions::READ_WRITE);
+        let earlier = [side(read, 0), side(read, 0), side(both, 2)];
+        assert!(has_leader(&earlier, 0, read) && has_leader(&earlier, 2, both));
+        for (group, permissions) in [(0, both), (2, read), (1, read), (3, read)] {
+            assert!(!has_leader(&earlier, group, permissions), "{group}");
+        }
     }
 }

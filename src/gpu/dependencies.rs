@@ -2,15 +2,28 @@
 //!
 //! A queue that waits for a failed one would otherwise look busy for ever, or finish on bad data.
 
-use std::collections::VecDeque;
+use std::cell::Cell;
+use std::collections::{HashSet, VecDeque};
 use std::sync::TryLockError;
 
 use crate::abi::{Health, Keep, Observation};
 use crate::error::Result;
-use crate::queue::Event;
 use crate::queue::sync::atomic::Ordering::{Acquire, Release};
 use crate::queue::sync::atomic::{AtomicBool, AtomicU64};
 use crate::queue::sync::{Mutex, lock};
+use crate::queue::{Event, Progress};
+
+/// A queue is looked at each time that it has gathered this many more dependencies.
+const LOOK_INTERVAL: usize = 64;
+/// How many queues deep one poll follows dependencies on the thread's stack.
+const MAX_DEPTH: u32 = 8;
+
+thread_local! {
+    /// How many calls of `poll_chain` are on this thread's stack.
+    static DEPTH: Cell<u32> = const { Cell::new(0) };
+    /// An event that lay too deep to be polled.
+    static POSTPONED: Cell<Option<Event>> = const { Cell::new(None) };
+}
 
 struct Dependency {
     /// The queue's own submission that waits.
@@ -39,8 +52,9 @@ impl Default for Dependencies {
 }
 
 impl Dependencies {
-    /// Called before the submission `point` is published.
-    pub(super) fn add(&self, point: u64, on: Event, memory: Option<Keep>) {
+    /// Called before the submission `point` is published. Says whether it is time to look at the
+    /// queue, which is what shortens the list in a program that never polls.
+    pub(super) fn add(&self, point: u64, on: Event, memory: Option<Keep>) -> bool {
         let mut list = lock(&self.list);
         list.push_back(Dependency {
             point,
@@ -49,6 +63,7 @@ impl Dependencies {
         });
         self.cleared.fetch_min(point - 1, Release);
         self.any.store(true, Release);
+        list.len().is_multiple_of(LOOK_INTERVAL)
     }
 
     /// Corrects what was `seen` of the queue. A submission counts as finished only once all that it
@@ -74,7 +89,7 @@ impl Dependencies {
             Err(TryLockError::WouldBlock) => return Ok(held_back()),
         };
         while let Some(first) = list.front() {
-            let looked = first.on.poll();
+            let looked = poll_chain(first.on);
             if let Err(failure) = first.on.known_progress() {
                 let health = Health::caused_by(&failure);
                 return Ok(Observation { health, ..seen });
@@ -88,5 +103,58 @@ impl Dependencies {
         }
         self.any.store(!list.is_empty(), Release);
         Ok(held_back())
+    }
+}
+
+/// Polls `event`, whose queue may wait for another, and so on for any number of queues.
+///
+/// Each poll leads to the next, so a long chain would overflow the stack. Past [`MAX_DEPTH`] the
+/// event is postponed instead, and the outermost call goes on from there.
+fn poll_chain(event: Event) -> Result<Progress> {
+    if event.known_progress()?.is_done() {
+        return Ok(Progress::Done);
+    }
+    let depth = DEPTH.get();
+    if depth >= MAX_DEPTH {
+        POSTPONED.set(Some(event));
+        return Ok(Progress::Running);
+    }
+    let _level = Level::enter();
+    let looked = event.poll();
+    if depth > 0 {
+        return looked;
+    }
+    let Some(postponed) = POSTPONED.take() else {
+        return looked;
+    };
+    let mut path = vec![event, postponed];
+    // Queues can wait for each other's earlier work, so the way may lead in a circle.
+    let mut visited = HashSet::from([event, postponed]);
+    while let Some(&deepest) = path.last() {
+        let (looked, postponed) = (deepest.poll(), POSTPONED.take());
+        if !matches!(deepest.known_progress(), Ok(Progress::Running)) {
+            path.pop();
+        } else if let Some(deeper) = postponed.filter(|&deeper| visited.insert(deeper)) {
+            path.push(deeper);
+        } else {
+            return looked.and(event.known_progress());
+        }
+    }
+    event.known_progress()
+}
+
+/// Counts in [`DEPTH`] while it lives. A poll can drop a user's value, which may panic.
+struct Level;
+
+impl Level {
+    fn enter() -> Self {
+        DEPTH.set(DEPTH.get() + 1);
+        Self
+    }
+}
+
+impl Drop for Level {
+    fn drop(&mut self) {
+        DEPTH.set(DEPTH.get() - 1);
     }
 }

@@ -140,7 +140,10 @@ impl UserQueue {
     /// Says that the next submission waits, on the device, for `event` through `fence`.
     pub(crate) fn depend_on(&mut self, event: Event, fence: Option<Keep>) {
         let engine = self.tracker.engine();
-        engine.dependencies.add(engine.issued() + 1, event, fence);
+        if engine.dependencies.add(engine.issued() + 1, event, fence) {
+            // A failure of the queue shows in the submission that follows.
+            let _ = self.tracker.refresh();
+        }
     }
 
     /// Puts `packets` and their ending in the ring, and marks `uses` with the new event.

@@ -92,6 +92,7 @@ impl<'a> Use<'a> {
 
     #[inline]
     pub(crate) fn writing(storage: &'a mut Storage) -> Self {
+        storage.forget_failed_queues();
         Self {
             write: true,
             ..Self::reading(storage)

@@ -244,6 +244,21 @@ impl BufferBuilder {
     }
 }
 
+/// If the driver has no room, frees the dropped buffers whose work has finished and asks again.
+pub(super) fn allocate_reclaiming(request: abi::MemoryRequest<'_>) -> Result<Arc<Memory>> {
+    Memory::allocate(request).or_else(|error| {
+        let instance = &request.plan.scope.instance;
+        let is_neighbour = |device: &Arc<abi::Device>| Arc::ptr_eq(device.instance(), instance);
+        if error.kind() == ErrorKind::ResourceExhausted
+            && crate::queue::Event::reclaim(is_neighbour)
+        {
+            Memory::allocate(request)
+        } else {
+            Err(error)
+        }
+    })
+}
+
 /// Allocates `len` elements for `devices`. The caller sets every byte that has a host view.
 ///
 /// `select` finds the plan for an alignment. That takes several provider calls, so its answer is
@@ -273,7 +288,7 @@ pub(super) fn allocate<T>(
                 .with_hint("use read_from() or a Stream, or add host_visible()"),
         );
     }
-    let memory = Memory::allocate(request)
+    let memory = allocate_reclaiming(request)
         .map_err(|error| error.context(format_args!("allocating {bytes} bytes")))?;
     // SAFETY: the allocation is new, so nothing else uses it and it has no unflushed writes.
     Ok(unsafe { Storage::new(memory, bytes) })

@@ -1,8 +1,8 @@
 //! The bytes behind a buffer, and who may touch them when.
 //!
 //! This file lets work use the bytes. `access` lets the host use them, `cache` keeps the two in
-//! agreement, `origin` frees the bytes, `parts` splits and joins them, and `reserved` tracks the
-//! holes of a reservation.
+//! agreement, `origin` frees the bytes, `parts` splits and joins them, `pooled` passes them on within
+//! a pool, and `reserved` tracks the holes of a reservation.
 
 mod access;
 mod cache;
@@ -10,22 +10,23 @@ mod extents;
 mod grant;
 mod origin;
 mod parts;
+mod pooled;
 mod reserved;
 
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use self::cache::HostCache;
-use self::extents::Extents;
+pub(super) use self::extents::Extents;
 use self::grant::Grant;
 pub(super) use self::origin::Origin;
 use super::host::HostBytes;
 use crate::abi::Memory;
 use crate::error::Result;
-use crate::queue::{Destination, Event, Usage};
+use crate::queue::{Destination, Event, Progress, Usage};
 
 /// No cache line of a known CPU, GPU or NPU is longer than this.
 pub(crate) const CACHE_LINE_BYTES: usize = 256;
@@ -49,8 +50,10 @@ pub(crate) struct Storage {
     in_use: AtomicBool,
     /// The host cannot reach the bytes, and no work has set them yet. They count as zeros.
     blank: AtomicBool,
-    /// The ranges that `blank` speaks of, if a join has mixed blank parts with written ones.
+    /// The ranges that `blank` speaks of, if a join or a pool has mixed blank and set bytes.
     blank_only: Option<Box<Extents>>,
+    /// The work with which a reader has cleared the blank bytes. They stay blank until it succeeds.
+    zeroed_by: OnceLock<Event>,
 }
 
 impl Storage {
@@ -91,6 +94,7 @@ impl Storage {
             in_use: AtomicBool::new(false),
             blank: AtomicBool::new(view.is_none()),
             blank_only: None,
+            zeroed_by: OnceLock::new(),
             memory: Some(memory),
         }
     }
@@ -139,7 +143,24 @@ impl Storage {
     /// Whether any bytes are blank.
     #[inline]
     pub(crate) fn is_blank(&self) -> bool {
-        self.blank.load(Relaxed)
+        let has_succeeded = |event: &Event| event.known_progress().is_ok_and(Progress::is_done);
+        self.blank.load(Relaxed) && !self.zeroed_by.get().is_some_and(has_succeeded)
+    }
+
+    /// The work that clears the blank bytes, unless there is none or it has failed.
+    pub(crate) fn zeroed_by(&self) -> Option<Event> {
+        (self.zeroed_by.get().copied()).filter(|event| event.known_progress().is_ok())
+    }
+
+    /// Notes that the work up to `event` clears all blank bytes. The first such note stays.
+    pub(crate) fn set_zeroed_by(&self, event: Event) {
+        self.zeroed_by.get_or_init(|| event);
+    }
+
+    /// Drops the marks that failed queues left and that no longer mean anything.
+    #[inline]
+    pub(super) fn forget_failed_queues(&mut self) {
+        self.usage.forget_failed_queues();
     }
 
     /// The blank bytes within `range`, as they are at the time of this call.

@@ -1,5 +1,6 @@
 //! A place in a queue's order of work.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -111,6 +112,12 @@ impl Event {
         }
     }
 
+    /// Waits for all of `events`, and sleeps at most once for each queue.
+    pub(crate) fn wait_all(mut events: Vec<Self>) -> Result<()> {
+        events.sort_unstable_by_key(|event| Reverse(event.point));
+        events.into_iter().try_for_each(Self::wait)
+    }
+
     fn wait_for(self, timeout: Option<Duration>) -> Result<Progress> {
         if !self.known_progress()?.is_done()
             && let Some(queue) = self.timeline.queue()
@@ -176,13 +183,26 @@ impl Event {
         self.timeline.park(self.point, keep);
     }
 
-    /// Frees what is parked on this queue behind work that has finished since the last look.
-    pub(crate) fn free_parked(self) {
-        if self.timeline.has_parked() {
-            // A failure frees nothing, and belongs to those who wait for the work.
-            let _ = self.refresh();
-            self.timeline.free_retired();
+    /// Frees what finished work still holds on the devices that pass `filter`. Says whether there
+    /// was any.
+    pub(crate) fn reclaim(filter: impl Fn(&Arc<abi::Device>) -> bool) -> bool {
+        let mut has_freed = false;
+        for last in live_queues(filter) {
+            has_freed |= last.free_parked();
         }
+        has_freed
+    }
+
+    /// Frees what is parked on this queue behind work that has finished since the last look.
+    /// Says whether there was any.
+    pub(crate) fn free_parked(self) -> bool {
+        let Some(first) = self.timeline.first_parked() else {
+            return false;
+        };
+        // A failure frees nothing, and belongs to those who wait for the work.
+        let _ = self.refresh();
+        self.timeline.free_retired();
+        self.timeline.has_retired(first)
     }
 }
 
@@ -203,7 +223,10 @@ impl Device {
     /// The first failure among them, after the others have finished.
     pub fn synchronize(&self) -> Result<()> {
         let queues = live_queues(|device| Arc::ptr_eq(device, &self.0));
-        let outcomes: Vec<_> = queues.into_iter().map(Event::wait).collect();
+        let open = queues
+            .into_iter()
+            .filter(|last| !last.timeline.is_abandoned());
+        let outcomes: Vec<_> = open.map(Event::wait).collect();
         outcomes.into_iter().collect()
     }
 }

@@ -33,6 +33,10 @@ pub(crate) struct Timeline {
     /// The lowest key of `parked`, so that retiring need not lock it.
     first_parked: AtomicU64,
     parked: Mutex<BTreeMap<u64, Vec<Keep>>>,
+    /// Something was parked since the submitter last asked.
+    newly_parked: AtomicBool,
+    /// The queue's owner has closed it, but it had to be leaked. It keeps the timeline for good.
+    abandoned: AtomicBool,
 }
 
 impl Timeline {
@@ -45,6 +49,8 @@ impl Timeline {
             failure: Mutex::new(None),
             first_parked: AtomicU64::new(NEVER),
             parked: Mutex::new(BTreeMap::new()),
+            newly_parked: AtomicBool::new(false),
+            abandoned: AtomicBool::new(false),
         }
     }
 
@@ -151,17 +157,35 @@ impl Timeline {
         failure.get_or_insert_with(|| (self.succeeded.swap(FAILED, AcqRel), cause));
     }
 
+    pub(super) fn abandon(&self) {
+        self.abandoned.store(true, Relaxed);
+    }
+
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Relaxed)
+    }
+
     /// Holds `keep` until `point` retires, which is for ever if it never does.
     pub(super) fn park(&self, point: u64, keep: Keep) {
         let mut parked = lock(&self.parked);
         if !self.has_retired(point) {
             parked.entry(point).or_default().push(keep);
             self.first_parked.fetch_min(point, Relaxed);
+            self.newly_parked.store(true, Relaxed);
         }
     }
 
-    pub(super) fn has_parked(&self) -> bool {
-        self.first_parked.load(Relaxed) != NEVER
+    /// The earliest point that something is parked behind.
+    pub(super) fn first_parked(&self) -> Option<u64> {
+        Some(self.first_parked.load(Relaxed)).filter(|&point| point != NEVER)
+    }
+
+    /// Whether something was parked since the last call, and anything still is.
+    #[inline]
+    pub(super) fn take_newly_parked(&self) -> bool {
+        self.newly_parked.load(Relaxed)
+            && self.newly_parked.swap(false, Relaxed)
+            && self.first_parked().is_some()
     }
 
     pub(super) fn free_retired(&self) {

@@ -296,6 +296,11 @@ impl<E: Engine> Tracker<E> {
     #[inline]
     pub(crate) fn begin<R: Resource>(&mut self, resources: R) -> Result<Submission<'_, E, R>> {
         let (device, order) = (&**self.device(), &self.order);
+        if order.timeline.take_newly_parked() {
+            // This is what frees dropped buffers in a program that never polls. If the look fails,
+            // a later one frees them.
+            let _ = self.shared.refresh();
+        }
         order.timeline.check_health()?;
         resources.admit(&Destination { device, order })?;
         let last = order.timeline.submitted();
@@ -369,6 +374,7 @@ impl<E: Engine> Tracker<E> {
         }
         let outcome = self.await_retirement();
         if outcome.is_err() {
+            self.order.timeline.abandon();
             abi::leak(Arc::clone(&self.shared));
         }
         self.drained.insert(outcome).clone()

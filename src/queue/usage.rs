@@ -12,7 +12,7 @@ use crate::error::Result;
 
 /// The last use and the last write of some memory on each queue that has had it.
 ///
-/// It is a list that only grows, so submitters that share the memory for reading need no lock.
+/// It is a list that only grows while it is shared, so submitters that share the memory for reading need no lock.
 /// Each entry has one writer, its queue's submitter. Relaxed order is enough: a mark only matters
 /// to a conflicting access, whose exclusive borrow is ordered against the submitter's.
 #[derive(Default)]
@@ -142,6 +142,34 @@ impl Usage {
                 ours.store(ours.load(Relaxed).max(theirs.load(Relaxed)), Relaxed);
             }
         }
+    }
+
+    /// Makes readers come after all work so far, and not only after the writes.
+    pub(crate) fn count_reads_as_writes(&mut self) {
+        for (_, entry) in self.entries() {
+            entry.written.store(entry.used.load(Relaxed), Relaxed);
+        }
+    }
+
+    /// A failed queue's timeline is never reused, so its entry would stay for good and slow every
+    /// submission. It can go once the work is over and no reader has to hear of its failure.
+    #[inline]
+    pub(crate) fn forget_failed_queues(&mut self) {
+        let is_spent = |(timeline, entry): &(TimelineRef, &Entry)| {
+            timeline.has_failed()
+                && entry.written.load(Relaxed) == 0
+                && timeline.has_retired(entry.used.load(Relaxed))
+        };
+        if self.first.next.get().is_none() || !self.entries().any(|entry| is_spent(&entry)) {
+            return;
+        }
+        let kept = Self::default();
+        for (timeline, old) in self.entries().filter(|entry| !is_spent(entry)) {
+            let new = kept.entry(timeline);
+            new.used.store(old.used.load(Relaxed), Relaxed);
+            new.written.store(old.written.load(Relaxed), Relaxed);
+        }
+        *self = kept;
     }
 
     pub(crate) fn is_idle(&self) -> bool {

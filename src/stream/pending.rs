@@ -69,14 +69,7 @@ impl<T: Pod> Pending<T> {
     /// As for [`wait`](Self::wait), if any fails.
     pub fn wait_all(batch: impl IntoIterator<Item = Self>) -> Result<Vec<Vec<T>>> {
         let batch = Vec::from_iter(batch);
-        let mut latest = Vec::<Event>::new();
-        for event in batch.iter().map(Self::event) {
-            latest.retain(|&other| !event.covers(other));
-            if !latest.iter().any(|other| other.covers(event)) {
-                latest.push(event);
-            }
-        }
-        latest.into_iter().try_for_each(Event::wait)?;
+        Event::wait_all(batch.iter().map(Self::event).collect())?;
         batch.into_iter().map(Self::wait).collect()
     }
 }

@@ -1,5 +1,7 @@
 //! The system memory that uploads and read-backs go through.
 
+use std::time::Duration;
+
 use bytemuck::Pod;
 
 use super::StreamBuilder;
@@ -97,14 +99,23 @@ impl Staging {
             Some(pool) => pool,
             None => self.read_backs.insert(read_back_pool(options)?),
         };
+        let pooled = match pool.allocate(pooled_len) {
+            Err(error) if error.kind() == ErrorKind::ResourceExhausted && !is_large => {
+                // Small results go on sharing slabs, which are freed as soon as they are empty.
+                pool.set_budget(None);
+                let past_budget = pool.allocate(len);
+                pool.set_budget(Some(read_back_budget(options)));
+                past_budget
+            }
+            outcome => outcome,
+        };
         // What the pool has no room or alignment for is not worth keeping afterwards either.
-        pool.allocate(pooled_len)
-            .or_else(|error| match error.kind() {
-                ErrorKind::ResourceExhausted | ErrorKind::InvalidArgument => {
-                    Buffer::zeroed(&options.device, len)
-                }
-                _ => Err(error),
-            })
+        pooled.or_else(|error| match error.kind() {
+            ErrorKind::ResourceExhausted | ErrorKind::InvalidArgument => {
+                Buffer::zeroed(&options.device, len)
+            }
+            _ => Err(error),
+        })
     }
 }
 
@@ -119,12 +130,18 @@ fn part_len<T>(options: &StreamBuilder) -> usize {
     (options.staging_bytes / 2 / size_of::<T>()).max(1)
 }
 
-fn read_back_pool(options: &StreamBuilder) -> Result<Pool> {
+/// The most that is kept for later read-backs.
+fn read_back_budget(options: &StreamBuilder) -> u64 {
     /// A few of the largest pages that a driver rounds a slab up to.
     const MIN_BUDGET: usize = 256 << 10;
+    MIN_BUDGET.max(2 * options.staging_bytes) as u64
+}
+
+fn read_back_pool(options: &StreamBuilder) -> Result<Pool> {
     let memory = Buffer::builder(&options.device.fabric()).device(&options.device);
     let pool = Pool::with_slab_bytes(&memory, options.staging_bytes)?;
-    pool.set_budget(Some(MIN_BUDGET.max(2 * options.staging_bytes) as u64));
+    pool.set_budget(Some(read_back_budget(options)));
+    pool.set_max_wait(Duration::ZERO);
     Ok(pool)
 }
 

@@ -2,11 +2,12 @@
 
 use bytemuck::Pod;
 
+use super::queues::Role;
 use super::steps::{self, Step};
 use super::work::Work;
 use super::{CommandList, Pending, Stream};
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::{Binding, Slice, SliceMut, Use, Uses};
+use crate::memory::{Binding, Buffer, Pool, Slice, SliceMut, Use, Uses};
 use crate::queue::Event;
 
 impl Stream {
@@ -197,13 +198,17 @@ impl Stream {
     /// no host view is *blank*: it counts as zeros, but nothing has written them yet.
     #[inline]
     pub(super) fn clear_blank(&mut self, bytes: Use<'_>) -> Result<()> {
-        if bytes.storage.is_blank() && bytes.len > 0 {
-            self.clear(bytes)?;
+        if !bytes.storage.is_blank() || bytes.len == 0 {
+            return Ok(());
         }
-        Ok(())
+        match bytes.storage.zeroed_by() {
+            Some(clearing) if self.follows(clearing) => Ok(()),
+            Some(clearing) => self.queues.wait_for(clearing),
+            None => self.clear(bytes),
+        }
     }
 
-    fn clear(&mut self, bytes: Use<'_>) -> Result<Event> {
+    fn clear(&mut self, bytes: Use<'_>) -> Result<()> {
         let (storage, device) = (bytes.storage, &self.gpu().0);
         storage.require_permission(device, true)?;
         let address = storage.address(device)?;
@@ -212,15 +217,18 @@ impl Stream {
             len: storage.len(),
             ..bytes
         };
-        // A reader shares the buffer. It clears only its own part, and the buffer stays blank.
-        let cleared = if bytes.write { whole } else { bytes };
         let steps = storage
-            .blank_ranges(cleared.range())
+            .blank_ranges(whole.range())
             .flat_map(|range| steps::fill(address + range.start as u64, range.len() as u64, &[0]));
-        let overwrite = Overwrite::begin(cleared)?;
-        // SAFETY: the steps touch only `cleared`. Several readers may clear blank memory at once,
-        // but they all write the zeros that it counts as holding.
-        overwrite.end(unsafe { self.submit_steps(steps, Uses::new(&[cleared])) })
+        let overwrite = Overwrite::begin(whole)?;
+        // SAFETY: the steps touch only `whole`. Several readers may clear blank memory at once, but
+        // they all write the zeros that it counts as holding.
+        let event = overwrite.end(unsafe { self.submit_steps(steps, Uses::new(&[whole])) })?;
+        // A reader shares the buffer, so it cannot mark a write that others would wait for.
+        if !bytes.write {
+            storage.set_zeroed_by(event);
+        }
+        Ok(())
     }
 
     /// Prepares for work that sets every byte of `target`, which is not empty. A blank buffer needs
@@ -269,5 +277,51 @@ impl Drop for Overwrite<'_> {
         if self.restores_blank {
             self.target.storage.restore_blank();
         }
+    }
+}
+
+impl Stream {
+    /// Takes a buffer of `len` elements from `pool`, for work that comes next on this stream.
+    ///
+    /// Unlike [`Pool::allocate`], it reuses the block of a dropped buffer at once, if all unfinished
+    /// work on that block comes earlier on this stream. The host can thus run far ahead of the GPU
+    /// without holding more memory. The new buffer is [`Busy`](crate::ErrorKind::Busy) for the host
+    /// until that work is over, and other streams wait for it. Nothing is sent to the GPU.
+    ///
+    /// The elements hold zeros, or what an earlier buffer of the pool left there. To free the
+    /// buffer, drop it.
+    ///
+    /// ```
+    /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::Rx7900Xtx)?.open()?;
+    /// use amdf::{Buffer, Stream, memory::Pool};
+    ///
+    /// let gpu = fabric.open_gpu()?;
+    /// let pool = Pool::new(&Buffer::builder(&fabric).device(&gpu).prefer_device_local())?;
+    /// let mut stream = Stream::new(&gpu)?;
+    /// let mut output = Buffer::<u32>::zeroed(&gpu, 1024)?;
+    /// for step in 1..=100 {
+    ///     let mut temporary = stream.allocate(&pool, 1024)?;
+    ///     stream.fill(&mut temporary, step)?;
+    ///     stream.copy(&temporary, &mut output)?;
+    /// }
+    /// stream.synchronize()?;
+    /// assert_eq!(output.view(..1)?, [100]);
+    /// assert_eq!(pool.stats().peak_bytes_in_use(), 4096);
+    /// # Ok::<(), amdf::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`Pool::allocate`], and if the pool's memory is not for this stream's GPU.
+    #[doc(alias = "hipMallocAsync", alias = "malloc_async")]
+    pub fn allocate<T: Pod>(&mut self, pool: &Pool, len: usize) -> Result<Buffer<T>> {
+        let buffer = pool.allocate_behind(len, |event| self.follows(event))?;
+        buffer.device_address(self.gpu())?;
+        Ok(buffer)
+    }
+
+    /// Whether the stream's next work is known to run only after `event`.
+    fn follows(&mut self, event: Event) -> bool {
+        self.record().covers(event) || self.queues.order(Role::Main).follows(event)
     }
 }

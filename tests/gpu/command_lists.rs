@@ -86,3 +86,37 @@ fn a_replay_needs_bindings_for_all_that_the_list_does() {
         Ok(())
     });
 }
+
+#[test]
+fn a_long_list_finds_its_bindings_in_any_order_and_keeps_them_to_its_end() {
+    const COUNT: usize = 1000;
+    HALO.run(|rig| {
+        let pool = amdf::memory::Pool::pinned(&rig.gpu)?;
+        let (mut stream, mut list) = (rig.stream()?, CommandList::new(&rig.gpu));
+        let mut buffers = Vec::new();
+        for value in 0..COUNT {
+            buffers.push(pool.zeroed::<u32>(2)?);
+            list.fill(&mut buffers[value], value as u32)?;
+        }
+        let mut bindings = Vec::from_iter(buffers.iter_mut().rev().map(Binding::write));
+        let middle = bindings.remove(COUNT / 3);
+        assert_fails(
+            stream.replay(&list, &bindings),
+            ErrorKind::InvalidArgument,
+            "writes",
+        );
+        bindings.push(middle);
+        let gate = rig.mock.hold();
+        let end = stream.replay(&list, &bindings)?;
+        gate.step(1);
+        rig.mock.settle();
+        assert!(!end.poll()?.is_done());
+        assert_fails(buffers[COUNT - 1].view(..), ErrorKind::Busy, "unfinished");
+        drop(gate);
+        end.wait()?;
+        for (value, buffer) in buffers.iter().enumerate() {
+            assert_eq!(buffer.view(..)?, [value as u32; 2]);
+        }
+        Ok(())
+    });
+}

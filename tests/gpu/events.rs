@@ -262,3 +262,32 @@ fn a_device_synchronizes_all_its_queues_and_no_others() {
         Ok(())
     });
 }
+
+#[test]
+fn a_long_chain_of_streams_is_polled_on_a_small_stack() {
+    for fails in [false, true] {
+        HALO.impatient().run_leaking(|rig| {
+            let (mut streams, mut buffer) = (vec![rig.stream()?], rig.zeroed::<u32>(1)?);
+            let gate = rig.mock.hold();
+            if fails {
+                rig.mock.abort();
+            }
+            let mut last = streams[0].fill(&mut buffer, 1)?;
+            for _ in 0..400 {
+                let mut stream = rig.stream()?;
+                stream.wait_for(last)?;
+                last = stream.record();
+                streams.push(stream);
+            }
+            let poll = || {
+                let thread = std::thread::Builder::new().stack_size(128 << 10);
+                thread.spawn(move || last.poll()).unwrap().join().unwrap()
+            };
+            assert!(!poll()?.is_done());
+            drop(gate);
+            rig.mock.settle();
+            assert_eq!(poll().ok(), (!fails).then_some(amdf::Progress::Done));
+            Ok(())
+        });
+    }
+}

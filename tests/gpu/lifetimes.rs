@@ -343,3 +343,22 @@ fn a_failure_of_any_call_leaves_nothing_behind() {
         }
     }
 }
+
+#[test]
+fn a_device_does_not_wait_for_a_stream_that_was_closed() {
+    for fault in [amdf::mock::Mock::abort, amdf::mock::Mock::hang] {
+        HALO.impatient().run_leaking(|rig| {
+            let (mut stream, mut buffer) = (rig.stream()?, rig.zeroed::<u32>(1)?);
+            fault(&rig.mock);
+            stream.fill(&mut buffer, 1)?;
+            rig.mock.settle();
+            assert!(stream.close().is_err());
+            let mut fresh = rig.zeroed::<u32>(1)?;
+            let mut stream = rig.stream()?;
+            stream.fill(&mut fresh, 2)?;
+            rig.gpu.synchronize()?;
+            assert_eq!(fresh.view(..)?, [2]);
+            Ok(())
+        });
+    }
+}

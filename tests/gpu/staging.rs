@@ -177,3 +177,22 @@ fn a_failed_read_back_yields_no_data() {
         });
     }
 }
+
+#[test]
+fn many_small_read_backs_share_their_memory_and_give_it_back() {
+    HALO.run(|rig| {
+        let mut stream = rig.stream_builder().staging_bytes(128 << 10).build()?;
+        let source = amdf::Buffer::from_slice(&rig.gpu, &[7u8])?;
+        let (created, held) = (
+            rig.mock.calls("core.memory_create"),
+            rig.mock.allocated_bytes(),
+        );
+        let batch = (0..3000)
+            .map(|_| stream.read_back(&source))
+            .collect::<amdf::Result<Vec<_>>>()?;
+        assert!(rig.mock.calls("core.memory_create") < created + 10);
+        assert_eq!(amdf::stream::Pending::wait_all(batch)?, [[7]; 3000]);
+        assert!(rig.mock.allocated_bytes() <= held + (256 << 10));
+        Ok(())
+    });
+}

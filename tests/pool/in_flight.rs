@@ -59,6 +59,7 @@ fn a_block_is_reused_only_after_its_work_retires() {
 fn a_miss_looks_for_finished_work_before_it_grows_or_fails() {
     with_npu(|mock, npu| {
         npu.pool.set_budget(Some(SLAB as u64));
+        npu.pool.set_max_wait(Duration::from_millis(5));
         let gate = mock.hold();
         npu.write(&mut npu.pool.allocate(SLAB)?)?;
         assert!(npu.pool.allocate::<u8>(SLAB).is_err());

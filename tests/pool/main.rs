@@ -1,9 +1,13 @@
 //! The caching allocator, on the mock.
 mod blocks;
 mod budget;
+#[cfg(feature = "kernels")]
+mod clearing;
 mod in_flight;
+mod no_polling;
 #[path = "../support/rig.rs"]
 mod rig;
+mod stream_order;
 mod streams;
 mod workload;
 

@@ -30,6 +30,7 @@ const ABSORBED_BY_TEARDOWN: &[&str] = &[
 const ABSORBED_BY_WORKFLOW: &[(&str, &[&str])] = &[
     // A pool that misses looks for finished work, and grows if it sees none. Read-backs have one.
     ("memory::pool", LOOKS),
+    ("pools::temporaries", LOOKS),
     ("memory::local_buffers", LOOKS),
     ("gpu::streams", LOOKS),
     ("device_code::kernels", LOOKS),

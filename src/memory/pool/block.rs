@@ -1,15 +1,26 @@
 //! The part of a slab that one buffer has.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use super::awaiting::{self, Dropped};
 use super::slabs::{BlockId, Place, Slabs};
+use super::unset::{SetOnSuccess, UnsetBytes};
 use crate::abi::lock;
 use crate::memory::storage::{Origin, Storage};
+use crate::queue::Event;
 
-/// Goes back to its slab when dropped. Its storage drops it once no work uses the bytes.
+/// Goes back to its slab when dropped, which happens once no work uses the bytes.
 pub(in crate::memory) struct Block {
     slabs: Arc<Mutex<Slabs>>,
     id: BlockId,
+    /// Where it starts in its slab.
+    pub(in crate::memory) offset: usize,
+    /// `None` with a host view.
+    unset: Option<UnsetBytes>,
+    /// The bytes from `offset` to here are set, or will be by work that the block's buffer is
+    /// marked with.
+    set_until: usize,
 }
 
 impl Block {
@@ -21,11 +32,65 @@ impl Block {
     /// before it is read.
     #[inline]
     pub(super) unsafe fn storage(slabs: &Arc<Mutex<Slabs>>, place: Place, bytes: usize) -> Storage {
-        let (slabs, id) = (Arc::clone(slabs), place.id);
+        let block = Self {
+            slabs: Arc::clone(slabs),
+            id: place.id,
+            offset: place.offset,
+            unset: place.unset,
+            set_until: place.offset,
+        };
         let range = place.offset..place.offset + bytes;
         // SAFETY: the block covers whole cache lines, which stay taken until it is dropped, and
         // their last user flushed them. The caller promises that the bytes are set.
-        unsafe { Storage::with_origin(place.memory, range, Origin::Pool(Self { slabs, id })) }
+        unsafe { Storage::with_origin(place.memory, range, Origin::Pool(block)) }
+    }
+
+    /// The ranges of its first `len` bytes that hold what the driver left, counted from the block's
+    /// start. `None` stands for all of them.
+    pub(in crate::memory) fn unset_ranges(&mut self, len: usize) -> Option<Vec<Range<usize>>> {
+        let (start, end) = (self.offset, self.offset + len);
+        let Some(unset) = self.unset.as_ref().filter(|_| self.set_until < end) else {
+            return Some(Vec::new());
+        };
+        if unset.covers(start..end) && self.set_until == start {
+            return None;
+        }
+        let mut ranges = unset.within(self.set_until..end);
+        if ranges.is_empty() {
+            self.set_until = end;
+        }
+        for range in &mut ranges {
+            *range = range.start - start..range.end - start;
+        }
+        Some(ranges)
+    }
+
+    /// Ends a buffer that had a block, or a part of one. `set` is the range of the slab that it has
+    /// set, provided that the work it is marked with and `zeroed_by` succeed.
+    pub(in crate::memory) fn release(
+        mut dropped: Dropped,
+        set: Option<Range<usize>>,
+        zeroed_by: Option<Event>,
+    ) {
+        let Origin::Pool(block) = dropped.origin.before_splitting() else {
+            unreachable!("only a pooled buffer has a block");
+        };
+        let newly_set = set.filter(|range| range.end > block.set_until);
+        let setting = newly_set.and_then(|range| {
+            Some(SetOnSuccess {
+                unset: block.unset.clone()?,
+                range,
+                work: dropped.usage.conflicts(true).chain(zeroed_by).collect(),
+            })
+        });
+        if dropped.usage.is_idle() {
+            return;
+        }
+        let (slabs, bytes) = (Arc::clone(&block.slabs), block.id.bytes);
+        if let (Origin::Pool(block), Some(setting)) = (&mut dropped.origin, &setting) {
+            block.set_until = setting.range.end;
+        }
+        awaiting::await_work(slabs, bytes, dropped, setting);
     }
 }
 

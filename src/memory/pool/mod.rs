@@ -1,18 +1,22 @@
 //! A caching allocator. A *slab* is one allocation from the provider, and a *block* is the part of
 //! a slab that one buffer has.
 
+mod awaiting;
 mod block;
 mod heap;
 mod ranges;
 mod shared;
 mod slabs;
 mod stats;
+mod unset;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytemuck::Pod;
 
+pub(super) use awaiting::Dropped;
 pub(super) use block::Block;
 pub(crate) use heap::Heap;
 use shared::SharedPool;
@@ -20,15 +24,19 @@ pub use stats::PoolStats;
 
 use super::slice::byte_len;
 use super::{Buffer, BufferBuilder, CACHE_LINE_BYTES, Storage};
+use crate::abi::lock;
 use crate::error::{Error, Result};
 use crate::fabric::Device;
+use crate::queue::Event;
 
 const DEFAULT_SLAB_BYTES: usize = 16 << 20;
 
 /// Makes ordinary [`Buffer`]s out of memory that it keeps, so that most never reach the driver.
 ///
 /// A dropped buffer's block is given out again only after the last work that used it has finished,
-/// and no two blocks share a cache line. Clones are the same pool, and can be used from any thread.
+/// or [in stream order](crate::Stream::allocate). No two blocks share a cache line.
+///
+/// Clones are the same pool, and can be used from any thread.
 /// Buffers may outlive it.
 ///
 /// ```
@@ -90,6 +98,9 @@ impl Pool {
     /// Makes a buffer of `len` elements without writing to them. They hold zeros, or what an
     /// earlier buffer of this pool left there; never bytes from elsewhere.
     ///
+    /// If there is no room, but dropped buffers only await their work, it waits for them for
+    /// [a bounded time](Self::set_max_wait).
+    ///
     /// # Errors
     ///
     /// [`ResourceExhausted`](crate::ErrorKind::ResourceExhausted), with the pool's figures, if the
@@ -104,6 +115,21 @@ impl Pool {
         if !is_new && storage.may_be_stale() {
             storage.assume_stale(0);
         }
+        storage.keep_pool_contents();
+        Ok(Buffer::new(storage))
+    }
+
+    /// As [`allocate`](Self::allocate), but it prefers the block of a dropped buffer whose
+    /// unfinished work all passes `follows`.
+    pub(crate) fn allocate_behind<T: Pod>(
+        &self,
+        len: usize,
+        follows: impl FnMut(Event) -> bool,
+    ) -> Result<Buffer<T>> {
+        let Some(mut storage) = self.0.take_behind(self.byte_len::<T>(len)?, follows) else {
+            return self.allocate(len);
+        };
+        storage.keep_pool_contents();
         Ok(Buffer::new(storage))
     }
 
@@ -139,11 +165,17 @@ impl Pool {
 
     #[inline]
     fn take<T>(&self, len: usize) -> Result<(Storage, bool)> {
+        self.0.take(self.byte_len::<T>(len)?)
+    }
+
+    /// The size of `len` elements, if the pool's blocks are aligned for them.
+    #[inline]
+    fn byte_len<T>(&self, len: usize) -> Result<usize> {
         let granule = self.0.sizes.granule;
         if align_of::<T>() as u64 > granule {
             return Err(misaligned(align_of::<T>(), granule));
         }
-        self.0.take(byte_len::<T>(len)?)
+        byte_len::<T>(len)
     }
 
     /// For a caller who sets every byte. Only a last cache line that it writes in part has to be
@@ -182,6 +214,12 @@ impl Pool {
     /// it frees each slab as soon as that is empty.
     pub fn set_budget(&self, bytes: Option<u64>) {
         self.0.set_budget(bytes);
+    }
+
+    /// Sets how long a request that finds no room waits for dropped buffers whose work is still
+    /// running. It is 5 seconds at first, and zero makes such a request fail at once.
+    pub fn set_max_wait(&self, limit: Duration) {
+        *lock(&self.0.max_wait) = limit;
     }
 
     /// Sets the budget to `fraction` of the [capacity](super::Scope::capacity) of the memory that

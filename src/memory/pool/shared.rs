@@ -1,14 +1,18 @@
 //! Getting slabs from the provider and giving them back.
 
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use super::Block;
 use super::slabs::{Place, Sizes, Slabs};
 use crate::abi::{Device, Memory, Plan, lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{MemoryFlags, ScopeKind};
+use crate::memory::builder::allocate_reclaiming;
 use crate::memory::{BufferBuilder, CACHE_LINE_BYTES, Storage};
-use crate::queue::{Event, live_queues};
+use crate::queue::{Backoff, Event, WaitPolicy};
+
+const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(5);
 
 /// What the handles of one pool share. Blocks keep only `slabs`, so this is dropped with the last
 /// handle.
@@ -16,6 +20,7 @@ pub(super) struct SharedPool {
     slabs: Arc<Mutex<Slabs>>,
     /// Held while getting a slab, so that threads share it and cannot pass the budget together.
     growing: Mutex<()>,
+    pub(super) max_wait: Mutex<Duration>,
     buffers: BufferBuilder,
     plan: Plan,
     pub(super) sizes: Sizes,
@@ -44,6 +49,7 @@ impl SharedPool {
         Ok(Self {
             slabs: Arc::new(Mutex::new(Slabs::new(sizes))),
             growing: Mutex::new(()),
+            max_wait: Mutex::new(DEFAULT_MAX_WAIT),
             buffers: buffers.clone(),
             has_view: plan.flags.contains(MemoryFlags::HOST_VISIBLE),
             plan,
@@ -69,8 +75,7 @@ impl SharedPool {
     /// and so all zeros. Otherwise the block may hold an earlier buffer's bytes.
     #[inline]
     pub(super) fn take(&self, bytes: usize) -> Result<(Storage, bool)> {
-        let mask = self.sizes.granule - 1;
-        let rounded = (bytes.max(1) as u64 + mask) & !mask;
+        let rounded = self.block_size(bytes);
         let hit = self.slabs().take(rounded);
         let (place, is_new) = match hit {
             Some(place) => (place, false),
@@ -78,6 +83,26 @@ impl SharedPool {
         };
         // SAFETY: the place was just taken, and `new_slab` set every byte that has a host view.
         Ok((unsafe { Block::storage(&self.slabs, place, bytes) }, is_new))
+    }
+
+    /// Takes the block of a dropped buffer whose unfinished work all passes `follows`.
+    pub(super) fn take_behind(
+        &self,
+        bytes: usize,
+        follows: impl FnMut(Event) -> bool,
+    ) -> Option<Storage> {
+        let mut slabs = self.slabs();
+        let dropped = slabs.awaiting.take(self.block_size(bytes), follows)?;
+        slabs.stats.hits += 1;
+        drop(slabs);
+        // SAFETY: `take` gives only whole blocks of at least the size that it was asked for.
+        Some(unsafe { Storage::succeed(dropped, bytes) })
+    }
+
+    #[inline]
+    fn block_size(&self, bytes: usize) -> u64 {
+        let mask = self.sizes.granule - 1;
+        (bytes.max(1) as u64 + mask) & !mask
     }
 
     pub(super) fn reclaim(&self) {
@@ -97,28 +122,55 @@ impl SharedPool {
     }
 
     fn miss(&self, bytes: u64) -> Result<(Place, bool)> {
+        let mut backoff = Backoff::new(WaitPolicy::default(), Some(*lock(&self.max_wait)));
+        let mut met_limit = false;
         self.reclaim();
-        let _one_at_a_time = lock(&self.growing);
-        let mut slabs = self.slabs();
-        if let Some(place) = slabs.take(bytes) {
-            return Ok((place, false));
-        }
-        slabs.stats.misses += 1;
-        drop(slabs);
-        let grown = self.grow(bytes);
-        let mut slabs = self.slabs();
-        match grown {
-            Ok(memory) => Ok((slabs.add(memory, bytes), true)),
-            Err(error) => {
-                slabs.stats.failures += 1;
-                let stats = slabs.stats;
-                Err(error.context(format_args!("allocating {bytes} bytes in a pool ({stats})")))
+        let outcome = loop {
+            let returns = self.slabs().returns;
+            match self.take_or_grow(bytes, &mut met_limit) {
+                Err(error)
+                    if error.kind() == ErrorKind::ResourceExhausted
+                        && self.await_return(returns, bytes, &mut backoff) => {}
+                outcome => break outcome,
             }
-        }
+        };
+        let stats = &mut self.slabs().stats;
+        stats.misses += u64::from(!matches!(outcome, Ok((_, false))));
+        stats.retries += u64::from(met_limit);
+        stats.failures += u64::from(outcome.is_err());
+        outcome.map_err(|error| {
+            error.context(format_args!("allocating {bytes} bytes in a pool ({stats})"))
+        })
     }
 
-    /// A new slab with room for `bytes`.
-    fn grow(&self, bytes: u64) -> Result<Arc<Memory>> {
+    fn take_or_grow(&self, bytes: u64, met_limit: &mut bool) -> Result<(Place, bool)> {
+        let _one_at_a_time = lock(&self.growing);
+        if let Some(place) = self.slabs().take(bytes) {
+            return Ok((place, false));
+        }
+        let memory = self.grow(bytes, met_limit)?;
+        Ok((self.slabs().add(memory, bytes), true))
+    }
+
+    /// Waits until a block has come back since the count was `returns`. Gives up once the time is
+    /// over, or if no waiting could make room for `bytes`.
+    fn await_return(&self, returns: u64, bytes: u64, backoff: &mut Backoff) -> bool {
+        while backoff.pause() {
+            let slabs = self.slabs();
+            if slabs.returns != returns {
+                return true;
+            }
+            if !slabs.is_worth_waiting(bytes) {
+                return false;
+            }
+            drop(slabs);
+            self.reclaim();
+        }
+        false
+    }
+
+    /// A new slab with room for `bytes`. Sets `met_limit` if the cache had to be emptied for it.
+    fn grow(&self, bytes: u64, met_limit: &mut bool) -> Result<Arc<Memory>> {
         let least = self.driver_size(bytes)?;
         let wanted = if self.sizes.is_large(bytes) {
             least
@@ -139,7 +191,7 @@ impl SharedPool {
             outcome => return outcome,
         }
 
-        self.slabs().stats.retries += 1;
+        *met_limit = true;
         self.trim_to(0);
         self.check_budget(least)?;
         // If the budget was the limit, ask for all that is left of it. If the driver was, we do not
@@ -177,7 +229,7 @@ impl SharedPool {
         let request = self
             .plan
             .request(&self.buffers.needs.devices, bytes as usize)?;
-        let memory = Memory::allocate(request)?;
+        let memory = allocate_reclaiming(request)?;
         let Some(view) = &memory.view else {
             return Ok(memory);
         };
@@ -195,9 +247,7 @@ impl SharedPool {
 
 /// Brings back the blocks of dropped buffers whose work on `devices` has finished meanwhile.
 pub(super) fn reclaim_from<'a>(devices: impl Iterator<Item = &'a Arc<Device>> + Clone) {
-    live_queues(|device| devices.clone().any(|own| Arc::ptr_eq(own, device)))
-        .into_iter()
-        .for_each(Event::free_parked);
+    Event::reclaim(|device| devices.clone().any(|own| Arc::ptr_eq(own, device)));
 }
 
 impl Drop for SharedPool {

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::PoolStats;
+use super::awaiting::Awaiting;
 use super::ranges::{RangeId, Ranges};
+use super::unset::UnsetBytes;
 use crate::abi::Memory;
 
 /// Keeps waste below an eighth. A request for more than an eighth of a slab is *large* and gets a
@@ -18,7 +20,7 @@ pub(super) struct BlockId {
     slab: u32,
     /// `None` for the whole of a large slab.
     range: Option<RangeId>,
-    bytes: u64,
+    pub(super) bytes: u64,
 }
 
 /// Where a block that was just taken lies.
@@ -26,10 +28,13 @@ pub(super) struct Place {
     pub(super) id: BlockId,
     pub(super) memory: Arc<Memory>,
     pub(super) offset: usize,
+    pub(super) unset: Option<UnsetBytes>,
 }
 
 struct Slab {
     memory: Arc<Memory>,
+    /// `None` with a host view, through which the whole slab is zeroed at once.
+    unset: Option<UnsetBytes>,
     /// `None` for a slab that serves one large block at a time.
     first: Option<RangeId>,
     /// When a block last came back, counted in requests.
@@ -63,6 +68,9 @@ pub(super) struct Slabs {
     pub(super) stats: PoolStats,
     /// The last `Pool` handle is gone, so empty slabs are freed at once.
     pub(super) closed: bool,
+    pub(super) awaiting: Awaiting,
+    /// Grows whenever a block comes back, so that a waiting request knows when to try again.
+    pub(super) returns: u64,
     sizes: Sizes,
     slabs: Vec<Option<Slab>>,
     ranges: Ranges,
@@ -75,6 +83,8 @@ impl Slabs {
         Self {
             stats: PoolStats::default(),
             closed: false,
+            awaiting: Awaiting::default(),
+            returns: 0,
             sizes,
             slabs: Vec::new(),
             ranges: Ranges::new(),
@@ -117,6 +127,7 @@ impl Slabs {
             self.ranges.add_slab(slab, len, sizes.granules(bytes))
         });
         self.slabs[slab as usize] = Some(Slab {
+            unset: (memory.view.is_none()).then(|| UnsetBytes::all(held as usize)),
             memory,
             first: range,
             last_used: 0,
@@ -140,16 +151,20 @@ impl Slabs {
         stats.blocks += 1;
         stats.bytes_in_use += id.bytes;
         stats.peak_bytes_in_use = stats.peak_bytes_in_use.max(stats.bytes_in_use);
+        let offset = (u64::from(start) * self.sizes.granule) as usize;
+        let slab = self.slab(id.slab);
         Place {
             id,
-            memory: Arc::clone(&self.slab(id.slab).memory),
-            offset: (u64::from(start) * self.sizes.granule) as usize,
+            memory: Arc::clone(&slab.memory),
+            offset,
+            unset: slab.unset.clone(),
         }
     }
 
     /// Takes a block back. Returns its slab if that is now empty and must not be cached.
     #[inline]
     pub(super) fn give_back(&mut self, id: BlockId) -> Option<Arc<Memory>> {
+        self.returns += 1;
         self.stats.blocks -= 1;
         self.stats.bytes_in_use -= id.bytes;
         self.slab(id.slab).last_used = self.stats.hits + self.stats.misses;
@@ -167,6 +182,13 @@ impl Slabs {
     #[inline]
     pub(super) fn budget(&self) -> u64 {
         self.stats.budget.unwrap_or(u64::MAX)
+    }
+
+    /// Whether blocks that await their work could make room for `bytes`.
+    pub(super) fn is_worth_waiting(&self, bytes: u64) -> bool {
+        let expected = self.awaiting.bytes_to_expect();
+        let staying = self.stats.bytes_in_use.saturating_sub(expected);
+        expected > 0 && staying.saturating_add(bytes) <= self.budget().max(self.stats.bytes_held)
     }
 
     fn is_idle(&mut self, index: u32) -> bool {

@@ -26,7 +26,7 @@ facts! {
         hits: u64,
         /// Requests that needed a new slab, whether or not they got one.
         misses: u64,
-        /// Misses that met the budget or the driver's limit, and so emptied the cache.
+        /// Requests that met the budget or the driver's limit, and so emptied the cache.
         retries: u64,
         /// Misses that ended in an error.
         failures: u64,

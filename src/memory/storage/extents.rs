@@ -1,4 +1,4 @@
-//! The parts of a reservation that have backing.
+//! Sets of bytes, such as the parts of a reservation that have backing.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::ops::Range;
 /// A set of bytes, as the start and end of each run. Runs that touch are merged, so a lookup costs
 /// the same however many bindings a range spans.
 #[derive(Default)]
-pub(super) struct Extents(BTreeMap<usize, usize>);
+pub(in crate::memory) struct Extents(BTreeMap<usize, usize>);
 
 impl Extents {
     /// The last run that starts at or before `offset`.
@@ -16,7 +16,7 @@ impl Extents {
     }
 
     /// `range` is not empty and lies outside the set.
-    pub(super) fn insert(&mut self, range: Range<usize>) {
+    pub(in crate::memory) fn insert(&mut self, range: Range<usize>) {
         let before = self.run_before(range.start);
         let joined = before.filter(|run| run.end == range.start);
         let end = self.0.remove(&range.end).unwrap_or(range.end);
@@ -25,7 +25,7 @@ impl Extents {
     }
 
     /// `range` is not empty and lies within the set.
-    pub(super) fn remove(&mut self, range: Range<usize>) {
+    pub(in crate::memory) fn remove(&mut self, range: Range<usize>) {
         let run = self
             .run_before(range.start)
             .expect("the range is in the set");
@@ -36,13 +36,16 @@ impl Extents {
     }
 
     /// The first byte of `range` that is not in the set.
-    pub(super) fn first_gap(&self, range: Range<usize>) -> Option<usize> {
+    pub(in crate::memory) fn first_gap(&self, range: Range<usize>) -> Option<usize> {
         let reach = self.run_before(range.start).map_or(0, |run| run.end);
         Some(reach.max(range.start)).filter(|&gap| gap < range.end)
     }
 
     /// The parts of `range` that are in the set.
-    pub(super) fn within(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    pub(in crate::memory) fn within(
+        &self,
+        range: Range<usize>,
+    ) -> impl Iterator<Item = Range<usize>> {
         let runs = self.0.range(..range.end).rev();
         runs.map(move |(&start, &end)| start.max(range.start)..end.min(range.end))
             .take_while(|part| !part.is_empty())

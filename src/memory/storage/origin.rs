@@ -19,7 +19,7 @@ pub(in crate::memory) enum Origin {
     #[default]
     Allocation,
     /// A block of a pool's slab, which goes on to another buffer.
-    Pool(#[expect(dead_code, reason = "dropping it gives the block back")] Block),
+    Pool(Block),
     /// Registered memory that goes back to an owner who reads it with no cache work.
     Foreign,
     /// Reserved addresses, whose backing belongs to other buffers.
@@ -30,7 +30,7 @@ pub(in crate::memory) enum Origin {
 
 impl Origin {
     /// For a part, the origin of the buffer that it was split from.
-    fn before_splitting(&self) -> &Self {
+    pub(in crate::memory) fn before_splitting(&self) -> &Self {
         match self {
             Self::Part(whole) => &whole.origin,
             _ => self,
@@ -115,6 +115,8 @@ impl Drop for Storage {
                 self.usage
                     .park(Arc::new(LastInvalidation { memory, stale }));
             }
+        } else if self.is_pooled() && self.is_in_use() {
+            self.release_to_pool();
         } else if *self.in_use.get_mut() && !self.usage.is_idle() {
             let parked = (mem::take(&mut self.origin), self.memory.take());
             self.usage.park(Arc::new(parked));

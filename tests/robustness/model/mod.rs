@@ -35,6 +35,8 @@ struct World {
     gpu: Device,
     npu: Option<Device>,
     pool: Pool,
+    /// Of the GPU's own memory, if it has any.
+    local_pool: Pool,
     /// Never written, and read by every thread's streams at once.
     constant: (Buffer, Vec<u8>),
     /// Regions on their way to another thread, with whatever work still uses them.
@@ -53,9 +55,11 @@ impl World {
         if let Some(npu) = &npu {
             builder = builder.device(npu);
         }
+        let local = Buffer::builder(&fabric).device(&gpu).prefer_device_local();
         let bytes = Random(seed).bytes(region::MAX_BUFFER_BYTES);
         Ok(Self {
             pool: Pool::with_slab_bytes(&builder, 64 << 10)?,
+            local_pool: Pool::with_slab_bytes(&local, 64 << 10)?,
             constant: (builder.copied(&bytes)?, bytes),
             exchange: Mutex::default(),
             forgets: seed.is_multiple_of(3),

@@ -84,7 +84,7 @@ impl Region {
         })
     }
 
-    fn new(memory: Memory, expected: Vec<u8>) -> Self {
+    pub(super) fn new(memory: Memory, expected: Vec<u8>) -> Self {
         Self {
             memory,
             expected,

@@ -9,6 +9,7 @@ mod gpu;
 mod memory;
 mod npu;
 mod parts;
+mod pools;
 mod profiling;
 mod reservations;
 
@@ -48,6 +49,7 @@ pub(crate) const ALL: &[Workflow] = &[
     #[cfg(unix)]
     workflow!(memory::export_and_import, StrixHalo),
     workflow!(memory::pool, StrixHalo, submits),
+    workflow!(pools::temporaries, Rx7900Xtx StrixHalo, submits),
     #[cfg(unix)]
     workflow!(parts::arena, Rx7900Xtx StrixHalo, submits),
     workflow!(reservations::bindings, StrixHalo, submits),

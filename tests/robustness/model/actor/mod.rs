@@ -2,6 +2,7 @@
 
 mod bytes;
 mod parts;
+mod pooled;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -85,7 +86,7 @@ impl<'a> Actor<'a> {
     }
 
     fn act(&mut self) -> Result<()> {
-        match self.random.below(40) {
+        match self.random.below(43) {
             0..4 => self.create_region(),
             4 => self.create_stream(),
             5..10 => self.copy(),
@@ -106,6 +107,7 @@ impl<'a> Actor<'a> {
             34..37 => self.join(),
             37 => self.copy_within(),
             38 => self.copy_rows(),
+            39..42 => self.take_temporary(),
             _ => {
                 self.world.pool.empty_cache();
                 Ok(())

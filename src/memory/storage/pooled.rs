@@ -1,0 +1,64 @@
+//! Passing a pool's block from one buffer to the next.
+
+use std::mem;
+
+use super::{Extents, Origin, Storage};
+use crate::memory::pool::{Block, Dropped};
+
+impl Storage {
+    /// Makes a storage of the first `bytes` of a block that work still uses. It takes over the marks
+    /// of that work, all as writes, so neither the host nor another queue gets in before its end.
+    ///
+    /// # Safety
+    ///
+    /// `dropped` had the whole block, which has at least `bytes`.
+    pub(in crate::memory) unsafe fn succeed(dropped: Dropped, bytes: usize) -> Self {
+        let Origin::Pool(Block { offset, .. }) = dropped.origin else {
+            unreachable!("the caller promises a whole block");
+        };
+        // SAFETY: the block's last buffer has flushed its writes and is gone, and the marks below
+        // stand for its work. A slab with a host view is zeroed when it is made.
+        let mut storage =
+            unsafe { Self::with_origin(dropped.memory, offset..offset + bytes, dropped.origin) };
+        storage.usage = dropped.usage;
+        storage.usage.count_reads_as_writes();
+        storage.assume_stale(0);
+        storage
+    }
+
+    /// Lets a new buffer show what its pool's earlier buffers left. Only bytes that none of them
+    /// has set stay blank.
+    pub(in crate::memory) fn keep_pool_contents(&mut self) {
+        let (Origin::Pool(block), None) = (&mut self.origin, &self.host) else {
+            return;
+        };
+        let Some(unset) = block.unset_ranges(self.len) else {
+            return;
+        };
+        *self.blank.get_mut() = !unset.is_empty();
+        for range in unset {
+            let blank = self.blank_only.get_or_insert_with(Box::<Extents>::default);
+            blank.insert(range);
+        }
+    }
+
+    /// Hands the block, or this part of it, to its pool. The storage is being dropped.
+    pub(super) fn release_to_pool(&mut self) {
+        let Some(memory) = self.memory.take() else {
+            return;
+        };
+        let zeroed_by = self.zeroed_by();
+        let is_set = !self.is_blank() || zeroed_by.is_some();
+        let set = is_set.then_some(self.offset..self.offset + self.len);
+        let (origin, usage) = (mem::take(&mut self.origin), mem::take(&mut self.usage));
+        Block::release(
+            Dropped {
+                origin,
+                memory,
+                usage,
+            },
+            set,
+            zeroed_by,
+        );
+    }
+}
