@@ -6,7 +6,7 @@ use amdf::info::CommandType;
 use amdf::memory::Binding;
 use amdf::mock::{Machine, Mock};
 use amdf::profile::{Samples, Timer};
-use amdf::stream::CommandList;
+use amdf::stream::{Argument, CommandList, Launch, Module};
 use amdf::{Buffer, Progress, Result, Stream};
 
 use crate::counter::assert_steady;
@@ -86,6 +86,38 @@ fn polling_unfinished_work() -> Result<()> {
             let waited = event.wait_timeout(Duration::from_micros(100))?;
             let seen = [stream.poll(event)?, event.poll()?, waited];
             assert_eq!(seen, [Progress::Running; 3]);
+            Ok(())
+        });
+        Ok(())
+    })
+}
+
+#[test]
+fn launching_between_transfers() -> Result<()> {
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/data/kernels/scratch.gfx1151.hsaco"
+    );
+    let file = std::fs::read(path)?;
+    on_each_queue(|mock, mut stream, [mut source, mut target]| {
+        // A stand-in can run on this thread, so it must not allocate either.
+        mock.register_kernel("scratch", |launch| {
+            launch.write_buffer(1, &[launch.value::<u32>(2)?])
+        })?;
+        let kernel = Module::load(&stream.device(), &file)?.kernel("scratch")?;
+        let size = Launch::workgroups(&[1], &[16])?;
+        assert_steady(STEPS, |step| {
+            let count = step % 16;
+            stream.fill(&mut source, step)?;
+            let arguments = [
+                Argument::read(&source),
+                Argument::write(&mut target),
+                Argument::value(&count),
+            ];
+            // SAFETY: the kernel touches fewer than 16 elements of each, and writes only the second.
+            unsafe { stream.launch(&kernel, size, &arguments) }?;
+            stream.copy(&target, &mut source)?.wait()?;
+            assert_eq!(source.view(..1)?, [count]);
             Ok(())
         });
         Ok(())

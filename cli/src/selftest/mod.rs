@@ -9,6 +9,7 @@ mod check;
 mod raw;
 
 mod cases;
+mod kernels;
 mod report;
 mod runner;
 #[cfg(all(test, target_os = "linux"))]

@@ -20,6 +20,7 @@ mod gpu;
 mod gpu_kernel_queue;
 mod instance;
 mod interop;
+mod kernels;
 mod memory;
 mod memory_access;
 mod npu;
@@ -78,6 +79,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         facts::CASES,
         streams::CASES,
         timestamps::CASES,
+        kernels::CASES,
         end_to_end::CASES,
     ];
     areas.into_iter().flatten()

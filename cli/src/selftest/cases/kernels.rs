@@ -1,0 +1,215 @@
+//! Kernels through the safe API, on every GPU and behind each engine that moves its bytes.
+
+use amdf::info::{CommandType, EngineKind, GpuFeatures};
+use amdf::stream::{Argument, Kernel, Launch};
+use amdf::{Buffer, Device, Stream};
+
+use super::end_to_end::{offered, on_each};
+use super::streams::{finish, on_each_stream};
+use crate::selection::Selection;
+use crate::selftest::check::{Outcome, Stop, optional};
+use crate::selftest::kernels::{STEP_A, STEP_B, THROUGH_SCRATCH, THROUGH_SHARED, WORKGROUP};
+
+cases! { "kernel":
+    Fabric(uploads_are_launched_and_read_back),
+    Fabric(a_partial_workgroup_runs_no_extra_items),
+    Fabric(scratch_and_shared_memory_hold_values),
+    Fabric(newly_loaded_code_replaces_the_old),
+    Fabric(transfers_and_kernels_alternate_in_one_stream),
+    Fabric(streams_hand_over_between_all_engines),
+    Fabric(mapped_device_memory_is_handed_over),
+    Fabric(a_launch_is_timed),
+}
+
+/// Enough workgroups to keep a large GPU busy, so that work which starts too early meets old data.
+const ITEMS: usize = 1 << 15;
+
+fn values(seed: u32) -> Vec<u32> {
+    let value = |index: u32| (index ^ seed << 20).wrapping_mul(0x9e37_79b9) >> 3;
+    (0..ITEMS as u32).map(value).collect()
+}
+
+/// Two buffers in the GPU's own memory, if it has any.
+fn pair(gpu: &Device) -> Outcome<[Buffer<u32>; 2]> {
+    let memory = Buffer::builder(&gpu.fabric())
+        .device(gpu)
+        .prefer_device_local();
+    Ok([memory.zeroed(ITEMS)?, memory.zeroed(ITEMS)?])
+}
+
+/// The arguments of every test kernel.
+fn arguments<'a>(input: &'a Buffer<u32>, output: &'a mut Buffer<u32>) -> [Argument<'a>; 2] {
+    assert!(input.len() == ITEMS && output.len() == ITEMS);
+    [Argument::read(input), Argument::write(output)]
+}
+
+#[track_caller]
+fn launch(
+    stream: &mut Stream,
+    kernel: &Kernel,
+    input: &Buffer<u32>,
+    output: &mut Buffer<u32>,
+) -> Outcome {
+    let size = Launch::new(&[ITEMS as u32], &[WORKGROUP])?;
+    // SAFETY: a test kernel's work-item touches its own element of each buffer, and writes only
+    // the second. `arguments` checks that there is an element for each.
+    unsafe { stream.launch(kernel, size, &arguments(input, output)) }?;
+    Ok(())
+}
+
+#[track_caller]
+fn check(stream: &mut Stream, buffer: &Buffer<u32>, expected: &[u32]) -> Outcome {
+    let pending = stream.read_back(buffer)?;
+    finish(pending.event())?;
+    let actual = pending.wait()?;
+    ensure_eq!(actual.len(), expected.len());
+    match actual.iter().zip(expected).position(|(a, b)| a != b) {
+        None => Ok(()),
+        Some(at) => Err(Stop::fail(format_args!(
+            "work-item {at} left {:#x}, expected {:#x}",
+            actual[at], expected[at]
+        ))),
+    }
+}
+
+fn uploads_are_launched_and_read_back(selection: &Selection) -> Outcome {
+    on_each_stream(selection, |stream| {
+        let gpu = stream.device();
+        let kernel = offered(STEP_A.load(&gpu))?;
+        let system = [Buffer::zeroed(&gpu, ITEMS)?, Buffer::zeroed(&gpu, ITEMS)?];
+        for [mut input, mut output] in [system, pair(&gpu)?] {
+            // The second round shows whether a cache kept the first one's values.
+            for data in [values(1), values(2)] {
+                stream.upload(&data, &mut input)?;
+                launch(stream, &kernel, &input, &mut output)?;
+                check(stream, &output, &STEP_A.on_host(&data))?;
+            }
+        }
+        Ok(())
+    })
+}
+
+fn a_partial_workgroup_runs_no_extra_items(selection: &Selection) -> Outcome {
+    const COUNT: usize = 1000;
+    on_each_stream(selection, |stream| {
+        let kernel = offered(STEP_A.load(&stream.device()))?;
+        let ([mut input, mut output], data) = (pair(&stream.device())?, values(3));
+        stream.upload(&data, &mut input)?;
+        let size = Launch::new(&[COUNT as u32], &[WORKGROUP])?;
+        // SAFETY: the buffers have an element for each work-item, even of a whole last workgroup.
+        unsafe { stream.launch(&kernel, size, &arguments(&input, &mut output)) }?;
+        let mut expected = STEP_A.on_host(&data[..COUNT]);
+        expected.resize(ITEMS, 0);
+        check(stream, &output, &expected)
+    })
+}
+
+fn scratch_and_shared_memory_hold_values(selection: &Selection) -> Outcome {
+    on_each_stream(selection, |stream| {
+        let ([mut input, mut output], data) = (pair(&stream.device())?, values(4));
+        stream.upload(&data, &mut input)?;
+        // In this order the stream has run a kernel before it needs scratch, and runs one after.
+        for test in [THROUGH_SHARED, THROUGH_SCRATCH, STEP_A] {
+            let kernel = offered(test.load(&stream.device()))?;
+            launch(stream, &kernel, &input, &mut output)?;
+            check(stream, &output, &test.on_host(&data))?;
+        }
+        Ok(())
+    })
+}
+
+/// Each module is freed before the next is loaded, which then tends to get the same addresses. An
+/// instruction cache that was not cleared would run the old code.
+fn newly_loaded_code_replaces_the_old(selection: &Selection) -> Outcome {
+    on_each_stream(selection, |stream| {
+        let ([mut input, mut output], data) = (pair(&stream.device())?, values(5));
+        stream.upload(&data, &mut input)?;
+        for test in [STEP_A, STEP_B, STEP_A, STEP_B] {
+            let kernel = offered(test.load(&stream.device()))?;
+            launch(stream, &kernel, &input, &mut output)?;
+            check(stream, &output, &test.on_host(&data))?;
+        }
+        Ok(())
+    })
+}
+
+/// Passes values from a transfer to a kernel, to a kernel, to a transfer, and round again, with
+/// the host waiting only at the end.
+fn relay(stream: &mut Stream, [mut first, mut second]: [Buffer<u32>; 2]) -> Outcome {
+    let kernel = offered(STEP_A.load(&stream.device()))?;
+    let mut expected = values(6);
+    stream.upload(&expected, &mut second)?;
+    for _ in 0..3 {
+        stream.copy(&second, &mut first)?;
+        launch(stream, &kernel, &first, &mut second)?;
+        launch(stream, &kernel, &second, &mut first)?;
+        stream.copy(&first, &mut second)?;
+        stream.fill(&mut first, 0)?;
+        expected = STEP_A.on_host(&STEP_A.on_host(&expected));
+    }
+    check(stream, &second, &expected)
+}
+
+fn transfers_and_kernels_alternate_in_one_stream(selection: &Selection) -> Outcome {
+    on_each_stream(selection, |stream| relay(stream, pair(&stream.device())?))
+}
+
+/// A stream with no chosen engine moves such memory with PM4 and the rest with SDMA.
+fn mapped_device_memory_is_handed_over(selection: &Selection) -> Outcome {
+    on_each(selection, EngineKind::GPU, |gpu| {
+        let features = gpu.gpu_info()?.features();
+        require!(
+            features.contains(GpuFeatures::HOST_VISIBLE_LOCAL_MEMORY),
+            "the host can map none of the GPU's own memory"
+        );
+        let mut stream = offered(Stream::new(gpu))?;
+        let local = Buffer::builder(&gpu.fabric()).device(gpu).device_local();
+        relay(
+            &mut stream,
+            [local.zeroed(ITEMS)?, local.host_visible().zeroed(ITEMS)?],
+        )?;
+        Ok(stream.close()?)
+    })
+}
+
+/// Each stream's transfers and kernels follow both the transfers and the kernels of the other.
+fn streams_hand_over_between_all_engines(selection: &Selection) -> Outcome {
+    on_each_stream(selection, |stream| {
+        let gpu = stream.device();
+        let kernel = offered(STEP_A.load(&gpu))?;
+        for engine in [CommandType::SDMA, CommandType::PM4] {
+            let other = Stream::builder(&gpu).engine(engine).build();
+            let Some(mut other) = optional(offered(other))? else {
+                continue;
+            };
+            let ([mut first, mut second], data) = (pair(&gpu)?, values(7));
+            stream.upload(&data, &mut first)?;
+            other.copy(&first, &mut second)?;
+            launch(stream, &kernel, &second, &mut first)?;
+            launch(&mut other, &kernel, &first, &mut second)?;
+            stream.copy(&second, &mut first)?;
+            let expected = STEP_A.on_host(&STEP_A.on_host(&data));
+            check(&mut other, &first, &expected)?;
+            other.close()?;
+        }
+        Ok(())
+    })
+}
+
+fn a_launch_is_timed(selection: &Selection) -> Outcome {
+    on_each_stream(selection, |stream| {
+        let kernel = offered(STEP_A.load(&stream.device()))?;
+        let [input, mut output] = pair(&stream.device())?;
+        let size = Launch::new(&[ITEMS as u32], &[WORKGROUP])?;
+        let arguments = arguments(&input, &mut output);
+        // SAFETY: the buffers have an element for each work-item, which touches only its own.
+        let timed = offered(unsafe { stream.launch_timed(&kernel, size, &arguments) })?;
+        finish(timed.event())?;
+        let (start, end) = timed.ticks()?;
+        ensure!(
+            start.value() <= end.value(),
+            "it ran from {start:?} to {end:?}"
+        );
+        check(stream, &output, &STEP_A.on_host(&[0; ITEMS]))
+    })
+}
