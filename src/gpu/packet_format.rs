@@ -2,7 +2,7 @@
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
-use crate::format::{aql, pm4, sdma};
+use crate::format::{Compare, aql, pm4, sdma};
 use crate::info::{CommandType, QueueFamily};
 use crate::native::{
     AMDF_GPU_AQL_QUEUE_FORMAT_VERSION_1, AMDF_GPU_PM4_QUEUE_FORMAT_VERSION_1,
@@ -238,6 +238,11 @@ impl PacketFormat {
                 self.signal(target, value, out)?;
             }
             (Self::Sdma(sdma), Op::Wait(until)) => {
+                debug_assert!(
+                    matches!(until.compare, Compare::Equal | Compare::GreaterOrEqual)
+                        && until.reference < 1 << 31,
+                    "AMD tests no SDMA wait for {until:?}"
+                );
                 out.extend(sdma.wait(until.address, until.compare, until.reference, u32::MAX)?);
             }
             (Self::Pm4(pm4), Op::Wait(until)) => {

@@ -1,7 +1,7 @@
 //! What a launch can pass and declare, its size, a module's variables, and launches through PM4.
 
 use amdf::stream::{Argument, Kernel, Launch, Module};
-use amdf::{Buffer, ErrorKind, Result, Stream};
+use amdf::{Buffer, ErrorKind, Progress, Result, Stream};
 
 use crate::kernels::add;
 use crate::stand_ins::{file, load};
@@ -283,5 +283,34 @@ fn a_kernel_that_needs_aql_is_refused_on_windows() {
         let refused = Module::load(&rig.gpu, &bytes)?.kernel("vadd");
         assert_fails(refused, ErrorKind::Unsupported, "only AQL provides");
         Ok(())
+    });
+}
+
+#[test]
+fn a_transfer_follows_another_streams_kernel_on_the_gpu() {
+    // PM4 does the waiting on the first two, and AQL on the last.
+    on_each([HALO, RX9070.engine(SDMA), MI300X], |rig| {
+        let (mut producer, vadd) = (rig.stream()?, load(rig, "vadd")?);
+        let (mut by_buffer, mut by_event) = (rig.stream()?, rig.stream()?);
+        let (one, mut sum) = (Buffer::from_slice(&rig.gpu, &[1.0])?, rig.local(1)?);
+        let mut marker = rig.zeroed::<u8>(1)?;
+        // A first launch makes the queue, so that the next submission is the kernel itself.
+        add(&mut producer, &vadd, [&one, &one], &mut sum)?.wait()?;
+        let two = Buffer::from_slice(&rig.gpu, &[2.0])?;
+
+        rig.mock.hang();
+        let added = add(&mut producer, &vadd, [&two, &one], &mut sum)?;
+        rig.mock.settle();
+        let pending = by_buffer.read_back(&sum)?;
+        by_event.wait_for(added)?;
+        let marked = by_event.fill(&mut marker, 1)?;
+        rig.mock.settle();
+        assert_eq!(
+            [pending.event().poll()?, marked.poll()?],
+            [Progress::Running; 2]
+        );
+        rig.mock.resume();
+        assert_eq!(pending.wait()?, [3.0]);
+        marked.wait()
     });
 }

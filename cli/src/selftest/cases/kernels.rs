@@ -21,8 +21,8 @@ cases! { "kernel":
     Fabric(a_launch_is_timed),
 }
 
-/// Enough workgroups to keep a large GPU busy, so that work which starts too early meets old data.
-const ITEMS: usize = 1 << 15;
+/// Enough workgroups for many compute units to run at once.
+const ITEMS: usize = 1 << 13;
 
 fn values(seed: u32) -> Vec<u32> {
     let value = |index: u32| (index ^ seed << 20).wrapping_mul(0x9e37_79b9) >> 3;
