@@ -1,0 +1,77 @@
+//! Generates text with a small transformer decoder: some 200 launches, a wait, and again.
+//!
+//! Every token's logits are compared with the CPU's.
+//!
+//! ```sh
+//! cargo run --example token_loop
+//! ```
+//!
+//! `AMDF_PROVIDER=mock` runs this with no GPU. `decoder.rs` and `token.rs` hold the GPU's part.
+
+mod decoder;
+mod model;
+mod reference;
+#[cfg(feature = "mock")]
+mod stand_in;
+mod token;
+
+use std::error::Error;
+use std::fs;
+use std::iter::zip;
+
+use amdf::Fabric;
+use amdf::stream::Pending;
+use decoder::Decoder;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const PROMPT: &[u8] = b"Once";
+const NEW_TOKENS: usize = 8;
+
+fn main() -> Result<()> {
+    let fabric = Fabric::open()?;
+    #[cfg(feature = "mock")]
+    stand_in::install(&fabric)?;
+    let gpu = fabric.open_gpu()?;
+    let (name, provider) = (gpu.endpoint().name().to_owned(), fabric.provider().kind());
+    println!("{name} ({provider} provider)");
+
+    let weights = tempfile::NamedTempFile::new()?;
+    model::write_random_weights(&weights)?;
+    let mut decoder = Decoder::load(&gpu, weights.path())?;
+
+    // The prompt is known, so all of it is queued before the first wait.
+    let mut text = PROMPT.to_vec();
+    let queued = text.iter().map(|&token| decoder.feed(token));
+    let mut logits = Pending::wait_all(queued.collect::<amdf::Result<Vec<_>>>()?)?;
+
+    // Each further token depends on the one before.
+    for _ in 0..NEW_TOKENS {
+        let token = likeliest(&logits[logits.len() - 1]);
+        text.push(token);
+        logits.push(decoder.feed(token)?.wait()?);
+    }
+    decoder.close()?;
+
+    check(&logits, &reference::logits(&fs::read(&weights)?, &text));
+    println!("\"{}\": all logits match the CPU", text.escape_ascii());
+    Ok(())
+}
+
+fn likeliest(logits: &[f32]) -> u8 {
+    let best = zip(0..=u8::MAX, logits).max_by(|a, b| a.1.total_cmp(b.1));
+    best.map_or(0, |(token, _)| token)
+}
+
+fn check(actual: &[Vec<f32>], expected: &[Vec<f64>]) {
+    assert_eq!(actual.len(), expected.len());
+    for (position, (actual, expected)) in zip(actual, expected).enumerate() {
+        assert_eq!(actual.len(), expected.len());
+        for (token, (&actual, expected)) in zip(actual, expected).enumerate() {
+            assert!(
+                (f64::from(actual) - expected).abs() < 1e-3,
+                "logit {token} at position {position} is {actual}, not {expected}"
+            );
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The launches of one token. `kernels.hip` has the kernels.
+
+use std::iter::zip;
+
+use amdf::memory::{Pool, Slice};
+use amdf::stream::{Argument, Kernel, Launch, Module};
+use amdf::{Buffer, Result, Stream};
+
+use crate::model::{CACHE_ROW, HEAD_WIDTH, HIDDEN_WIDTH, LAYERS, Layout, VOCABULARY, WIDTH};
+
+type Vector = Buffer<f32>;
+type Tensor<'a> = Slice<'a, f32>;
+
+/// Whether `mat_vec` replaces its output or adds to it.
+const SET: u32 = 0;
+const ADD: u32 = 1;
+
+/// Queues the work for `token`, and gives the buffer that its logits will be in.
+pub(crate) fn launch(
+    stream: &mut Stream,
+    pool: &Pool,
+    module: &Module,
+    weights: &Vector,
+    cache: &mut Vector,
+    token: u8,
+    position: u32,
+) -> Result<Vector> {
+    assert!((position as usize) < cache.len() / CACHE_ROW);
+    let mut temporaries = allocate_temporaries(pool)?;
+    let mut kernels = Kernels { stream, module };
+    let [state, input, qkv, gate_up, hidden, logits] = &mut temporaries;
+    let (layout, tensor) = (Layout::new(), |range| weights.slice(range));
+    kernels.embed(state, tensor(layout.embedding)?, token.into())?;
+    for (index, layer) in zip(0.., layout.layers) {
+        kernels.rms_norm(input, state, tensor(layer.attention_gain)?)?;
+        kernels.mat_vec(qkv, input, tensor(layer.qkv)?, SET)?;
+        kernels.store_kv(cache, qkv, position, index)?;
+        kernels.attend(input, qkv, cache, position, index)?;
+        kernels.mat_vec(state, input, tensor(layer.merge)?, ADD)?;
+        kernels.rms_norm(input, state, tensor(layer.hidden_gain)?)?;
+        kernels.mat_vec(gate_up, input, tensor(layer.gate_up)?, SET)?;
+        kernels.swiglu(hidden, gate_up)?;
+        kernels.mat_vec(state, hidden, tensor(layer.down)?, ADD)?;
+    }
+    kernels.rms_norm(input, state, tensor(layout.final_gain)?)?;
+    kernels.mat_vec(logits, input, tensor(layout.logits)?, SET)?;
+
+    let [.., logits] = temporaries;
+    Ok(logits)
+}
+
+fn allocate_temporaries(pool: &Pool) -> Result<[Vector; 6]> {
+    let state = pool.allocate(WIDTH)?;
+    let input = pool.allocate(WIDTH)?;
+    let qkv = pool.allocate(3 * WIDTH)?;
+    let gate_up = pool.allocate(2 * HIDDEN_WIDTH)?;
+    let hidden = pool.allocate(HIDDEN_WIDTH)?;
+    let logits = pool.allocate(VOCABULARY)?;
+    Ok([state, input, qkv, gate_up, hidden, logits])
+}
+
+/// Launches kernels, with each kernel's arguments in the order of `kernels.hip`.
+struct Kernels<'a> {
+    stream: &'a mut Stream,
+    module: &'a Module,
+}
+
+impl Kernels<'_> {
+    fn embed(&mut self, out: &mut Vector, table: Tensor, token: u32) -> Result<()> {
+        assert_eq!(table.len(), VOCABULARY * out.len());
+        let rest = [Argument::read(table), Argument::value(&token)];
+        self.launch(&self.module.kernel("embed")?, out.len(), out, rest)
+    }
+
+    fn rms_norm(&mut self, out: &mut Vector, input: &Vector, gain: Tensor) -> Result<()> {
+        assert_eq!([input.len(), gain.len()], [out.len(); 2]);
+        let rest = [Argument::read(input), Argument::read(gain)];
+        self.launch(&self.module.kernel("rms_norm")?, out.len(), out, rest)
+    }
+
+    fn mat_vec(
+        &mut self,
+
+        out: &mut Vector,
+        input: &Vector,
+        matrix: Tensor,
+        add: u32,
+    ) -> Result<()> {
+        assert_eq!(matrix.len(), out.len() * input.len());
+        let columns = input.len() as u32;
+        let rest = [
+            Argument::read(input),
+            Argument::read(matrix),
+            Argument::value(&columns),
+            Argument::value(&add),
+        ];
+        let kernel = self.module.kernel("mat_vec")?;
+        self.launch(&kernel, out.len(), out, rest)
+    }
+
+    fn swiglu(&mut self, out: &mut Vector, input: &Vector) -> Result<()> {
+        assert_eq!(input.len(), 2 * out.len());
+        let rest = [Argument::read(input)];
+        self.launch(&self.module.kernel("swiglu")?, out.len(), out, rest)
+    }
+
+    fn store_kv(
+        &mut self,
+        cache: &mut Vector,
+        qkv: &Vector,
+        position: u32,
+        layer: u32,
+    ) -> Result<()> {
+        assert_eq!(qkv.len(), 3 * WIDTH);
+        let rest = [
+            Argument::read(qkv),
+            Argument::value(&position),
+            Argument::value(&layer),
+            Argument::value(&(LAYERS as u32)),
+        ];
+        self.launch(&self.module.kernel("store_kv")?, 2 * WIDTH, cache, rest)
+    }
+
+    fn attend(
+        &mut self,
+        out: &mut Vector,
+        qkv: &Vector,
+        cache: &Vector,
+        position: u32,
+        layer: u32,
+    ) -> Result<()> {
+        assert_eq!([out.len(), qkv.len()], [WIDTH, 3 * WIDTH]);
+        let rest = [
+            Argument::read(qkv),
+            Argument::read(cache),
+            Argument::value(&position),
+            Argument::value(&layer),
+            Argument::value(&(LAYERS as u32)),
+            Argument::value(&(HEAD_WIDTH as u32)),
+        ];
+        self.launch(&self.module.kernel("attend")?, WIDTH, out, rest)
+    }
+
+    /// Every kernel's first parameters are its output and the number of values that it writes.
+    fn launch<const N: usize>(
+        &mut self,
+        kernel: &Kernel,
+        count: usize,
+        out: &mut Vector,
+        rest: [Argument; N],
+    ) -> Result<()> {
+        let count = count as u32;
+        let size = Launch::workgroups(&[count.div_ceil(64)], &[64])?;
+        let mut arguments = vec![Argument::write(out), Argument::value(&count)];
+        arguments.extend(rest);
+        // SAFETY: the methods above check the sizes of the buffers. `token::launch` takes
+        // the token as a `u8`, which is a row of the embedding, and checks that the cache has a row
+        // for the position.
+        unsafe { self.stream.launch(kernel, size, &arguments) }.map(drop)
+    }
+}
