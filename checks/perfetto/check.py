@@ -53,9 +53,9 @@ def query(engine: str, trace: Path, sql: str) -> list[Any]:
 
 
 def read_slices(engine: str, trace: Path) -> list[Any]:
-    # Perfetto leaves the JSON escapes in a slice's name, though not in other text.
+    # Perfetto leaves the JSON escapes in a slice's name, unless the name has a quote.
     return [
-        [track, json.loads(f'"{name}"'), *rest]
+        [track, name if '"' in name else json.loads(f'"{name}"'), *rest]
         for track, name, *rest in query(engine, trace, SLICES)
     ]
 
