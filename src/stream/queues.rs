@@ -80,7 +80,7 @@ impl Queues {
             ));
         }
         let role = match work {
-            Work::Transfer(_) => self.transfer_role(uses)?,
+            Work::Transfer(..) => self.transfer_role(uses)?,
             // Always the same queue, since two queues' clocks need not share an epoch.
             Work::Timestamp(_) => Role::Main,
             #[cfg(feature = "kernels")]
@@ -102,7 +102,7 @@ impl Queues {
         // fresh memory of the kind that the queue needs, which `uses` now holds too.
         let event = unsafe {
             match work {
-                Work::Transfer(steps) => self.transfer(role).submit(steps, times_address, uses),
+                Work::Transfer(_, steps) => self.transfer(role).submit(steps, times_address, uses),
                 Work::Timestamp(target) => {
                     let step = Step::Op(Op::Timestamp { target });
                     self.main.submit(&[step], None, uses)

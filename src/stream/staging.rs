@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::StreamBuilder;
 use super::queues::Queues;
 use super::steps::{self, Step};
-use super::work::Work;
+use super::work::{Purpose, Work};
 use crate::error::{ErrorKind, Result};
 use crate::gpu::Arena;
 use crate::memory::{Buffer, Pool, Use, Uses};
@@ -40,7 +40,12 @@ impl Staging {
             let bytes = step.min(target.len - start);
             let (offset, ()) = arena.push_with(bytes, 1, &mut fill)?;
             let piece = arena.piece(offset, bytes);
-            let outcome = copy(queues, piece, target.part(start..start + bytes));
+            let outcome = copy(
+                queues,
+                Purpose::Upload,
+                piece,
+                target.part(start..start + bytes),
+            );
             arena.hold_until(queues.last());
             outcome?;
         }
@@ -66,7 +71,12 @@ impl Staging {
                 None => self.buffer(&queues.options, bytes / element)?,
             };
             let target = Use::writing(&mut buffer.storage).part(0..bytes);
-            let event = copy(queues, source.part(start..start + bytes), target)?;
+            let event = copy(
+                queues,
+                Purpose::ReadBack,
+                source.part(start..start + bytes),
+                target,
+            )?;
             let part = Part {
                 buffer,
                 len: bytes / element,
@@ -119,10 +129,11 @@ impl Staging {
     }
 }
 
-fn copy(queues: &mut Queues, source: Use<'_>, target: Use<'_>) -> Result<Event> {
+fn copy(queues: &mut Queues, purpose: Purpose, source: Use<'_>, target: Use<'_>) -> Result<Event> {
     let copy = Step::Op(steps::copy(&queues.gpu().0, source, target, 1)?);
+    let work = Work::Transfer(purpose, &[copy]);
     // SAFETY: the copy reads `source` and writes `target`.
-    unsafe { queues.submit(Work::Transfer(&[copy]), Uses::new(&[source, target])) }
+    unsafe { queues.submit(work, Uses::new(&[source, target])) }
 }
 
 /// The most elements in one part of a read-back.

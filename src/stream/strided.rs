@@ -4,6 +4,7 @@ use bytemuck::Pod;
 
 use super::Stream;
 use super::steps::Step;
+use super::work::Purpose;
 use crate::error::{Error, Result};
 use crate::gpu::Op;
 use crate::memory::{Slice, SliceMut, Use, Uses};
@@ -105,7 +106,7 @@ impl Stream {
         let source = rows.extent::<T>("source", source, source_stride)?;
         let target = rows.extent::<T>("target", target, target_stride)?;
         if count == 1 || (source_stride, target_stride) == (len, len) {
-            return self.copy(Slice::<T>::new(source), SliceMut::<T>::new(target));
+            return self.copy_for::<T>(Purpose::StridedCopy, source, target);
         }
         let (from, to) = (source.address(device)?, target.address(device)?);
         let bytes = |elements: usize| (elements * size_of::<T>()) as u64;
@@ -121,7 +122,8 @@ impl Stream {
             self.clear_blank(target)?;
         }
         let overwrite = self.begin_overwrite(target)?;
+        let ends = [source, target];
         // SAFETY: `extent` found every row within `source` and `target`.
-        overwrite.end(unsafe { self.submit_steps(steps, Uses::new(&[source, target])) })
+        overwrite.end(unsafe { self.submit_steps(Purpose::StridedCopy, steps, Uses::new(&ends)) })
     }
 }

@@ -4,7 +4,7 @@ use bytemuck::Pod;
 
 use super::queues::Role;
 use super::steps::{self, Step};
-use super::work::Work;
+use super::work::{Purpose, Work};
 use super::{CommandList, Pending, Stream};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{Binding, Buffer, Pool, Slice, SliceMut, Use, Uses};
@@ -24,14 +24,24 @@ impl Stream {
         source: impl Into<Slice<'s, T>>,
         target: impl Into<SliceMut<'t, T>>,
     ) -> Result<Event> {
-        let (source, target) = (source.into().inner, target.into().inner);
+        self.copy_for::<T>(Purpose::Copy, source.into().inner, target.into().inner)
+    }
+
+    /// Copies elements of type `T`, under the name that `purpose` has in a trace.
+    #[inline]
+    pub(super) fn copy_for<T>(
+        &mut self,
+        purpose: Purpose,
+        source: Use<'_>,
+        target: Use<'_>,
+    ) -> Result<Event> {
         let copy = steps::copy(&self.gpu().0, source, target, size_of::<T>())?;
         if target.len == 0 {
             return Ok(self.record());
         }
         self.clear_blank(source)?;
         let overwrite = self.begin_overwrite(target)?;
-        let work = Work::Transfer(&[Step::Op(copy)]);
+        let work = Work::Transfer(purpose, &[Step::Op(copy)]);
         // SAFETY: the copy reads `source` and writes `target`.
         overwrite.end(unsafe { self.queues.submit(work, Uses::new(&[source, target])) })
     }
@@ -72,7 +82,7 @@ impl Stream {
         for binding in bindings {
             self.clear_blank(binding.inner)?;
         }
-        let work = Work::Transfer(&list.steps);
+        let work = Work::Transfer(Purpose::Replay, &list.steps);
         // SAFETY: `check` found every address of the steps within a binding that allows its use.
         unsafe { self.queues.submit(work, Uses::of_bindings(bindings)) }
     }
@@ -169,7 +179,7 @@ impl Stream {
         let address = target.address(&self.gpu().0)?;
         let steps = steps::fill(address, target.len as u64, element);
         // SAFETY: the steps touch only `target`.
-        unsafe { self.submit_steps(steps, Uses::new(&[target])) }
+        unsafe { self.submit_steps(Purpose::Fill, steps, Uses::new(&[target])) }
     }
 
     /// Submits any number of steps, while holding a bounded number of them in memory.
@@ -179,6 +189,7 @@ impl Stream {
     /// The steps touch memory only as `uses` declare.
     pub(super) unsafe fn submit_steps(
         &mut self,
+        purpose: Purpose,
         steps: impl Iterator<Item = Step>,
         uses: Uses<'_>,
     ) -> Result<Event> {
@@ -189,7 +200,10 @@ impl Stream {
             self.steps.clear();
             self.steps.extend(steps.by_ref().take(BATCH));
             // SAFETY: the caller promises that the steps touch only `uses`.
-            unsafe { self.queues.submit(Work::Transfer(&self.steps), uses) }?;
+            unsafe {
+                self.queues
+                    .submit(Work::Transfer(purpose, &self.steps), uses)
+            }?;
         }
         Ok(self.record())
     }
@@ -223,7 +237,8 @@ impl Stream {
         let overwrite = Overwrite::begin(whole)?;
         // SAFETY: the steps touch only `whole`. Several readers may clear blank memory at once, but
         // they all write the zeros that it counts as holding.
-        let event = overwrite.end(unsafe { self.submit_steps(steps, Uses::new(&[whole])) })?;
+        let event = overwrite
+            .end(unsafe { self.submit_steps(Purpose::Clear, steps, Uses::new(&[whole])) })?;
         // A reader shares the buffer, so it cannot mark a write that others would wait for.
         if !bytes.write {
             storage.set_zeroed_by(event);

@@ -6,6 +6,7 @@ use bytemuck::Pod;
 
 use super::Stream;
 use super::steps::Step;
+use super::work::Purpose;
 use crate::error::Result;
 use crate::gpu::Op;
 use crate::memory::{Slice, SliceMut, Use, Uses};
@@ -78,7 +79,13 @@ impl Stream {
         let steps = move_in_pieces(from, to, bytes as u64, piece as u64, via);
         let ends = [source, target];
         // SAFETY: the steps read `source`, write `target`, and use `piece` bytes of `staged`.
-        unsafe { self.submit_steps(steps, Uses::new(&ends).and(staged.as_slice())) }
+        unsafe {
+            self.submit_steps(
+                Purpose::CopyWithin,
+                steps,
+                Uses::new(&ends).and(staged.as_slice()),
+            )
+        }
     }
 }
 

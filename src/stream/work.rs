@@ -9,33 +9,50 @@ use crate::recorder::{Description, TimestampPair};
 /// One request to [`Queues::submit`](super::queues::Queues::submit).
 #[derive(Clone, Copy)]
 pub(super) enum Work<'a> {
-    Transfer(&'a [Step]),
+    Transfer(Purpose, &'a [Step]),
     /// Writes the GPU's clock to this address.
     Timestamp(u64),
     #[cfg(feature = "kernels")]
     Launch(&'a Dispatch<'a>),
 }
 
+/// What a transfer is for. Its steps do not tell: a fill, for one, can be made of copies.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Copy,
+    CopyWithin,
+    StridedCopy,
+    Fill,
+    Upload,
+    ReadBack,
+    /// Zeroing blank memory, which no call asked for.
+    Clear,
+    /// The transfers of a command list.
+    Replay,
+}
+
 impl Work<'_> {
     /// Whether it gets a span in a trace.
     pub(super) fn is_traced(self) -> bool {
-        !matches!(self, Self::Timestamp(_) | Self::Transfer([]))
+        !matches!(self, Self::Timestamp(_) | Self::Transfer(_, []))
     }
 
     /// Its entry in a trace. The GPU writes its start and end to `times`.
     pub(super) fn describe(self, times: Option<TimestampPair>) -> Description {
-        let ((name, bytes), launch) = match self {
-            Self::Transfer(steps) => (describe_transfer(steps), None),
-            Self::Timestamp(_) => (("timestamp", None), None),
+        let (name, bytes, launch) = match self {
+            Self::Transfer(purpose, steps) => {
+                let (name, bytes) = describe_transfer(purpose, steps);
+                (name, Some(bytes), None)
+            }
+            Self::Timestamp(_) => ("timestamp", None, None),
             #[cfg(feature = "kernels")]
             Self::Launch(Dispatch { kernel, size, .. }) => {
                 let details = kernel.launch_details(size.grid);
-                ((kernel.info().name(), None), Some(details.into()))
+                (kernel.info().name(), None, Some(details.into()))
             }
         };
-        let name = crate::recorder::bounded(name);
         Description {
-            name,
+            name: crate::recorder::bounded(name),
             bytes,
             launch,
             times,
@@ -43,20 +60,22 @@ impl Work<'_> {
     }
 }
 
-fn describe_transfer(steps: &[Step]) -> (&'static str, Option<u64>) {
-    let (mut copied, mut filled) = (0, 0);
-    for step in steps {
-        match *step {
-            Step::Op(Op::Copy { bytes, .. }) => copied += bytes,
-            Step::Op(Op::Fill { bytes, .. }) => filled += bytes,
-            Step::Byte { .. } => copied += 1,
-            Step::Op(_) => {}
-        }
-    }
-    let name = match (copied, filled) {
-        (_, 0) => "copy",
-        (0, _) => "fill",
-        _ => "copy and fill",
+/// The name of a transfer's span, and how many bytes it writes.
+fn describe_transfer(purpose: Purpose, steps: &[Step]) -> (&'static str, u64) {
+    let written = |step: &Step| match *step {
+        Step::Op(Op::Copy { bytes, .. } | Op::Fill { bytes, .. }) => bytes,
+        Step::Byte { .. } => 1,
+        Step::Op(_) => 0,
     };
-    (name, Some(copied + filled))
+    let name = match purpose {
+        Purpose::Copy => "copy",
+        Purpose::CopyWithin => "copy within",
+        Purpose::StridedCopy => "strided copy",
+        Purpose::Fill => "fill",
+        Purpose::Upload => "upload",
+        Purpose::ReadBack => "read-back",
+        Purpose::Clear => "clear",
+        Purpose::Replay => "replay",
+    };
+    (name, steps.iter().map(written).sum())
 }

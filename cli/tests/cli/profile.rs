@@ -214,7 +214,13 @@ fn every_machine_runs_the_stages_that_it_has() {
         let (gpu, npu) = (usize::from(has_gpu), usize::from(has_npu));
         assert_eq!(counts, [12 * gpu, 4 * npu, 12 * npu], "{options}");
         assert!(svg.contains("Simulated time") && svg.contains("the first 3 of 4 rounds"));
-        assert_eq!(svg.matches("<title>copy: ").count(), 9 * gpu);
+        for name in ["upload", "copy", "read-back"] {
+            // The stages' host spans have two of these names too, but no bytes.
+            let is_transfer = |line: &&str| line.contains(" bytes</title>");
+            let bars = svg.lines().filter(is_transfer);
+            let bars = bars.filter(|line| line.contains(&format!("<title>{name}: ")));
+            assert_eq!(bars.count(), 3 * gpu, "{name}");
+        }
         assert_eq!(svg.contains("Start not measured"), has_npu);
     }
 }
