@@ -210,6 +210,7 @@ fn a_broken_or_lying_provider_fails_the_case_that_covers_it() {
         ),
         ("broken=copies", "stream.copies_are_exact"),
         ("broken=copies", "stream.fills_are_exact"),
+        ("broken=copies", "kernel.uploads_are_launched_and_read_back"),
         (
             "broken=copies",
             "end_to_end.npu_copies_with_a_loaded_design",

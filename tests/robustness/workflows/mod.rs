@@ -50,8 +50,8 @@ pub(crate) const ALL: &[Workflow] = &[
     workflow!(memory::export_and_import, StrixHalo),
     workflow!(memory::pool, StrixHalo, submits),
     workflow!(pools::temporaries, Rx7900Xtx StrixHalo, submits),
-    #[cfg(unix)]
     workflow!(parts::arena, Rx7900Xtx StrixHalo, submits),
+    #[cfg(unix)]
     workflow!(reservations::bindings, StrixHalo, submits),
     workflow!(reservations::queued_bindings, StrixHaloWindows, submits),
     workflow!(npu::notifications, StrixHalo, submits),
