@@ -35,14 +35,15 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         structure_size: size_of::<native::amdf_memory_info_t>() as u32,
         ..Default::default()
     };
-    // SAFETY: as above, and the call writes at most `structure_size` bytes.
+    // SAFETY: the buffer keeps its handle alive, and the call writes at most `structure_size` bytes.
     let status = unsafe { query_info(buffer.native_handle(), &mut info) };
     Status::from_raw(status).check("core.memory_query_info")?;
     assert_eq!(info.byte_length, buffer.info().bytes());
     println!("its memory has {} bytes", info.byte_length);
 
     // A failure becomes the same error as the safe layer's.
-    // SAFETY: as above. The library checks the ordinal, and the buffer has only one device.
+    // SAFETY: the buffer keeps its handle alive, and the library checks the ordinal, which is wrong:
+    // the buffer has only one device.
     let status = unsafe { query_address(buffer.native_handle(), 7, kind, &mut base) };
     let refusal = Status::from_raw(status).check("core.memory_query_address");
     println!("a wrong ordinal: {}", refusal.unwrap_err());

@@ -16,7 +16,7 @@ pub(super) struct HostBytes {
 
 // SAFETY: the safe methods are atomic, and the others leave exclusion to their callers.
 unsafe impl Send for HostBytes {}
-// SAFETY: as above.
+// SAFETY: threads that share it can only use the atomic methods, or promise exclusion themselves.
 unsafe impl Sync for HostBytes {}
 
 impl HostBytes {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{fmt, slice};
 
+use super::placed::Placed;
 use super::results::Results;
 use super::{Context, LoadedDesign, Program};
 use crate::abi::{KernelQueue, LoadPdi, XdnaCommand};
@@ -78,8 +79,12 @@ fn create_native(owner: &Context, family: u32) -> Result<(KernelQueue, Option<Er
         return Ok((context.create_queue(family)?, None));
     }
     // The driver is tried out with a command in the context's private memory, so that must exist.
-    // If this fails because a buffer took it, it does. Otherwise the request below says what is wrong.
-    let _ = owner.empty_pdi();
+    // Placing a few bytes makes it. If there is no room, a buffer or programs have made it already.
+    let no_room = match Placed::new(owner, &[0; 4], 4) {
+        Ok(_) => None,
+        Err(error) if error.kind() == ErrorKind::ResourceExhausted => Some(error),
+        Err(error) => return Err(error),
+    };
     match context.create_pdi_queue(family) {
         Ok(queue) => Ok((queue, None)),
         Err(error) if error.kind() == ErrorKind::Unsupported => {
@@ -87,7 +92,7 @@ fn create_native(owner: &Context, family: u32) -> Result<(KernelQueue, Option<Er
                 error.context("a design needs the LOADPDI op, which this driver declined");
             Ok((context.create_queue(family)?, Some(refusal)))
         }
-        Err(error) => Err(error),
+        Err(error) => Err(no_room.unwrap_or(error)),
     }
 }
 
@@ -165,8 +170,7 @@ impl Queue {
     /// Register writes can point the NPU's DMA engines anywhere. The programs must read and write
     /// host memory only as `bindings` declare, must write no results but their timer records, and
     /// must leave the tiles and their transfers stopped when they end.
-    // Inlined, the loops over the usual array literals unroll, which halves the cost.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn submit_unchecked(
         &mut self,
         programs: &[&Program],
@@ -214,12 +218,10 @@ impl Queue {
         Ok(event)
     }
 
-    #[cold]
     fn begin_record(&self) -> Option<Recording> {
         recorder::begin(&self.context().device())
     }
 
-    #[cold]
     fn end_record(&mut self, recording: Recording, name: &'static str, event: Event) {
         let what = Description {
             name: name.into(),
@@ -234,7 +236,7 @@ impl Queue {
     /// # Safety
     ///
     /// As for [`submit_unchecked`](Self::submit_unchecked), with `memory` as the bindings.
-    #[inline(always)]
+    #[inline]
     unsafe fn publish(&mut self, programs: &[&Program], memory: Uses<'_>) -> Result<Event> {
         let timers = self.check(programs)?;
         let only;
@@ -301,7 +303,7 @@ impl Queue {
     /// # Errors
     ///
     /// As for [`Event::wait`].
-    #[inline(always)]
+    #[inline]
     pub fn synchronize(&self) -> Result<()> {
         self.tracker.wait(self.tracker.last())
     }
@@ -328,7 +330,8 @@ impl Queue {
                 storage
             }
         };
-        // SAFETY: as above, and nothing is attached now.
+        // SAFETY: every writer has retired, `&mut self` rules out a submission, and nothing is
+        // attached now.
         attachment.results = Some(unsafe { Results::attach(&attachment.context.native, storage) }?);
         Ok(())
     }
@@ -387,7 +390,6 @@ impl Queue {
     }
 }
 
-#[cold]
 fn not_inert(index: usize) -> Error {
     Error::invalid(format!(
         "program {index} has ops besides NOOP and RECORD_TIMER"
@@ -395,14 +397,12 @@ fn not_inert(index: usize) -> Error {
     .with_hint("such ops can reach any memory, so they need the unsafe submit_unchecked")
 }
 
-#[cold]
 fn wrong_count(count: usize, most: u32) -> Error {
     Error::out_of_range(format!(
         "a submission holds 1 to {most} programs, not {count}"
     ))
 }
 
-#[cold]
 fn nothing_attached() -> Error {
     Error::new(
         ErrorKind::FailedPrecondition,
@@ -411,7 +411,6 @@ fn nothing_attached() -> Error {
     .with_hint("call attach_results first")
 }
 
-#[cold]
 fn no_room(results: Option<&Results>, timers: usize) -> Error {
     let Some(results) = results else {
         return nothing_attached();

@@ -179,11 +179,13 @@ fn check_one_fault(setup: &Setup, outcome: &Outcome, entry: &str, nth: u64, stat
     mock.assert_clean();
 
     let reported = errors.iter().any(|error| error.status() == Some(status));
-    let may_absorb = match outcome.struck_in_step {
+    let may_absorb = if !outcome.struck_in_step {
+        ABSORBED_BY_TEARDOWN.contains(&entry)
+    } else if entry.ends_with("_submit") {
         // A full queue is waited for.
-        true if entry.ends_with("_submit") => status == Status::BUSY,
-        true => ASKED_ONCE.contains(&entry),
-        false => ABSORBED_BY_TEARDOWN.contains(&entry),
+        status == Status::BUSY
+    } else {
+        ASKED_ONCE.contains(&entry)
     };
     // Timing decides how often progress is polled, and whether one queue has to be given a wait for
     // another, so the nth call may never come.

@@ -136,7 +136,7 @@ fn copy_and_fill(fabric: &Fabric, gpu: &Device) -> Result {
     for round in 0..200 {
         let (offset, length) = (round * 1001, 777);
         let fill = queue.prepare_fill(&destination, offset, length, round as u8)?;
-        // SAFETY: as above.
+        // SAFETY: the fill touches only `destination`, which the host leaves alone until the wait.
         unsafe { fill.dispatch() }?.wait()?;
         expected[offset..][..length].fill(round as u8);
     }
