@@ -297,9 +297,8 @@ impl<E: Engine> Tracker<E> {
     pub(crate) fn begin<R: Resource>(&mut self, resources: R) -> Result<Submission<'_, E, R>> {
         let (device, order) = (&**self.device(), &self.order);
         if order.timeline.take_newly_parked() {
-            // This is what frees dropped buffers in a program that never polls. If the look fails,
-            // a later one frees them.
-            let _ = self.shared.refresh();
+            // This is what frees dropped buffers in a program that never polls.
+            self.shared.refresh()?;
         }
         order.timeline.check_health()?;
         resources.admit(&Destination { device, order })?;
