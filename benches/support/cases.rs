@@ -3,7 +3,7 @@
 use super::host::{ANY_LENGTH, FIXED};
 use super::measure::Work;
 use super::waiting::{LONG_JOB, MEDIUM_JOB, SHORT_JOB};
-use super::{Result, Rig, design, host, npu, stream, waiting};
+use super::{Result, Rig, design, host, launches, npu, stream, waiting};
 
 type Prepare = fn(&Rig) -> Result<Work>;
 
@@ -96,6 +96,19 @@ pub(super) const TARGETS: &[Case] = &[
         .peer("hrx-rs dispatch, wait")
         .rounds(1001, 200)
         .at_most(0.33),
+    // A round of launches fits the ring, so that none of them waits for the mock.
+    case("launch", launches::direct)
+        .against("prebuilt packet", launches::prebuilt)
+        .rounds(1001, 200)
+        .at_most(3.0),
+    case("launch_replay", launches::replayed_token)
+        .against("200 direct launches", launches::direct_token)
+        .rounds(201, 5)
+        .at_most(0.25),
+    case("token_discrete", |_| launches::pooled_token(true))
+        .against("in system memory", |_| launches::pooled_token(false))
+        .rounds(201, 5)
+        .at_most(1.2),
     case("wait_cpu", waiting::cpu).rounds(5, 1).at_most(0.03),
     case("wake_20ms", waiting::wake_after_token)
         .against("the job's length", waiting::token_length)

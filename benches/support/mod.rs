@@ -3,6 +3,7 @@
 mod cases;
 mod design;
 pub(crate) mod host;
+mod launches;
 pub(crate) mod measure;
 mod npu;
 mod os;

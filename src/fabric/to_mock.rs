@@ -7,15 +7,16 @@ use crate::abi;
 use crate::error::Error;
 
 /// On the mock, tells which memory the launch with its arguments at `kernarg_address` may touch:
-/// the address and length of each range, and whether it is writable.
+/// the address and length of each range, and whether it is writable. Says whether the provider
+/// checks launches at all.
 #[cfg(feature = "kernels")]
 pub(crate) fn declare_launch(
     device: &abi::Device,
     kernarg_address: u64,
     ranges: impl Iterator<Item = (u64, usize, bool)>,
-) {
+) -> bool {
     let fabric = Fabric(Arc::clone(device.instance()));
-    crate::mock::declare_launch(&fabric, device.raw(), kernarg_address, ranges);
+    crate::mock::declare_launch(&fabric, device.raw(), kernarg_address, ranges)
 }
 
 /// On the mock, puts the words of a failed or missing stand-in in front of a queue's `failure`.

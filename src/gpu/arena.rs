@@ -17,6 +17,7 @@ const BASE_ALIGNMENT: usize = 4096;
 /// Work marks the whole buffer as read, which keeps it alive; which piece is free is known here.
 pub(crate) struct Arena {
     buffer: Buffer,
+    builder: BufferBuilder,
     /// The last piece. Positions count all bytes ever handed out, so they do not wrap.
     newest: Range<usize>,
     /// Where each submitted piece starts, and work that uses it.
@@ -25,10 +26,10 @@ pub(crate) struct Arena {
 
 impl Arena {
     pub(crate) fn new(builder: BufferBuilder, bytes: usize) -> Result<Self> {
+        let builder = builder.alignment(BASE_ALIGNMENT);
         Ok(Self {
-            buffer: builder
-                .alignment(BASE_ALIGNMENT)
-                .zeroed(bytes.next_multiple_of(BASE_ALIGNMENT))?,
+            buffer: builder.zeroed(bytes.next_multiple_of(BASE_ALIGNMENT))?,
+            builder,
             newest: 0..0,
             in_flight: VecDeque::new(),
         })
@@ -37,6 +38,34 @@ impl Arena {
     /// The longest piece. Several fit at once, so that the host can stay ahead of the device.
     pub(crate) fn max_piece(&self) -> usize {
         self.buffer.len() / 4
+    }
+
+    /// Makes sure that a piece can have `bytes`. A buffer that is too small is replaced without a
+    /// wait: it is freed once the work that reads it is over.
+    #[cfg(feature = "kernels")]
+    pub(crate) fn grow_for(&mut self, bytes: usize) -> Result<()> {
+        if bytes > self.max_piece() {
+            *self = Self::new(self.builder.clone(), 4 * bytes.next_power_of_two())?;
+        }
+        Ok(())
+    }
+
+    /// The submitted pieces that work may still use, oldest first.
+    fn unfinished(&self) -> impl Iterator<Item = &(usize, Event)> {
+        (self.in_flight.iter()).skip_while(|(_, event)| event.has_retired())
+    }
+
+    pub(crate) fn unfinished_pieces(&self) -> usize {
+        self.unfinished().count()
+    }
+
+    /// Whether so many `pieces`, of `bytes` together, are sure to fit without a wait.
+    pub(crate) fn has_room(&self, pieces: usize, bytes: usize, alignment: usize) -> bool {
+        let oldest = self.unfinished().next();
+        let held = oldest.map_or(0, |(start, _)| self.newest.end - start);
+        let padding = pieces * alignment.max(CACHE_LINE_BYTES);
+        // A piece that does not fit before the buffer's end leaves a gap of up to its own length.
+        held + 2 * bytes + padding <= self.buffer.len()
     }
 
     /// Copies `bytes` to a new piece, waiting for earlier work if there is no room, and gives its

@@ -64,28 +64,13 @@ pub(super) unsafe fn publish(
     let len = parts[0].len() + parts[1].len();
     assert!(len <= max_dwords(port));
     let capacity = port.dwords() as u64;
-    // One dword stays free, so that the engine cannot take a full ring for an empty one.
-    let (write, unit, free) = match format {
+    let unit = match format {
         PacketFormat::Aql(_) => return publish_aql(port, parts, multi_producer),
-        // The indices count dwords, and the read index wraps.
-        PacketFormat::Pm4(_) => {
-            let (read, write) = (port.read_index(), port.write_index());
-            (
-                write,
-                1,
-                capacity - 1 - (write.wrapping_sub(read) & (capacity - 1)),
-            )
-        }
-        // The indices count bytes.
-        PacketFormat::Sdma(_) => {
-            let (read, write) = (port.read_index(), port.write_index());
-            (
-                write,
-                4,
-                (free_space(read, write, capacity * 4)? / 4).saturating_sub(1),
-            )
-        }
+        PacketFormat::Pm4(_) => 1,
+        PacketFormat::Sdma(_) => 4,
     };
+    let (read, write) = (port.read_index(), port.write_index());
+    let free = free_between(read, write, capacity, format)?;
     let start = ((write / unit) & (capacity - 1)) as usize;
     // No packet may straddle the ring's end. Where each one starts is not known here, so a run
     // that does not fit before the end goes to the start as a whole.
@@ -107,6 +92,27 @@ pub(super) unsafe fn publish(
     port.store_write_index(end);
     port.ring_doorbell(end);
     Ok(true)
+}
+
+/// The dwords of the ring that hold no unread packet. Only its one producer may ask.
+pub(super) fn free_dwords(port: &impl Port, format: PacketFormat) -> Result<usize> {
+    let (read, write) = (port.read_index(), port.write_index());
+    free_between(read, write, port.dwords() as u64, format).map(|free| free as usize)
+}
+
+/// The free dwords in a ring of `capacity` dwords with these indices. SDMA and PM4 keep one dword
+/// back, so that the engine cannot take a full ring for an empty one.
+#[inline]
+fn free_between(read: u64, write: u64, capacity: u64, format: PacketFormat) -> Result<u64> {
+    let packet = AQL_PACKET_DWORDS as u64;
+    Ok(match format {
+        // The indices count packets.
+        PacketFormat::Aql(_) => free_space(read, write, capacity / packet)? * packet,
+        // The indices count dwords, and the read index wraps.
+        PacketFormat::Pm4(_) => capacity - 1 - (write.wrapping_sub(read) & (capacity - 1)),
+        // The indices count bytes.
+        PacketFormat::Sdma(_) => (free_space(read, write, capacity * 4)? / 4).saturating_sub(1),
+    })
 }
 
 fn pad_to_end(port: &impl Port, format: PacketFormat, start: usize) -> Result<()> {

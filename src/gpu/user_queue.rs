@@ -183,6 +183,12 @@ impl UserQueue {
         }
     }
 
+    /// The room in the ring now, for a queue with one producer. Fails if the queue has.
+    pub(crate) fn free_dwords(&self) -> Result<usize> {
+        self.tracker.refresh()?;
+        ring::free_dwords(self.native().ring(), self.format)
+    }
+
     /// A ring that is full because the queue has failed will never have room.
     fn full(&self) -> Error {
         let busy =

@@ -4,17 +4,18 @@ use super::Mock;
 use crate::Fabric;
 
 /// Has the mock hold the stand-in of a launch to `ranges`: address, length and whether writable.
+/// Says whether it will, which a provider that is no mock and the mock's fast mode do not.
 #[cfg(feature = "kernels")]
 pub(crate) fn declare_launch(
     fabric: &Fabric,
     device: *mut amdf_sys::amdf_device_t,
     kernarg_address: u64,
     ranges: impl Iterator<Item = (u64, usize, bool)>,
-) {
+) -> bool {
     use super::{library, table};
 
     let Some(library) = library::of(fabric) else {
-        return;
+        return false;
     };
     let ranges = ranges.map(|(address, bytes, is_writable)| table::DeclaredRange {
         address,
@@ -31,7 +32,7 @@ pub(crate) fn declare_launch(
             ranges.as_ptr(),
             ranges.len() as u64,
         )
-    };
+    }
 }
 
 /// Why a stand-in last failed or could not run. The ABI gives a failed queue only a status.

@@ -2,6 +2,8 @@
 
 use bytemuck::Pod;
 
+use super::Scalar;
+use super::command_list::Key;
 use crate::format::code_object::ArgumentValue;
 use crate::memory::{Binding, Slice, SliceMut, Use};
 
@@ -37,6 +39,10 @@ pub(super) enum Passed<'a> {
     Packed(&'a [u8]),
     /// Fills no parameter.
     Declared(Binding<'a>),
+    /// A command list's scalar, for one parameter.
+    Scalar(Key),
+    /// A command list's scalar, for all parameters at once.
+    PackedScalar(Key),
 }
 
 impl<'a> Argument<'a> {
@@ -54,6 +60,12 @@ impl<'a> Argument<'a> {
     pub fn value<T: Pod>(value: &'a T) -> Self {
         let bytes = bytemuck::bytes_of(value);
         Self(Passed::Other(ArgumentValue::Bytes(bytes)))
+    }
+
+    /// As [`value`](Self::value), for a [recorded launch](super::CommandList::launch) whose value
+    /// can change between replays.
+    pub fn scalar<T: Pod>(scalar: Scalar<T>) -> Self {
+        Self(Passed::Scalar(scalar.key))
     }
 
     /// An OpenCL `__local` pointer to this many bytes in each workgroup.
@@ -78,6 +90,12 @@ impl<'a> Argument<'a> {
         Self(Passed::Packed(block))
     }
 
+    /// As [`packed`](Self::packed), for a [recorded launch](super::CommandList::launch) whose
+    /// block can change between replays.
+    pub fn packed_scalar<T: Pod>(block: Scalar<T>) -> Self {
+        Self(Passed::PackedScalar(block.key))
+    }
+
     /// Declares a range that the kernel reads through a pointer stored elsewhere. It fills no
     /// parameter, and can stand anywhere in the list.
     pub fn also_reads<T: Pod>(source: impl Into<Slice<'a, T>>) -> Self {
@@ -93,7 +111,7 @@ impl<'a> Argument<'a> {
     pub(super) fn declared(&self) -> Option<Use<'a>> {
         match &self.0 {
             Passed::Buffer(binding) | Passed::Declared(binding) => Some(binding.inner),
-            Passed::Other(_) | Passed::Packed(_) => None,
+            _ => None,
         }
     }
 }

@@ -1,20 +1,40 @@
-//! Transfers that are recorded once and replayed.
+//! Work that is recorded once and replayed.
+
+mod bindings;
+#[cfg(feature = "kernels")]
+mod launches;
+#[cfg(feature = "kernels")]
+mod scalars;
+mod slots;
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::Pod;
 
+pub(super) use self::bindings::BindingCheck;
+#[cfg(feature = "kernels")]
+pub(super) use self::launches::{Batch, Launches};
+#[cfg(feature = "kernels")]
+pub use self::scalars::Scalar;
+pub use self::slots::Slot;
+use self::slots::{Patch, SlotState};
 use super::steps::{self, Step};
 use crate::error::{Error, Result};
 use crate::fabric::Device;
 use crate::gpu::Op;
 use crate::memory::{Binding, Slice, SliceMut, Use};
 
-/// Copies and fills, checked once and then [replayed](super::Stream::replay) together.
+/// Copies, fills and launches, checked once and then [replayed](super::Stream::replay) together.
 ///
 /// The list holds addresses and no buffers, so those stay free to be refilled between replays.
-/// Each replay names them again, which is what protects them.
+/// Each replay names them again, which is what protects them. Keep them alive while you record,
+/// since a new buffer may get the address of a dropped one.
+///
+/// Between replays, a buffer in a [`Slot`] can be swapped for another, and a launch's scalars can
+/// be set. Replays that are already submitted do not change.
 ///
 /// ```
 /// # let gpu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_gpu()?;
@@ -35,14 +55,22 @@ use crate::memory::{Binding, Slice, SliceMut, Use};
 /// # Ok::<(), amdf::Error>(())
 /// ```
 #[derive(Clone, Debug)]
+#[doc(alias = "graph", alias = "hipGraph_t")]
 pub struct CommandList {
     device: Device,
     pub(super) steps: Vec<Step>,
-    /// For each buffer, the smallest address range that covers all that is read, and likewise all
-    /// that is written.
+    #[cfg(feature = "kernels")]
+    pub(super) launches: Launches,
+    #[cfg(feature = "kernels")]
+    scalars: Vec<scalars::ScalarState>,
+    slots: Vec<SlotState>,
+    /// The steps that copy from or to a slot, whose two ends may come to overlap.
+    copies_in_slots: Vec<usize>,
+    /// For each slot and each other buffer, the smallest address range that covers all that is
+    /// read, and likewise all that is written.
     touched: Vec<Touched>,
-    /// The index in `touched` for a buffer's address and whether it is written.
-    touched_index: HashMap<(u64, bool), usize>,
+    /// The index in `touched` for an owner and whether it is written.
+    touched_index: HashMap<(Owner, bool), usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -51,6 +79,33 @@ struct Touched {
     buffer: u64,
     addresses: Range<u64>,
     write: bool,
+    /// The index of the slot that holds it.
+    slot: Option<usize>,
+    /// A kernel takes all of that slot, however long its contents are.
+    is_whole_slot: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Owner {
+    Slot(usize),
+    /// The buffer at this address.
+    Buffer(u64),
+}
+
+/// Names a scalar or a slot, in the list that made it and in later clones of that list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Key {
+    index: usize,
+    /// Unique in the process, so that no other list takes the key for one of its own.
+    serial: u64,
+}
+
+impl Key {
+    fn new(index: usize) -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let serial = MADE.fetch_add(1, Relaxed);
+        Self { index, serial }
+    }
 }
 
 impl CommandList {
@@ -59,6 +114,12 @@ impl CommandList {
         Self {
             device: gpu.clone(),
             steps: Vec::new(),
+            #[cfg(feature = "kernels")]
+            launches: Launches::default(),
+            #[cfg(feature = "kernels")]
+            scalars: Vec::new(),
+            slots: Vec::new(),
+            copies_in_slots: Vec::new(),
             touched: Vec::new(),
             touched_index: HashMap::new(),
         }
@@ -68,8 +129,8 @@ impl CommandList {
     ///
     /// # Errors
     ///
-    /// If the lengths differ, or if either was not made for this GPU or lacks the permission. The
-    /// list is then unchanged.
+    /// If the lengths differ, or if either was not made for this GPU, lacks the permission or lies
+    /// partly in a slot. The list is then unchanged.
     pub fn copy<'s, 't, T: Pod>(
         &mut self,
         source: impl Into<Slice<'s, T>>,
@@ -77,7 +138,9 @@ impl CommandList {
     ) -> Result<()> {
         let (source, target) = (source.into().inner, target.into().inner);
         let copy = steps::copy(&self.device.0, source, target, size_of::<T>())?;
-        self.record([Step::Op(copy)], &[source, target])
+        let (source, target) = (self.locate(source)?, self.locate(target)?);
+        self.record([Step::Op(copy)], Some(source), target);
+        Ok(())
     }
 
     /// Records a [`Stream::fill`](super::Stream::fill), to run after all that was recorded before.
@@ -88,127 +151,102 @@ impl CommandList {
     pub fn fill<'t, T: Pod>(&mut self, target: impl Into<SliceMut<'t, T>>, value: T) -> Result<()> {
         let (target, element) = (target.into().inner, bytemuck::bytes_of(&value));
         let steps = steps::fill(target.address(&self.device.0)?, target.len as u64, element);
-        let read = Use {
-            write: false,
-            ..target
-        };
-        if steps::fill_reads_target(element) {
-            self.record(steps, &[target, read])
-        } else {
-            self.record(steps, &[target])
+        let source = steps::fill_reads_target(element).then(|| self.locate(target.for_reading()));
+        let (target, source) = (self.locate(target)?, source.transpose()?);
+        if let Some(slot) = target.slot {
+            self.slots[slot].is_filled = true;
         }
+        self.record(steps, source, target);
+        Ok(())
     }
 
-    fn record(&mut self, steps: impl IntoIterator<Item = Step>, uses: &[Use<'_>]) -> Result<()> {
+    /// Checks that the GPU may use `bytes` so, and finds their addresses and their slot.
+    fn locate(&self, bytes: Use<'_>) -> Result<Touched> {
         let device = &self.device.0;
-        let describe = |bytes: &Use<'_>| {
-            bytes.storage.require_permission(device, bytes.write)?;
-            let (buffer, start) = (bytes.storage.address(device)?, bytes.address(device)?);
-            Ok(Touched {
-                buffer,
-                addresses: start..start + bytes.len as u64,
-                write: bytes.write,
-            })
-        };
-        let touched = uses.iter().map(describe).collect::<Result<Vec<_>>>()?;
-        if touched.iter().all(|new| new.addresses.is_empty()) {
-            return Ok(());
-        }
-        for new in touched {
-            let index = self.touched_index.entry((new.buffer, new.write));
-            let index = *index.or_insert(self.touched.len());
-            match self.touched.get_mut(index) {
-                Some(Touched { addresses: old, .. }) => {
-                    *old = old.start.min(new.addresses.start)..old.end.max(new.addresses.end);
-                }
-                None => self.touched.push(new),
-            }
+        bytes.storage.require_permission(device, bytes.write)?;
+        let (buffer, start) = (bytes.storage.address(device)?, bytes.address(device)?);
+        let addresses = start..start + bytes.len as u64;
+        Ok(Touched {
+            buffer,
+            slot: self.slot_of(&addresses)?,
+            addresses,
+            write: bytes.write,
+            is_whole_slot: false,
+        })
+    }
+
+    /// Appends `steps`, which read only `source` and write only `target`.
+    fn record(
+        &mut self,
+        steps: impl IntoIterator<Item = Step>,
+        source: Option<Touched>,
+        target: Touched,
+    ) {
+        if target.addresses.is_empty() {
+            return;
         }
         if !self.steps.is_empty() {
             self.steps.push(Step::Op(Op::Order));
         }
+        let first = self.steps.len();
         self.steps.extend(steps);
-        Ok(())
+        let added = first..self.steps.len();
+
+        let source_slot = source.as_ref().and_then(|source| source.slot);
+        if let Some(slot) = source_slot {
+            (self.slots[slot].patches).extend(added.clone().map(Patch::Source));
+        }
+        if let Some(slot) = target.slot {
+            (self.slots[slot].patches).extend(added.clone().map(Patch::Target));
+        }
+        if source_slot != target.slot {
+            self.copies_in_slots.extend(added);
+        }
+        (source.into_iter().chain([target])).for_each(|range| self.touch(range));
     }
 
-    /// Fails unless the list is for `gpu` and `bindings` allow all that the steps do.
-    pub(super) fn check(&self, gpu: &Device, bindings: &[Binding<'_>]) -> Result<()> {
+    /// Makes every replay need a binding for `new`.
+    fn touch(&mut self, new: Touched) {
+        let owner = new.slot.map_or(Owner::Buffer(new.buffer), Owner::Slot);
+        let count = self.touched.len();
+        let index = *self
+            .touched_index
+            .entry((owner, new.write))
+            .or_insert(count);
+        if let Some(slot) = new.slot.map(|index| &mut self.slots[index]) {
+            slot.reach = slot.reach.max(new.addresses.end - slot.addresses.start);
+            if index == count {
+                slot.patches.push(Patch::Touched(index));
+            }
+        }
+        match self.touched.get_mut(index) {
+            Some(old) => {
+                old.addresses.start = old.addresses.start.min(new.addresses.start);
+                old.addresses.end = old.addresses.end.max(new.addresses.end);
+                old.is_whole_slot |= new.is_whole_slot;
+            }
+            None => self.touched.push(new),
+        }
+    }
+
+    pub(super) fn check_device(&self, gpu: &Device) -> Result<()> {
         if self.device != *gpu {
             return Err(Error::invalid(
                 "the command list was recorded for another device",
             ));
         }
-        let mut sorted = [None, None];
-        for (index, touched) in self.touched.iter().enumerate() {
-            let Range { start, end } = touched.addresses;
-            let allowed = |binding: &Binding<'_>| allowed_addresses(gpu, binding, touched.write);
-            let grants = |binding: &Binding<'_>| {
-                allowed(binding).is_some_and(|range| range.start <= start && end <= range.end)
-            };
-            // Bindings in the order of first use are found at once.
-            let is_granted = if bindings.get(index).is_some_and(grants) {
-                true
-            } else if bindings.len() <= FEW_BINDINGS {
-                bindings.iter().any(grants)
-            } else {
-                sorted[usize::from(touched.write)]
-                    .get_or_insert_with(|| SortedRanges::new(bindings.iter().filter_map(allowed)))
-                    .one_covers(start..end)
-            };
-            if !is_granted {
-                return Err(touched.unbound());
-            }
-        }
         Ok(())
     }
-}
 
-/// Up to this many bindings are searched one by one, which allocates nothing.
-const FEW_BINDINGS: usize = 32;
-
-/// The addresses that `binding` lets `gpu` write, or read.
-fn allowed_addresses(gpu: &Device, binding: &Binding<'_>, write: bool) -> Option<Range<u64>> {
-    let bytes = binding.inner;
-    // Submitting checks only the permission that the binding itself needs.
-    let is_readable = || bytes.storage.require_permission(&gpu.0, false).is_ok();
-    let start = bytes.address(&gpu.0).ok()?;
-    (bytes.write == write || (bytes.write && is_readable()))
-        .then(|| start..start + bytes.len as u64)
-}
-
-/// Address ranges in the order of their starts. Each end is the highest of all up to there.
-struct SortedRanges(Vec<Range<u64>>);
-
-impl SortedRanges {
-    fn new(ranges: impl Iterator<Item = Range<u64>>) -> Self {
-        let mut ranges = Vec::from_iter(ranges);
-        ranges.sort_unstable_by_key(|range| range.start);
-        let mut highest = 0;
-        for range in &mut ranges {
-            highest = range.end.max(highest);
-            range.end = highest;
-        }
-        Self(ranges)
-    }
-
-    fn one_covers(&self, wanted: Range<u64>) -> bool {
-        let count = self.0.partition_point(|range| range.start <= wanted.start);
-        self.0[..count]
-            .last()
-            .is_some_and(|range| wanted.end <= range.end)
-    }
-}
-
-impl Touched {
-    fn unbound(&self) -> Error {
-        let (start, end) = (
-            self.addresses.start - self.buffer,
-            self.addresses.end - self.buffer,
-        );
-        let verb = if self.write { "writes" } else { "reads" };
-        Error::invalid(format!(
-            "the list {verb} bytes {start}..{end} of the buffer at {:#x}, which no binding allows",
-            self.buffer
-        ))
+    /// Fails unless the list can run on `gpu`, and `bindings` allow all that it does.
+    pub(super) fn check(
+        &self,
+        gpu: &Device,
+        bindings: &[Binding<'_>],
+        binding_check: &mut BindingCheck,
+    ) -> Result<()> {
+        self.check_device(gpu)?;
+        self.check_copies()?;
+        binding_check.run(gpu, &self.touched, bindings)
     }
 }

@@ -1,12 +1,13 @@
 //! A stream's AQL queue, which runs its kernels.
 
+use super::command_list::{Batch, Launches};
 use super::dispatch::Dispatch;
 use super::steps::Step;
 use super::transfer_queue::{TransferQueue, user_queue_builder};
-use super::{Kernel, StreamBuilder};
+use super::{Module, StreamBuilder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::Device;
-use crate::format::aql::{self, Header, Signal};
+use crate::format::aql::{self, Header, Scope, Signal};
 use crate::format::{Compare, pm4};
 use crate::gpu::{self, Arena, Op, UserQueue, WhenFull};
 use crate::info::{CommandType, GpuInfo, MemoryFlags, Permissions, PublicationModes, QueueFamily};
@@ -16,6 +17,7 @@ use crate::queue::{Condition, DeviceFence, Event, Order};
 
 /// Room for four of the largest blocks of kernel arguments.
 const ARENA_BYTES: usize = 256 << 10;
+const PACKET_DWORDS: usize = 16;
 
 pub(super) fn times_dispatches(family: &QueueFamily) -> bool {
     family.format_features & AMDF_GPU_AQL_FORMAT_FEATURE_DISPATCH_TIMESTAMPS != 0
@@ -36,6 +38,8 @@ pub(super) struct ComputeQueue {
     /// The modules whose code this queue has cleared from the instruction caches, by load number.
     /// Other code may have had their addresses before.
     fresh: Vec<u64>,
+    /// The batch being submitted. Reused, so that a replay does not allocate.
+    pub(super) packets: Vec<[u32; PACKET_DWORDS]>,
 }
 
 impl ComputeQueue {
@@ -58,6 +62,7 @@ impl ComputeQueue {
             gpu: device.0.endpoint().gpu.clone()?,
             queue: builder.build()?,
             fresh: Vec::new(),
+            packets: Vec::new(),
         })
     }
 
@@ -91,7 +96,7 @@ impl ComputeQueue {
         uses: Uses<'_>,
     ) -> Result<Event> {
         let kernel = dispatch.kernel;
-        self.invalidate_instructions(kernel)?;
+        self.invalidate_instructions(&kernel.module)?;
 
         let alignment = kernel.info().kernarg_alignment() as usize;
         let write = |piece: &mut [u8]| dispatch.write_kernargs(piece);
@@ -107,6 +112,70 @@ impl ComputeQueue {
         // SAFETY: the caller promises that the kernel touches only `uses`, and its arguments are
         // the arena's newest piece.
         unsafe { self.publish(&packet, uses) }
+    }
+
+    /// The most recorded launches that go in one submission.
+    pub(super) fn max_batch(&self) -> usize {
+        self.queue.max_dwords() / PACKET_DWORDS
+    }
+
+    /// Submits `batch`, whose last launch completes `trace_signal`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch), for each of its kernels.
+    pub(super) unsafe fn replay(
+        &mut self,
+        batch: &Batch<'_>,
+        trace_signal: Option<u64>,
+        uses: Uses<'_>,
+    ) -> Result<Event> {
+        for module in &batch.all.modules {
+            self.invalidate_instructions(module)?;
+        }
+        self.arena.grow_for(batch.all.max_batch_bytes())?;
+        let copy = |piece: &mut [u8]| {
+            piece.copy_from_slice(batch.kernargs);
+            Ok(())
+        };
+        let (offset, ()) =
+            (self.arena).push_with(batch.kernargs.len(), batch.all.alignment, copy)?;
+        let address = self.address(offset)?;
+        #[cfg(feature = "mock")]
+        batch.declare_to_mock(address);
+
+        self.packets.clear();
+        self.packets.extend_from_slice(batch.packets);
+        for packet in &mut self.packets {
+            aql::Dispatch::move_kernargs(packet, address.wrapping_sub(batch.offset as u64));
+        }
+        // Between its two ends, only this GPU's kernels need to see what a kernel wrote.
+        let signal = trace_signal.unwrap_or(0);
+        match &mut self.packets[..] {
+            [first, .., last] => {
+                Header::new(true, Scope::System, Scope::Agent).replace_in(first, 0)?;
+                Header::new(true, Scope::Agent, Scope::System).replace_in(last, signal)?;
+            }
+            only => Header::SYSTEM.replace_in(&mut only[0], signal)?,
+        }
+        let packets = std::mem::take(&mut self.packets);
+        // SAFETY: the caller promises that the kernels touch only `uses`, and their arguments are
+        // the arena's newest piece.
+        let outcome = unsafe { self.publish(packets.as_flattened(), uses) };
+        self.packets = packets;
+        outcome
+    }
+
+    /// Whether it is sure to take `launches`, in so many `batches`, without a wait.
+    pub(super) fn has_room_for(&mut self, launches: &Launches, batches: usize) -> Result<bool> {
+        self.arena.grow_for(launches.max_batch_bytes())?;
+        // A run can need a hand-over at each end, and a module its code cleared from the caches.
+        let submissions = batches + 2 * launches.runs.len() + launches.modules.len();
+        // Each submission has an ending, and each but a batch one packet of its own.
+        let packets = launches.count() + 2 * submissions - batches;
+        let bytes = launches.bytes() + submissions * launches.alignment;
+        Ok(packets * PACKET_DWORDS <= self.queue.free_dwords()?
+            && self.arena.has_room(submissions, bytes, launches.alignment))
     }
 
     /// Puts later work after all that `transfers` has so far. AQL can wait only for a signal, so
@@ -192,24 +261,27 @@ impl ComputeQueue {
             .address(self.queue.tracker.device())
     }
 
-    /// Submits `packet`, and holds the arena's newest piece until it is over.
+    /// Submits `packets`, and holds the arena's newest piece until they are over.
     ///
     /// # Safety
     ///
-    /// The packet touches only that piece, and memory as `uses` declare.
-    unsafe fn publish(&mut self, packet: &[u32; 16], uses: Uses<'_>) -> Result<Event> {
+    /// The packets touch only that piece, and memory as `uses` declare.
+    unsafe fn publish(&mut self, packets: &[u32], uses: Uses<'_>) -> Result<Event> {
         let arena = [self.arena.piece(0, 0)];
-        // SAFETY: the caller promises that the packet touches only `uses` and the arena.
-        let outcome = unsafe { self.queue.publish(packet, uses.and(&arena), WhenFull::Wait) };
+        // SAFETY: the caller promises that the packets touch only `uses` and the arena.
+        let outcome = unsafe {
+            self.queue
+                .publish(packets, uses.and(&arena), WhenFull::Wait)
+        };
         self.arena.hold_until(self.last());
         outcome
     }
 
-    /// Clears the kernel's code from the instruction caches, the first time that it runs here.
-    fn invalidate_instructions(&mut self, kernel: &Kernel) -> Result<()> {
+    /// Clears the module's code from the instruction caches, the first time that it runs here.
+    fn invalidate_instructions(&mut self, module: &Module) -> Result<()> {
         /// With more modules, clearing one again costs less than searching the list.
         const REMEMBERED: usize = 64;
-        let module = &kernel.module.0;
+        let module = &module.0;
         if self.fresh.contains(&module.load) {
             return Ok(());
         }

@@ -42,6 +42,10 @@ impl<'a> Dispatch<'a> {
                 Passed::Declared(_) => continue,
                 Passed::Packed(block) => packed = Some(block),
                 Passed::Buffer(_) | Passed::Other(_) => {}
+                Passed::Scalar(_) | Passed::PackedScalar(_) => {
+                    return Err(Error::invalid("only a recorded launch can take a scalar")
+                        .with_hint("pass Argument::value"));
+                }
             }
             values += 1;
         }
@@ -81,7 +85,7 @@ impl<'a> Dispatch<'a> {
                     ))
                 }
                 Passed::Other(value) => Some(*value),
-                Passed::Packed(_) | Passed::Declared(_) => None,
+                _ => None,
             });
         // The kernel compares their number with its own first, which a filter does not know.
         let values = (0..self.values).map(|_| values.next().expect("they were counted"));

@@ -234,11 +234,23 @@ impl Kernel {
     /// `uses` and the module's variables. Call it before the launch is submitted.
     #[cfg(feature = "mock")]
     pub(super) fn declare_to_mock(&self, kernarg_address: u64, uses: crate::memory::Uses<'_>) {
-        let (module, device) = (&self.module.0, &self.module.0.device.0);
+        let device = &self.module.0.device.0;
         let buffers = uses
             .iter()
             .filter_map(|bytes| Some((bytes.address(device).ok()?, bytes.len, bytes.write)));
+        self.declare_ranges_to_mock(kernarg_address, buffers);
+    }
+
+    /// The same for `ranges`: the address and length of each, and whether it is writable. Says
+    /// whether the provider checks launches at all.
+    #[cfg(feature = "mock")]
+    pub(super) fn declare_ranges_to_mock(
+        &self,
+        kernarg_address: u64,
+        ranges: impl Iterator<Item = (u64, usize, bool)>,
+    ) -> bool {
+        let (module, device) = (&self.module.0, &self.module.0.device.0);
         let variables = (module.address, module.code.image_bytes(), true);
-        crate::fabric::to_mock::declare_launch(device, kernarg_address, buffers.chain([variables]));
+        crate::fabric::to_mock::declare_launch(device, kernarg_address, ranges.chain([variables]))
     }
 }

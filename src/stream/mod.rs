@@ -23,6 +23,7 @@ mod pending;
 mod pm4_launcher;
 mod queues;
 mod reader;
+mod replay;
 mod staging;
 mod steps;
 mod strided;
@@ -39,7 +40,9 @@ use std::fmt;
 #[cfg(feature = "kernels")]
 pub use argument::Argument;
 pub use builder::StreamBuilder;
-pub use command_list::CommandList;
+#[cfg(feature = "kernels")]
+pub use command_list::Scalar;
+pub use command_list::{CommandList, Slot};
 #[cfg(feature = "async")]
 pub use future::PendingFuture;
 #[cfg(feature = "kernels")]
@@ -50,6 +53,7 @@ pub use pending::Pending;
 pub use strided::Rows;
 pub(crate) use timestamp::{TimedWork, queue_clock};
 
+use self::command_list::BindingCheck;
 use self::queues::Queues;
 use self::staging::Staging;
 use self::steps::Step;
@@ -91,6 +95,7 @@ pub struct Stream {
     timing: Timing,
     /// Reused, so that work of several steps does not allocate.
     steps: Vec<Step>,
+    binding_check: BindingCheck,
     /// Reused, so that a launch does not allocate.
     #[cfg(feature = "kernels")]
     launch_uses: crate::memory::UseScratch,
@@ -117,6 +122,7 @@ impl Stream {
             staging: Staging::default(),
             timing: Timing::default(),
             steps: Vec::new(),
+            binding_check: BindingCheck::default(),
             #[cfg(feature = "kernels")]
             launch_uses: Default::default(),
         })

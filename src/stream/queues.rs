@@ -1,5 +1,7 @@
 //! A stream's queues, and the order of work among them and behind other queues.
 
+mod recorded;
+
 use super::StreamBuilder;
 #[cfg(feature = "kernels")]
 use super::compute_queue::{ComputeQueue, can_follow_signals};
@@ -85,6 +87,8 @@ impl Queues {
             Work::Timestamp(_) => Role::Main,
             #[cfg(feature = "kernels")]
             Work::Launch(dispatch) => self.launch_role(dispatch.kernel)?,
+            #[cfg(feature = "kernels")]
+            Work::Batch(batch) => self.launch_role(batch.all.most_scratch())?,
         };
         self.follow_conflicts(role, uses)?;
         self.switch_to(role)?;
@@ -115,6 +119,14 @@ impl Queues {
                     }
                     None => self.compute().launch(dispatch, times_address, uses),
                 },
+                #[cfg(feature = "kernels")]
+                Work::Batch(batch) => match &mut self.pm4_launcher {
+                    Some(launcher) => {
+                        let queue = self.pm4.as_mut().unwrap_or(&mut self.main);
+                        launcher.replay(queue, batch, times_address, uses)
+                    }
+                    None => self.compute().replay(batch, times_address, uses),
+                },
             }
         }?;
 
@@ -133,7 +145,7 @@ impl Queues {
             #[cfg(feature = "kernels")]
             Work::Launch(dispatch) if dispatch.times.is_some() => None,
             #[cfg(feature = "kernels")]
-            Work::Launch(_) if self.pm4_launcher.is_none() => {
+            Work::Launch(_) | Work::Batch(_) if self.pm4_launcher.is_none() => {
                 let can_time = super::compute_queue::times_dispatches(self.family(Role::Compute));
                 can_time.then(|| recording.timestamps(self.gpu(), TimestampPools::for_dispatch))?
             }

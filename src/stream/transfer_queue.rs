@@ -17,6 +17,16 @@ use crate::recorder::TimestampPair;
 /// Room for a few thousand small copies, unless the family wants another size.
 const RING_BYTES: u64 = 64 << 10;
 const COMMAND_ARENA_BYTES: usize = 256 << 10;
+/// More than a submission adds to its work: cache work, two timestamps and its ending.
+const OVERHEAD_DWORDS: usize = 128;
+
+/// An upper bound on what some work puts in a queue.
+#[derive(Clone, Copy)]
+pub(super) struct Demand {
+    pub(super) submissions: usize,
+    /// Not counting what each submission adds.
+    pub(super) dwords: usize,
+}
 
 enum Queue {
     User(UserQueue),
@@ -187,6 +197,64 @@ impl TransferQueue {
         unsafe { self.submit(&[Step::Op(Op::Wait(condition))], None, uses) }?;
         self.order().add(event);
         Ok(())
+    }
+
+    /// What `steps` put in this queue if they are submitted in so many `parts`.
+    pub(super) fn demand(&self, steps: &[Step], parts: usize) -> Demand {
+        let packets = steps.iter().map(|step| match step {
+            Step::Op(Op::Copy { bytes, .. } | Op::Fill { bytes, .. }) => {
+                bytes.div_ceil(self.format.packet_bytes()) as usize
+            }
+            _ => 1,
+        });
+        let dwords = packets.sum::<usize>() * PacketFormat::MAX_OP_DWORDS;
+        let submissions = parts + dwords / (self.max_dwords / 2);
+        Demand {
+            submissions,
+            dwords,
+        }
+    }
+
+    /// Whether it is sure to take `demand` without a wait.
+    pub(super) fn has_room(&self, demand: Demand) -> Result<bool> {
+        let Demand {
+            submissions,
+            dwords,
+        } = demand;
+        match &self.queue {
+            Queue::User(queue) => {
+                // Each submission may come between two more, which order it against other queues.
+                let dwords = dwords + 3 * submissions * OVERHEAD_DWORDS;
+                // One that does not fit before the ring's end leaves a gap of up to its own length.
+                Ok(2 * dwords <= queue.free_dwords()?)
+            }
+            Queue::Kernel { queue, commands } => {
+                queue.tracker.refresh()?;
+                let pending = commands.unfinished_pieces() + submissions;
+                let bytes = 4 * (dwords + submissions * OVERHEAD_DWORDS);
+                Ok(pending <= queue.info().max_pending as usize
+                    && commands.has_room(submissions, bytes, 1))
+            }
+        }
+    }
+
+    /// The encoder of its packets, if they are PM4.
+    #[cfg(feature = "kernels")]
+    pub(super) fn pm4(&self) -> Option<crate::format::pm4::Encoder> {
+        match self.format {
+            PacketFormat::Pm4(encoder) => Some(encoder),
+            PacketFormat::Sdma(_) | PacketFormat::Aql(_) => None,
+        }
+    }
+
+    /// The most dwords that one [`submit_launches`](Self::submit_launches) takes.
+    #[cfg(feature = "kernels")]
+    pub(super) fn max_launch_dwords(&self) -> usize {
+        let most = match &self.queue {
+            Queue::User(queue) => queue.max_dwords(),
+            Queue::Kernel { commands, .. } => commands.max_piece() / 4,
+        };
+        most.saturating_sub(OVERHEAD_DWORDS)
     }
 
     /// Runs the PM4 `packets` of kernel launches between two barriers, in one submission. With

@@ -5,9 +5,9 @@ use bytemuck::Pod;
 use super::queues::Role;
 use super::steps::{self, Step};
 use super::work::{Purpose, Work};
-use super::{CommandList, Pending, Stream};
+use super::{Pending, Stream};
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::{Binding, Buffer, Pool, Slice, SliceMut, Use, Uses};
+use crate::memory::{Buffer, Pool, Slice, SliceMut, Use, Uses};
 use crate::queue::Event;
 
 impl Stream {
@@ -67,24 +67,6 @@ impl Stream {
         }
         let overwrite = self.begin_overwrite(target)?;
         overwrite.end(self.fill_bytes(target, element))
-    }
-
-    /// Runs `list`. `bindings` name every buffer that it was recorded with, as written if it writes
-    /// them.
-    ///
-    /// # Errors
-    ///
-    /// If a buffer is missing from `bindings` or the list is for another device, and as for
-    /// [`copy`](Self::copy).
-    #[inline]
-    pub fn replay(&mut self, list: &CommandList, bindings: &[Binding<'_>]) -> Result<Event> {
-        list.check(self.gpu(), bindings)?;
-        for binding in bindings {
-            self.clear_blank(binding.inner)?;
-        }
-        let work = Work::Transfer(Purpose::Replay, &list.steps);
-        // SAFETY: `check` found every address of the steps within a binding that allows its use.
-        unsafe { self.queues.submit(work, Uses::of_bindings(bindings)) }
     }
 
     /// Copies `data` to `target` in stream order. `data` is free again when this returns.

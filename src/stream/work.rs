@@ -1,6 +1,8 @@
 //! What a stream can ask of its queues, and how a trace describes it.
 
 #[cfg(feature = "kernels")]
+use super::command_list::Batch;
+#[cfg(feature = "kernels")]
 use super::dispatch::Dispatch;
 use super::steps::Step;
 use crate::gpu::Op;
@@ -14,6 +16,9 @@ pub(super) enum Work<'a> {
     Timestamp(u64),
     #[cfg(feature = "kernels")]
     Launch(&'a Dispatch<'a>),
+    /// Recorded launches.
+    #[cfg(feature = "kernels")]
+    Batch(&'a Batch<'a>),
 }
 
 /// What a transfer is for. Its steps do not tell: a fill, for one, can be made of copies.
@@ -34,7 +39,13 @@ pub(super) enum Purpose {
 impl Work<'_> {
     /// Whether it gets a span in a trace.
     pub(super) fn is_traced(self) -> bool {
-        !matches!(self, Self::Timestamp(_) | Self::Transfer(_, []))
+        match self {
+            Self::Timestamp(_) | Self::Transfer(_, []) => false,
+            // A longer batch was put together just before the trace began.
+            #[cfg(feature = "kernels")]
+            Self::Batch(batch) => batch.launches.len() == 1,
+            _ => true,
+        }
     }
 
     /// Its entry in a trace. The GPU writes its start and end to `times`.
@@ -49,6 +60,15 @@ impl Work<'_> {
             Self::Launch(Dispatch { kernel, size, .. }) => {
                 let details = kernel.launch_details(size.grid);
                 (kernel.info().name(), None, Some(details.into()))
+            }
+            #[cfg(feature = "kernels")]
+            Self::Batch(Batch { launches, .. }) => {
+                let (kernel, grid) = (&launches[0].kernel, launches[0].grid);
+                (
+                    kernel.info().name(),
+                    None,
+                    Some(kernel.launch_details(grid).into()),
+                )
             }
         };
         Description {

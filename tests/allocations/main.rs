@@ -9,3 +9,4 @@ mod design_files;
 mod gpu;
 mod host;
 mod npu;
+mod replays;

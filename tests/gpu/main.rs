@@ -14,6 +14,7 @@ mod lifetimes;
 mod parts;
 mod portable;
 mod queues;
+mod replays;
 mod staging;
 mod stand_in_checks;
 mod stand_ins;

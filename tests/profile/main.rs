@@ -14,6 +14,8 @@ mod launching;
 mod npu;
 #[cfg(feature = "kernels")]
 mod picture;
+#[cfg(feature = "kernels")]
+mod replays;
 mod statistics;
 #[cfg(feature = "kernels")]
 mod streams;

@@ -38,7 +38,8 @@ pin! { all:
         Timestamp, Trace, Track,
     }
     stream::{
-        CommandList, Kernel, Launch, Module, Pending<f32>, PendingFuture<f32>, Rows, Stream, StreamBuilder,
+        CommandList, Kernel, Launch, Module, Pending<f32>, PendingFuture<f32>, Rows,
+        Scalar<f32>, Slot<f32>, Stream, StreamBuilder,
     }
     xdna::{Context, ContextBuilder, LoadedDesign, Program, Queue}
 }

@@ -4,6 +4,7 @@ use crate::format::error::Result;
 use crate::format::packet::{check_aligned, check_count};
 
 const MAX_WORKGROUP_ITEMS: u64 = 1024;
+const KERNARG_DWORD: usize = 10;
 
 /// The size of a launch and of its workgroups, both in work-items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -123,7 +124,15 @@ impl Dispatch {
         packet[6] = self.private_bytes;
         packet[7] = self.group_bytes;
         put_u64(packet, 8, self.descriptor);
-        put_u64(packet, 10, self.kernarg);
+        put_u64(packet, KERNARG_DWORD, self.kernarg);
         Ok(())
+    }
+
+    /// Adds `distance`, with wrapping, to the kernarg address of a finished `packet`.
+    #[cfg(feature = "kernels")]
+    #[inline]
+    pub(crate) fn move_kernargs(packet: &mut [u32; 16], distance: u64) {
+        let old = u64::from(packet[KERNARG_DWORD]) | u64::from(packet[KERNARG_DWORD + 1]) << 32;
+        put_u64(packet, KERNARG_DWORD, old.wrapping_add(distance));
     }
 }

@@ -59,6 +59,10 @@ impl Header {
     /// Waits for all earlier packets, and acquires and releases at system scope.
     pub const SYSTEM: Self = Self::new(true, Scope::System, Scope::System);
 
+    /// As [`SYSTEM`](Self::SYSTEM), where only kernels of the same GPU need to see each other's writes.
+    #[cfg(feature = "kernels")]
+    pub(crate) const AGENT: Self = Self::new(true, Scope::Agent, Scope::Agent);
+
     /// With `barrier`, the packet starts only when all earlier ones have completed.
     #[inline]
     pub const fn new(barrier: bool, acquire: Scope, release: Scope) -> Self {
@@ -78,6 +82,15 @@ impl Header {
             | (self.release as u32) << 11;
         put_signal(&mut packet, COMPLETION_DWORD, completion)?;
         Ok(packet)
+    }
+
+    /// Gives a finished dispatch `packet` this header and the signal `completion`.
+    #[cfg(feature = "kernels")]
+    pub(crate) fn replace_in(self, packet: &mut [u32; 16], completion: u64) -> Result<()> {
+        let empty = self.start_packet(DISPATCH, completion)?;
+        packet[0] = packet[0] & !0xffff | empty[0];
+        packet[COMPLETION_DWORD..].copy_from_slice(&empty[COMPLETION_DWORD..]);
+        Ok(())
     }
 }
 

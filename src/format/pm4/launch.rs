@@ -3,7 +3,7 @@
 //! AQL firmware reads a kernel's descriptor itself. Here the host reads it and writes registers, in
 //! the order of libamdf's conformance suite. The image and the kernarg block are the same for both.
 
-use super::{COMPUTE_SHADER_TYPE, header};
+use super::{COMPUTE_SHADER_TYPE, Encoder, header};
 use crate::format::FormatError;
 use crate::format::aql::Grid;
 use crate::format::code_object::Descriptor;
@@ -50,6 +50,9 @@ const ONLY_FROM_AQL: [(u16, &str); 5] = [
     (1 << 6, "the size of its private memory"),
 ];
 const MAX_USER_REGISTERS: usize = 16;
+
+/// The bits of ACQUIRE_MEM's cache control for the instruction cache, and for L2.
+const INSTRUCTION_AND_L2_CACHES: u32 = 0b11 | 0b11 << 14;
 
 /// Code and scratch addresses, and a wave's scratch, count in this many bytes.
 const UNIT_BYTES: u64 = 256;
@@ -114,9 +117,14 @@ pub(crate) struct LaunchEncoder {
     shared_unit_bytes: u32,
     /// The width of the field that holds the scratch size of a wave.
     wave_unit_bits: u32,
+    /// Whether all compute units are known to go through one L2 cache.
+    has_one_l2: bool,
 }
 
 impl LaunchEncoder {
+    /// The most dwords of one launch and the barrier behind it.
+    pub(crate) const MAX_DWORDS: usize = 62;
+
     /// The encoder for a PM4 family's `format_features` and the GPU's `gfx_ip`.
     pub(crate) fn new(format_features: u64, gfx_major: u32, gfx_minor: u32) -> Result<Self> {
         let (rsrc3_register, scratch_size_register, shared_unit_bytes, wave_unit_bits) =
@@ -137,7 +145,15 @@ impl LaunchEncoder {
             scratch_size_register,
             shared_unit_bytes,
             wave_unit_bits,
+            has_one_l2: (gfx_major, gfx_minor) != (12, 5),
         })
+    }
+
+    /// Appends what lets a launch see the writes of those before it: a wait, and an invalidation
+    /// of the caches in front of L2. The host and other engines need `pm4`'s full barrier.
+    pub(crate) fn agent_barrier(self, pm4: Encoder, out: &mut Vec<u32>) {
+        let control = pm4.acquire_control & !bit_if(self.has_one_l2, INSTRUCTION_AND_L2_CACHES);
+        out.extend_from_slice(&pm4.with_acquire_control(control).barrier());
     }
 
     /// Checks that PM4 can give `kernel` all that it expects when it starts.

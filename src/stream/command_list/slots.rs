@@ -1,0 +1,233 @@
+//! Buffers of a command list that can be swapped between replays.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use bytemuck::Pod;
+
+use super::{CommandList, Key, Touched};
+use crate::error::{Error, Result};
+use crate::gpu::Op;
+use crate::memory::{Slice, Use};
+use crate::stream::steps::Step;
+
+/// Recording searches the slots one by one.
+const MAX_SLOTS: usize = 4096;
+
+/// A place in a [`CommandList`] where one buffer can be swapped for another.
+///
+/// ```
+/// # let gpu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_gpu()?;
+/// use amdf::{Buffer, Stream, memory::Binding, stream::CommandList};
+///
+/// let (mut first, mut second) = (Buffer::<u32>::zeroed(&gpu, 2)?, Buffer::zeroed(&gpu, 2)?);
+/// let mut list = CommandList::new(&gpu);
+/// let target = list.slot(&first)?;
+/// list.fill(&mut first, 7)?;
+///
+/// list.set_slot(target, &second)?;
+/// Stream::new(&gpu)?.replay(&list, &[Binding::write(&mut second)])?.wait()?;
+/// assert_eq!([first.view(..)?, second.view(..)?], [[0, 0], [7, 7]]);
+/// # Ok::<(), amdf::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct Slot<T> {
+    key: Key,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T> fmt::Debug for Slot<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Slot").field(&self.key.index).finish()
+    }
+}
+
+/// What a slot holds now, and all that has to change with it.
+#[derive(Clone, Debug)]
+pub(super) struct SlotState {
+    key: Key,
+    pub(super) addresses: Range<u64>,
+    /// How far into the slot the recorded commands reach.
+    pub(super) reach: u64,
+    /// A fill's steps depend on where dwords start.
+    pub(super) is_filled: bool,
+    pub(super) patches: Vec<Patch>,
+}
+
+/// A place where a list holds an address within a slot.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Patch {
+    /// The source of the step with this index.
+    Source(usize),
+    /// The target of the step with this index.
+    Target(usize),
+    /// An entry of `CommandList::touched`.
+    Touched(usize),
+    /// A pointer at this offset in the kernel arguments.
+    #[cfg(feature = "kernels")]
+    Pointer(usize),
+    /// An entry of `Launches::declared`.
+    #[cfg(feature = "kernels")]
+    Declared(usize),
+}
+
+impl CommandList {
+    /// Makes a slot that holds `contents`, a buffer or a slice of one. Commands that are recorded
+    /// **from now on** with those elements will use whatever the slot holds at each replay.
+    ///
+    /// # Errors
+    ///
+    /// If `contents` is empty, overlaps what another slot holds or was not made for this GPU, or if
+    /// the list has 4096 slots.
+    pub fn slot<'a, T: Pod>(&mut self, contents: impl Into<Slice<'a, T>>) -> Result<Slot<T>> {
+        if self.slots.len() == MAX_SLOTS {
+            let message = format!("a command list has at most {MAX_SLOTS} slots");
+            return Err(Error::out_of_range(message));
+        }
+        let addresses = self.slot_addresses(contents.into().inner)?;
+        if (self.slots.iter()).any(|slot| overlap(&slot.addresses, &addresses)) {
+            return Err(Error::invalid("another slot holds some of these elements"));
+        }
+        let key = Key::new(self.slots.len());
+        self.slots.push(SlotState {
+            key,
+            addresses,
+            reach: 0,
+            is_filled: false,
+            patches: Vec::new(),
+        });
+        let element = PhantomData;
+        Ok(Slot { key, element })
+    }
+
+    /// Puts `contents` in `slot` for later replays, whose bindings must name it in place of what
+    /// was there. Replays that are already submitted do not change.
+    ///
+    /// Commands keep their offsets and lengths within the slot. Only a kernel's argument that was
+    /// all of the slot becomes all of `contents`, so a buffer can be swapped for a longer one.
+    ///
+    /// # Errors
+    ///
+    /// If `slot` is another list's, or `contents` is too short for the recorded commands or was not
+    /// made for this GPU. A slot that is [filled](Self::fill) can move only by multiples of 4
+    /// bytes. The list is then unchanged.
+    pub fn set_slot<'a, T: Pod>(
+        &mut self,
+        slot: Slot<T>,
+        contents: impl Into<Slice<'a, T>>,
+    ) -> Result<()> {
+        let contents = contents.into().inner;
+        let addresses = self.slot_addresses(contents)?;
+        let state = self.slots.get_mut(slot.key.index);
+        let state = (state.filter(|state| state.key == slot.key))
+            .ok_or_else(|| Error::invalid("the slot belongs to another command list"))?;
+        if (contents.len as u64) < state.reach {
+            let (reach, bytes) = (state.reach, contents.len);
+            return Err(Error::out_of_range(format!(
+                "the list uses {reach} bytes of the slot, but the new contents have {bytes}"
+            )));
+        }
+        let distance = addresses.start.wrapping_sub(state.addresses.start);
+        if state.is_filled && !distance.is_multiple_of(4) {
+            let message = "a slot that is filled can move only by a multiple of 4 bytes";
+            return Err(Error::invalid(message));
+        }
+
+        let moved = |address: u64| address.wrapping_add(distance);
+        let move_range = |range: &mut Touched| {
+            range.buffer = addresses.start - contents.start as u64;
+            range.addresses = if range.is_whole_slot {
+                addresses.clone()
+            } else {
+                moved(range.addresses.start)..moved(range.addresses.end)
+            };
+        };
+        for &patch in &state.patches {
+            match patch {
+                Patch::Source(step) => {
+                    source_of(&mut self.steps[step])
+                        .into_iter()
+                        .for_each(|at| *at = moved(*at));
+                }
+                Patch::Target(step) => {
+                    target_of(&mut self.steps[step])
+                        .into_iter()
+                        .for_each(|at| *at = moved(*at));
+                }
+                Patch::Touched(index) => move_range(&mut self.touched[index]),
+                #[cfg(feature = "kernels")]
+                Patch::Pointer(offset) => {
+                    let pointer = &mut self.launches.kernargs[offset..][..8];
+                    let address = moved(bytemuck::pod_read_unaligned(pointer));
+                    pointer.copy_from_slice(&address.to_le_bytes());
+                }
+                #[cfg(feature = "kernels")]
+                Patch::Declared(index) => move_range(&mut self.launches.declared[index]),
+            }
+        }
+        state.addresses = addresses;
+        Ok(())
+    }
+
+    fn slot_addresses(&self, contents: Use<'_>) -> Result<Range<u64>> {
+        if contents.len == 0 {
+            return Err(Error::invalid("a slot needs at least one element"));
+        }
+        let start = contents.address(&self.device.0)?;
+        Ok(start..start + contents.len as u64)
+    }
+
+    /// The index of the slot that holds `addresses`, if one does.
+    pub(super) fn slot_of(&self, addresses: &Range<u64>) -> Result<Option<usize>> {
+        let slots = self.slots.iter().enumerate();
+        let mut found = slots.filter(|(_, slot)| overlap(&slot.addresses, addresses));
+        let Some((index, slot)) = found.next() else {
+            return Ok(None);
+        };
+        if found.next().is_some() {
+            return Err(Error::invalid("the range lies in more than one slot"));
+        }
+        if addresses.start < slot.addresses.start || slot.addresses.end < addresses.end {
+            return Err(Error::invalid("the range lies partly in a slot"));
+        }
+        Ok(Some(index))
+    }
+
+    /// Fails if the slots' contents make a copy run over its own source.
+    pub(super) fn check_copies(&self) -> Result<()> {
+        for &step in &self.copies_in_slots {
+            if let Step::Op(Op::Copy {
+                source,
+                target,
+                bytes,
+            }) = self.steps[step]
+                && source.abs_diff(target) < bytes
+            {
+                let message = "with what the slots hold now, a copy's source and target overlap";
+                return Err(Error::invalid(message));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
+}
+
+fn source_of(step: &mut Step) -> Option<&mut u64> {
+    match step {
+        Step::Op(Op::Copy { source, .. }) => Some(source),
+        _ => None,
+    }
+}
+
+fn target_of(step: &mut Step) -> Option<&mut u64> {
+    match step {
+        Step::Op(Op::Copy { target, .. } | Op::Fill { target, .. }) | Step::Byte { target, .. } => {
+            Some(target)
+        }
+        Step::Op(_) => None,
+    }
+}

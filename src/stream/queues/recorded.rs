@@ -1,0 +1,137 @@
+//! How much of a command list a stream's queues take at once.
+
+use super::Queues;
+#[cfg(feature = "kernels")]
+use super::Role;
+use crate::error::Result;
+use crate::stream::CommandList;
+#[cfg(feature = "kernels")]
+use crate::stream::command_list::Launches;
+
+impl Queues {
+    /// Whether a replay of `list` is sure not to wait for room.
+    pub(in crate::stream) fn has_room_for(&mut self, list: &CommandList) -> Result<bool> {
+        #[cfg(not(feature = "kernels"))]
+        let runs = 0;
+        #[cfg(feature = "kernels")]
+        let runs = list.launches.runs.len();
+        // The bindings choose which of the two queues gets the transfers, so both are asked.
+        for queue in [&self.main].into_iter().chain(&self.pm4) {
+            if !queue.has_room(queue.demand(&list.steps, runs + 1))? {
+                return Ok(false);
+            }
+        }
+        #[cfg(feature = "kernels")]
+        if runs > 0 {
+            return self.has_room_for_launches(list);
+        }
+        Ok(true)
+    }
+
+    #[cfg(feature = "kernels")]
+    fn has_room_for_launches(&mut self, list: &CommandList) -> Result<bool> {
+        let launches = &list.launches;
+        let scratch_bytes = launches.most_scratch().info().private_bytes();
+        // An AQL queue with too little scratch memory has to be drained and replaced.
+        if (self.compute.as_ref()).is_some_and(|queue| queue.scratch_bytes() < scratch_bytes) {
+            return Ok(false);
+        }
+        let runs = launches.runs.len();
+        let batches = (runs + launches.count() / self.max_batch(launches)?).min(launches.count());
+        let Some(launcher) = &mut self.pm4_launcher else {
+            return self.compute().has_room_for(launches, batches);
+        };
+        let queue = self.pm4.as_ref().unwrap_or(&self.main);
+        launcher.has_room_for(
+            queue,
+            queue.demand(&list.steps, runs + 1),
+            launches,
+            batches,
+        )
+    }
+
+    /// The most of `launches`, of which there is at least one, that go in one submission. Their
+    /// queue is made if need be.
+    #[cfg(feature = "kernels")]
+    pub(in crate::stream) fn max_batch(&mut self, launches: &Launches) -> Result<usize> {
+        let role = self.launch_role(launches.most_scratch())?;
+        // A trace has one span for each submission.
+        Ok(if crate::recorder::is_on() {
+            1
+        } else if role == Role::Compute {
+            self.compute().max_batch()
+        } else {
+            crate::stream::pm4_launcher::max_batch(self.transfer(role))
+        })
+    }
+}
+
+#[cfg(all(test, feature = "kernels", feature = "mock", not(loom)))]
+mod tests {
+    use crate::error::Result;
+    use crate::memory::{Binding, Buffer};
+    use crate::mock::{Machine, Mock};
+    use crate::stream::{Argument, CommandList, Launch, Module, Stream};
+
+    /// A stream that has replayed `count` launches.
+    fn replayed(machine: Machine, count: usize) -> Result<Stream> {
+        let mock = Mock::new(machine)?;
+        mock.register_kernel("vadd", |_| Ok(()))?;
+        let gpu = mock.open()?.open_gpu()?;
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/kernels");
+        let file = std::fs::read(format!("{folder}/vadd.gfx1151.hsaco"))?;
+        let vadd = Module::load(&gpu, &file)?.kernel("vadd")?;
+        let (buffer, mut list) = (Buffer::<f32>::zeroed(&gpu, 1)?, CommandList::new(&gpu));
+        let read = || Argument::read(&buffer);
+        for _ in 0..count {
+            let arguments = [read(), read(), read(), Argument::value(&0u32)];
+            // SAFETY: vadd touches nothing when its count is 0.
+            unsafe { list.launch(&vadd, Launch::new(&[64], &[64])?, &arguments) }?;
+        }
+        let mut stream = Stream::new(&gpu)?;
+        stream.replay(&list, &[Binding::read(&buffer)])?.wait()?;
+        assert!(mock.violations().is_empty());
+        Ok(stream)
+    }
+
+    #[test]
+    fn only_the_ends_of_an_aql_batch_have_system_scope() -> Result<()> {
+        // A dispatch (2) with the barrier bit (8). The scopes are at bits 9 and 11.
+        let header = |acquire: u32, release: u32| 2 | 1 << 8 | acquire << 9 | release << 11;
+        let (agent, system) = (1, 2);
+        let (first, last) = (header(system, agent), header(agent, system));
+        let middle = header(agent, agent);
+        let cases: [&[u32]; 3] = [
+            &[header(system, system)],
+            &[first, last],
+            &[first, middle, middle, last],
+        ];
+        for expected in cases {
+            let mut stream = replayed(Machine::StrixHalo, expected.len())?;
+            let packets = stream.queues.compute().packets.iter();
+            assert_eq!(Vec::from_iter(packets.map(|it| it[0] & 0xffff)), expected);
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn pm4_launches_wait_for_each_other_and_leave_l2_alone() -> Result<()> {
+        let (dispatch, event_write, acquire_mem) = (0x15, 0x46, 0x58);
+        let stream = replayed(Machine::StrixHaloWindows, 3)?;
+        let mut rest = &stream.queues.pm4_launcher.as_ref().unwrap().packets[..];
+        let mut seen = Vec::new();
+        while let Some(header) = rest.first() {
+            let packet;
+            (packet, rest) = rest.split_at((header >> 16 & 0x3fff) as usize + 2);
+            match header >> 8 & 0xff {
+                0x76 => {} // SET_SH_REG
+                opcode if opcode == dispatch => seen.push((opcode, 0)),
+                opcode => seen.push((opcode, packet[packet.len() - 1])),
+            }
+        }
+        // CS_PARTIAL_FLUSH, then the metadata (5), scalar (7), vector (8) and L1 (9) caches.
+        let [launch, wait, caches] = [(dispatch, 0), (event_write, 0x407), (acquire_mem, 0x3a0)];
+        assert_eq!(seen, [launch, wait, caches, launch, wait, caches, launch]);
+        Ok(())
+    }
+}
