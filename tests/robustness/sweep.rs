@@ -33,7 +33,13 @@ const ABSORBED_BY_WORKFLOW: &[(&str, &[&str])] = &[
     ("pools::temporaries", LOOKS),
     ("memory::local_buffers", LOOKS),
     ("gpu::streams", LOOKS),
-    ("device_code::kernels", LOOKS),
+    // On Windows, loading copies the code with a stream of its own, and drains it.
+    ("device_code::kernels", ABSORBED_BY_TEARDOWN),
+    // Code goes to system memory if the library cannot offer the GPU's own.
+    (
+        "device_code::kernels",
+        &["core.device_enumerate_memory_scopes"],
+    ),
     // It has a pool too, and `read_from` drains a stream of its own.
     ("parts::arena", ABSORBED_BY_TEARDOWN),
     // Tracing never fails the work that it watches; the trace counts what it could not time.

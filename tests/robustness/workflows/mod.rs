@@ -65,5 +65,5 @@ pub(crate) const ALL: &[Workflow] = &[
     workflow!(profiling::firmware_trace, StrixHalo, submits),
     workflow!(gpu::streams, StrixHalo StrixHaloWindows, submits),
     #[cfg(feature = "kernels")]
-    workflow!(device_code::kernels, StrixHalo, submits),
+    workflow!(device_code::kernels, StrixHalo StrixHaloWindows, submits),
 ];
