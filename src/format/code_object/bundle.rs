@@ -11,6 +11,8 @@ use crate::format::bytes::u64_at;
 use crate::format::error::Result;
 
 const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+/// A few bytes of a compressed file can list millions, and each takes memory.
+const MAX_ENTRIES: usize = 1024;
 
 /// The code objects in a file, one for each target that it was built for.
 ///
@@ -44,7 +46,8 @@ impl<'a> Bundle<'a> {
     ///
     /// # Errors
     ///
-    /// For a file of another kind, a malformed one, or one past [`MAX_BYTES`](Self::MAX_BYTES).
+    /// For a file of another kind, a malformed one, one past [`MAX_BYTES`](Self::MAX_BYTES), or
+    /// one with more than 1024 code objects.
     pub fn parse(file: &'a [u8]) -> Result<Self> {
         if !is_bundle(file) {
             let elf = elf::File::parse(file)?;
@@ -175,6 +178,10 @@ fn read_entries(bundle: &[u8]) -> Result<Vec<(Target, Range<usize>)>> {
         }
         end = end.max(place.end);
         if !label.starts_with(b"host-") && !place.is_empty() {
+            if entries.len() == MAX_ENTRIES {
+                let cause = format!("the bundle has more than {MAX_ENTRIES} code objects");
+                return Err(FormatError::new(cause));
+            }
             entries.push((Target::from_label(label)?, place));
         }
     }

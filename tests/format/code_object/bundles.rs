@@ -27,13 +27,14 @@ fn chosen(file: &[u8], [major, minor, stepping]: [u32; 3]) -> Result<String, For
 fn bundle_of(labels: &[&str], code: &[u8]) -> Vec<u8> {
     let mut bundle = b"__CLANG_OFFLOAD_BUNDLE__".to_vec();
     bundle.extend(u64::to_le_bytes(labels.len() as u64));
+    let start = 1024 * labels.len();
     for (index, label) in labels.iter().enumerate() {
-        for field in [1024 + index * code.len(), code.len(), label.len()] {
+        for field in [start + index * code.len(), code.len(), label.len()] {
             bundle.extend(u64::to_le_bytes(field as u64));
         }
         bundle.extend(label.bytes());
     }
-    bundle.resize(1024, 0);
+    bundle.resize(start, 0);
     [bundle, code.repeat(labels.len())].concat()
 }
 
@@ -147,6 +148,13 @@ fn each_fault_of_a_bundle_is_named() {
             assert!(Bundle::parse(&file[..length]).is_err(), "{length}");
         }
     }
+}
+
+#[test]
+fn a_bundle_has_at_most_1024_code_objects() {
+    let bundle = |count| bundle_of(&vec!["hip--gfx942"; count], &[1]);
+    assert_eq!(targets(&bundle(1024)).len(), 1024);
+    refused(Bundle::parse(&bundle(1025)), "more than 1024 code objects");
 }
 
 proptest! {
