@@ -167,6 +167,15 @@ impl LoadedDesign {
             self.addresses[index] = check_buffer(argument, &buffers[index].inner, npu)
                 .map_err(|error| error.context(format_args!("argument {index}")))?;
         }
+        // Only a stream clears blank memory. A launch would read what the driver left in it, or
+        // have it count as set. That holds for a place that the design does not use, too.
+        let is_blank = |buffer: &Binding<'_>| buffer.inner.storage.is_blank();
+        if let Some(index) = buffers.iter().position(is_blank) {
+            let message =
+                format!("argument {index} has no host view, and no stream has cleared it yet");
+            return Err(Error::new(ErrorKind::FailedPrecondition, message)
+                .with_hint("fill it or upload to it with a Stream first"));
+        }
         Ok(())
     }
 }
@@ -225,5 +234,33 @@ impl fmt::Debug for LoadedDesign {
             .field("timers", &self.timer_count())
             .field("copies", &self.copies.len())
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(all(test, feature = "mock", not(loom)))]
+mod tests {
+    use super::*;
+    use crate::Buffer;
+    use crate::mock::{Machine, Mock};
+
+    /// The mock offers an NPU no memory without a host view, but the ABI allows it.
+    #[test]
+    fn a_launch_refuses_blank_memory() -> Result<()> {
+        let npu = Mock::new(Machine::StrixHalo)?.open()?.open_npu()?;
+        let design = Design::loop_back(256)?;
+        let context = Context::builder(&npu).columns(design.columns()).build()?;
+        let mut loaded = LoadedDesign::load(&context, &design, DesignTimers::None)?;
+        let mut queue = context.queue()?;
+        for blank in 0..2 {
+            let mut buffers = [Buffer::<u8>::zeroed(&npu, 256)?, Buffer::zeroed(&npu, 256)?];
+            buffers[blank].storage.restore_blank();
+            let [input, output] = &mut buffers;
+            let bindings = [Binding::read(&*input), Binding::write(output)];
+            let error = queue.launch(&mut loaded, &bindings).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::FailedPrecondition);
+            assert!(error.to_string().contains(&format!("argument {blank}")));
+            assert!(buffers[blank].storage.is_blank());
+        }
+        Ok(())
     }
 }
