@@ -108,7 +108,7 @@ impl Arena {
         let result = fill(offset, piece);
         if !storage.is_coherent() {
             let (memory, start) = (storage.memory(), storage.offset() + offset);
-            // SAFETY: as above.
+            // SAFETY: no work uses the piece's lines, so flushing them cannot undo a device's write.
             unsafe { memory.cache_control(CacheOperation::Flush, start..start + bytes) }?;
         }
         Ok((offset, result?))

@@ -172,7 +172,7 @@ impl Engine for FencedQueue {
     }
 }
 
-#[cfg(all(test, feature = "mock", target_os = "linux", not(loom)))]
+#[cfg(all(test, feature = "mock", not(loom)))]
 mod tests {
     use super::*;
     use crate::abi::UserQueueOptions;

@@ -1,5 +1,7 @@
 //! Events, and order between streams, devices and the NPU.
 
+use std::collections::HashSet;
+
 use amdf::format::xdna::Transaction;
 use amdf::memory::Binding;
 use amdf::xdna::Context;
@@ -35,6 +37,19 @@ fn events_follow_the_work_and_outlive_the_stream() {
         next.fill(&mut buffer, 3)?;
         assert_eq!(second.poll()?, Progress::Done);
         Ok(())
+    });
+}
+
+#[test]
+fn events_are_equal_only_for_one_submission() {
+    on_each(QUEUE_KINDS, |rig| {
+        let (mut left, mut right) = (rig.stream()?, rig.stream()?);
+        let mut buffer = rig.zeroed::<u32>(1)?;
+        let first = left.fill(&mut buffer, 1)?;
+        assert_eq!(first, left.record());
+        let later = [left.fill(&mut buffer, 2)?, right.fill(&mut buffer, 3)?];
+        assert_eq!(HashSet::from([first, first, later[0], later[1]]).len(), 3);
+        right.synchronize()
     });
 }
 

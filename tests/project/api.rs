@@ -23,7 +23,7 @@ const fn all<T: Send + Sync + Unpin + UnwindSafe + RefUnwindSafe>() {}
 pin! { all:
     amdf::{
         Device, Endpoint, Error, ErrorKind, Event, EventFuture, Fabric, FabricBuilder, NativeApi,
-        Notifier, Progress, Rejected<Buffer>, Status, StatusDomain,
+        Notifier, Progress, Rejected<Buffer>, Status, StatusDomain, WaitPolicy,
     }
     gpu::{KernelQueue, KernelQueueBuilder, UserQueue, UserQueueBuilder}
     memory::{
