@@ -27,11 +27,11 @@ impl Decoder {
         // All tensors lie in this one allocation, and kernels get slices of it.
         let arena = memory.read_from(Layout::new().weight_count(), File::open(weights)?)?;
         let pool = Pool::new(&memory)?;
-        let stream = Stream::new(gpu)?;
+        let mut stream = Stream::builder(gpu).name("decoder").build()?;
         Ok(Self {
             module: Module::load(gpu, include_bytes!("kernels.hsaco"))?,
             arena,
-            cache: pool.allocate(CACHE_ROW)?,
+            cache: stream.allocate(&pool, CACHE_ROW)?,
             position: 0,
             stream,
             pool,
@@ -60,7 +60,7 @@ impl Decoder {
     /// The old cache goes back to the pool, which keeps it intact for the work that is queued.
     fn double_cache(&mut self) -> Result<()> {
         let len = self.cache.len();
-        let mut larger = self.pool.allocate(2 * len)?;
+        let mut larger = self.stream.allocate(&self.pool, 2 * len)?;
         self.stream.copy(&self.cache, larger.slice_mut(..len)?)?;
         self.cache = larger;
         Ok(())

@@ -1,9 +1,10 @@
 //! Generates text with a small transformer decoder: some 200 launches, a wait, and again.
 //!
-//! Every token's logits are compared with the CPU's.
+//! Every token's logits are compared with the CPU's, and the loop is profiled by kernel. Name a
+//! file to get a picture of the last token.
 //!
 //! ```sh
-//! cargo run --example token_loop
+//! cargo run --example token_loop [PICTURE.svg]
 //! ```
 //!
 //! `AMDF_PROVIDER=mock` runs this with no GPU. `decoder.rs` and `token.rs` hold the GPU's part.
@@ -16,10 +17,12 @@ mod stand_in;
 mod token;
 
 use std::error::Error;
-use std::fs;
 use std::iter::zip;
+use std::path::Path;
+use std::{env, fs};
 
 use amdf::Fabric;
+use amdf::profile::Trace;
 use amdf::stream::Pending;
 use decoder::Decoder;
 
@@ -46,15 +49,24 @@ fn main() -> Result<()> {
     let mut logits = Pending::wait_all(queued.collect::<amdf::Result<Vec<_>>>()?)?;
 
     // Each further token depends on the one before.
+    let capture = fabric.start_trace(10_000)?;
     for _ in 0..NEW_TOKENS {
+        let _token_span = fabric.trace_span("token");
         let token = likeliest(&logits[logits.len() - 1]);
         text.push(token);
-        logits.push(decoder.feed(token)?.wait()?);
+        let pending = decoder.feed(token)?;
+        let _wait_span = fabric.trace_span("wait");
+        logits.push(pending.wait()?);
     }
+    let trace = capture.stop();
     decoder.close()?;
 
     check(&logits, &reference::logits(&fs::read(&weights)?, &text));
     println!("\"{}\": all logits match the CPU", text.escape_ascii());
+    println!("{}", trace.kernel_summary());
+    if let Some(path) = env::args_os().nth(1) {
+        draw_last_token(&trace, &name, path.as_ref())?;
+    }
     Ok(())
 }
 
@@ -74,4 +86,17 @@ fn check(actual: &[Vec<f32>], expected: &[Vec<f64>]) {
             );
         }
     }
+}
+
+fn draw_last_token(trace: &Trace, gpu_name: &str, path: &Path) -> Result<()> {
+    let mut spans = trace.tracks().iter().flat_map(|track| track.spans());
+    let token = spans.rfind(|span| span.name() == "token");
+    let token = token.ok_or("the trace holds no token")?;
+    let mut svg = Vec::new();
+    let picture = trace.picture().title("token_loop: one token");
+    let picture = picture.subtitle(gpu_name);
+    picture
+        .window(token.start()..token.end())
+        .write_svg(&mut svg)?;
+    Ok(fs::write(path, svg)?)
 }

@@ -26,36 +26,36 @@ pub(crate) fn launch(
     position: u32,
 ) -> Result<Vector> {
     assert!((position as usize) < cache.len() / CACHE_ROW);
-    let mut temporaries = allocate_temporaries(pool)?;
+    let mut temporaries = allocate_temporaries(stream, pool)?;
     let mut kernels = Kernels { stream, module };
     let [state, input, qkv, gate_up, hidden, logits] = &mut temporaries;
     let (layout, tensor) = (Layout::new(), |range| weights.slice(range));
     kernels.embed(state, tensor(layout.embedding)?, token.into())?;
     for (index, layer) in zip(0.., layout.layers) {
         kernels.rms_norm(input, state, tensor(layer.attention_gain)?)?;
-        kernels.mat_vec(qkv, input, tensor(layer.qkv)?, SET)?;
+        kernels.mat_vec("qkv", qkv, input, tensor(layer.qkv)?, SET)?;
         kernels.store_kv(cache, qkv, position, index)?;
         kernels.attend(input, qkv, cache, position, index)?;
-        kernels.mat_vec(state, input, tensor(layer.merge)?, ADD)?;
+        kernels.mat_vec("merge", state, input, tensor(layer.merge)?, ADD)?;
         kernels.rms_norm(input, state, tensor(layer.hidden_gain)?)?;
-        kernels.mat_vec(gate_up, input, tensor(layer.gate_up)?, SET)?;
+        kernels.mat_vec("gate_up", gate_up, input, tensor(layer.gate_up)?, SET)?;
         kernels.swiglu(hidden, gate_up)?;
-        kernels.mat_vec(state, hidden, tensor(layer.down)?, ADD)?;
+        kernels.mat_vec("down", state, hidden, tensor(layer.down)?, ADD)?;
     }
     kernels.rms_norm(input, state, tensor(layout.final_gain)?)?;
-    kernels.mat_vec(logits, input, tensor(layout.logits)?, SET)?;
+    kernels.mat_vec("logits", logits, input, tensor(layout.logits)?, SET)?;
 
     let [.., logits] = temporaries;
     Ok(logits)
 }
 
-fn allocate_temporaries(pool: &Pool) -> Result<[Vector; 6]> {
-    let state = pool.allocate(WIDTH)?;
-    let input = pool.allocate(WIDTH)?;
-    let qkv = pool.allocate(3 * WIDTH)?;
-    let gate_up = pool.allocate(2 * HIDDEN_WIDTH)?;
-    let hidden = pool.allocate(HIDDEN_WIDTH)?;
-    let logits = pool.allocate(VOCABULARY)?;
+fn allocate_temporaries(stream: &mut Stream, pool: &Pool) -> Result<[Vector; 6]> {
+    let state = stream.allocate(pool, WIDTH)?;
+    let input = stream.allocate(pool, WIDTH)?;
+    let qkv = stream.allocate(pool, 3 * WIDTH)?;
+    let gate_up = stream.allocate(pool, 2 * HIDDEN_WIDTH)?;
+    let hidden = stream.allocate(pool, HIDDEN_WIDTH)?;
+    let logits = stream.allocate(pool, VOCABULARY)?;
     Ok([state, input, qkv, gate_up, hidden, logits])
 }
 
@@ -80,6 +80,7 @@ impl Kernels<'_> {
 
     fn mat_vec(
         &mut self,
+        label: &str,
 
         out: &mut Vector,
         input: &Vector,
@@ -94,7 +95,7 @@ impl Kernels<'_> {
             Argument::value(&columns),
             Argument::value(&add),
         ];
-        let kernel = self.module.kernel("mat_vec")?;
+        let kernel = self.module.kernel("mat_vec")?.with_label(label);
         self.launch(&kernel, out.len(), out, rest)
     }
 
