@@ -4,17 +4,16 @@ use std::fs::File;
 use std::path::Path;
 
 use amdf::memory::Pool;
-use amdf::stream::{Module, Pending};
+use amdf::stream::Pending;
 use amdf::{Buffer, Device, Result, Stream};
 
 use crate::model::{CACHE_ROW, Layout};
-use crate::token;
+use crate::token::RecordedToken;
 
 pub(crate) struct Decoder {
     stream: Stream,
     pool: Pool,
-    module: Module,
-    arena: Buffer<f32>,
+    recorded: RecordedToken,
     cache: Buffer<f32>,
     /// How many tokens the cache holds.
     position: u32,
@@ -29,8 +28,7 @@ impl Decoder {
         let pool = Pool::new(&memory)?;
         let mut stream = Stream::builder(gpu).name("decoder").build()?;
         Ok(Self {
-            module: Module::load(gpu, include_bytes!("kernels.hsaco"))?,
-            arena,
+            recorded: RecordedToken::record(&mut stream, &pool, arena)?,
             cache: stream.allocate(&pool, CACHE_ROW)?,
             position: 0,
             stream,
@@ -44,15 +42,9 @@ impl Decoder {
             self.double_cache()?;
         }
         let (stream, cache) = (&mut self.stream, &mut self.cache);
-        let logits = token::launch(
-            stream,
-            &self.pool,
-            &self.module,
-            &self.arena,
-            cache,
-            token,
-            self.position,
-        )?;
+        let logits = self
+            .recorded
+            .replay(stream, &self.pool, cache, token, self.position)?;
         self.position += 1;
         self.stream.read_back(&logits)
     }

@@ -1,7 +1,7 @@
 //! Generates text with a small transformer decoder: some 200 launches, a wait, and again.
 //!
-//! Every token's logits are compared with the CPU's, and the loop is profiled by kernel. Name a
-//! file to get a picture of the last token.
+//! Every token's logits are compared with the CPU's, and the last token is profiled. Name a file
+//! to get its picture.
 //!
 //! ```sh
 //! cargo run --example token_loop [PICTURE.svg]
@@ -16,13 +16,13 @@ mod reference;
 mod stand_in;
 mod token;
 
+use std::env;
 use std::error::Error;
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
 use std::iter::zip;
-use std::path::Path;
-use std::{env, fs};
 
 use amdf::Fabric;
-use amdf::profile::Trace;
 use amdf::stream::Pending;
 use decoder::Decoder;
 
@@ -43,21 +43,25 @@ fn main() -> Result<()> {
     model::write_random_weights(&weights)?;
     let mut decoder = Decoder::load(&gpu, weights.path())?;
 
-    // The prompt is known, so all of it is queued before the first wait.
+    // The prompt is known, so each of its tokens is fed without waiting for the one before.
     let mut text = PROMPT.to_vec();
     let queued = text.iter().map(|&token| decoder.feed(token));
     let mut logits = Pending::wait_all(queued.collect::<amdf::Result<Vec<_>>>()?)?;
 
     // Each further token depends on the one before.
-    let capture = fabric.start_trace(10_000)?;
-    for _ in 0..NEW_TOKENS {
-        let _token_span = fabric.trace_span("token");
+    let mut generate = || -> Result<()> {
+        let _span = fabric.trace_span("token");
         let token = likeliest(&logits[logits.len() - 1]);
         text.push(token);
-        let pending = decoder.feed(token)?;
-        let _wait_span = fabric.trace_span("wait");
-        logits.push(pending.wait()?);
+        logits.push(decoder.feed(token)?.wait()?);
+        Ok(())
+    };
+    for _ in 1..NEW_TOKENS {
+        generate()?;
     }
+    // Timing each kernel slows a replay down, so only the last token is traced.
+    let capture = fabric.start_trace(1000)?;
+    generate()?;
     let trace = capture.stop();
     decoder.close()?;
 
@@ -65,7 +69,10 @@ fn main() -> Result<()> {
     println!("\"{}\": all logits match the CPU", text.escape_ascii());
     println!("{}", trace.kernel_summary());
     if let Some(path) = env::args_os().nth(1) {
-        draw_last_token(&trace, &name, path.as_ref())?;
+        let mut file = BufWriter::new(File::create(path)?);
+        let picture = trace.picture().title("token_loop: one token");
+        picture.subtitle(&name).write_svg(&mut file)?;
+        file.flush()?;
     }
     Ok(())
 }
@@ -86,17 +93,4 @@ fn check(actual: &[Vec<f32>], expected: &[Vec<f64>]) {
             );
         }
     }
-}
-
-fn draw_last_token(trace: &Trace, gpu_name: &str, path: &Path) -> Result<()> {
-    let mut spans = trace.tracks().iter().flat_map(|track| track.spans());
-    let token = spans.rfind(|span| span.name() == "token");
-    let token = token.ok_or("the trace holds no token")?;
-    let mut svg = Vec::new();
-    let picture = trace.picture().title("token_loop: one token");
-    let picture = picture.subtitle(gpu_name);
-    picture
-        .window(token.start()..token.end())
-        .write_svg(&mut svg)?;
-    Ok(fs::write(path, svg)?)
 }
