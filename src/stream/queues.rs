@@ -75,12 +75,7 @@ impl Queues {
     ///
     /// `work` touches memory only as `uses` declare.
     pub(super) unsafe fn submit(&mut self, work: Work<'_>, uses: Uses<'_>) -> Result<Event> {
-        if self.is_stopped {
-            return Err(Error::new(
-                ErrorKind::ExecutionFailed,
-                "the stream was stopped",
-            ));
-        }
+        self.check_not_stopped()?;
         let role = match work {
             Work::Transfer(..) => self.transfer_role(uses)?,
             // Always the same queue, since two queues' clocks need not share an epoch.
@@ -166,6 +161,7 @@ impl Queues {
 
     /// Makes later work wait for `event`, and fails if `event` is known to have failed.
     pub(super) fn wait_for(&mut self, event: Event) -> Result<()> {
+        self.check_not_stopped()?;
         if event.known_progress()?.is_done() {
             return Ok(());
         }
@@ -324,6 +320,16 @@ impl Queues {
         while let Some(event) = self.order(previous).waited(index) {
             self.order(role).add(event);
             index += 1;
+        }
+        Ok(())
+    }
+
+    /// Comes before anything that can make a queue.
+    #[inline]
+    pub(super) fn check_not_stopped(&self) -> Result<()> {
+        if self.is_stopped {
+            let message = "the stream was stopped";
+            return Err(Error::new(ErrorKind::ExecutionFailed, message));
         }
         Ok(())
     }

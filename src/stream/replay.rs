@@ -47,6 +47,7 @@ impl Stream {
     /// If the list is for another device, or the stream has failed.
     pub fn has_room_for(&mut self, list: &CommandList) -> Result<bool> {
         list.check_device(self.gpu())?;
+        self.queues.check_not_stopped()?;
         Ok(self.poll(self.record())?.is_done() || self.queues.has_room_for(list)?)
     }
 
@@ -64,6 +65,7 @@ impl Stream {
             self.launch_uses
                 .gather(code.map(crate::memory::Use::reading)),
         );
+        queues.check_not_stopped()?;
         let most = queues.max_batch(launches)?;
 
         let mut steps_done = 0;

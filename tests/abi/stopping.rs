@@ -36,10 +36,12 @@ mod with_the_extension {
     use std::thread;
 
     use amdf::ErrorKind::{Busy, ExecutionFailed};
+    use amdf::format::aql::{Encoder, Header};
     use amdf::gpu::{KernelQueue, UserQueue};
     use amdf::info::CommandType;
     use amdf::memory::Reservation;
     use amdf::mock::{Machine, Mock};
+    use amdf::stream::CommandList;
     use amdf::{Fabric, Result, Status};
 
     use super::*;
@@ -159,6 +161,28 @@ mod with_the_extension {
             assert_fails(buffer.write(0, &[3]), Busy, "unfinished work");
             first.stop()?;
             buffer.write(0, &[3])
+        });
+    }
+
+    #[test]
+    fn a_stream_that_was_stopped_while_idle_makes_no_new_queue() {
+        const CREATE: &str = "gpu.user_queue_create";
+        cleanly(halo(), |mock, fabric| {
+            let gpu = fabric.open_gpu()?;
+            let mut stream = Stream::new(&gpu)?;
+            let mut other = UserQueue::builder(&gpu, CommandType::AQL).build()?;
+            stream.stop()?;
+            let _gate = mock.hold();
+            let barrier = Encoder::new(0).barrier_and(Header::SYSTEM, &[], 0)?;
+            // SAFETY: a barrier with no signals touches no memory.
+            let running = unsafe { other.submit(&barrier, &[]) }?;
+
+            let created = mock.calls(CREATE);
+            assert_fails(stream.wait_for(running), ExecutionFailed, "was stopped");
+            let room = stream.has_room_for(&CommandList::new(&gpu));
+            assert_fails(room, ExecutionFailed, "was stopped");
+            assert_eq!(mock.calls(CREATE), created);
+            Ok(())
         });
     }
 
