@@ -17,6 +17,7 @@ const BASE_ALIGNMENT: usize = 4096;
 /// Work marks the whole buffer as read, which keeps it alive; which piece is free is known here.
 pub(crate) struct Arena {
     buffer: Buffer,
+    #[cfg(feature = "kernels")]
     builder: BufferBuilder,
     /// The last piece. Positions count all bytes ever handed out, so they do not wrap.
     newest: Range<usize>,
@@ -29,6 +30,7 @@ impl Arena {
         let builder = builder.alignment(BASE_ALIGNMENT);
         Ok(Self {
             buffer: builder.zeroed(bytes.next_multiple_of(BASE_ALIGNMENT))?,
+            #[cfg(feature = "kernels")]
             builder,
             newest: 0..0,
             in_flight: VecDeque::new(),

@@ -68,6 +68,9 @@ pub(super) struct Loaded {
     pub(super) pm4: Option<LaunchEncoder>,
     /// The value of [`LOADS`] once the image was in place.
     pub(super) load: u64,
+    /// Cleared once the provider has turned a launch's ranges down. Offering them takes a lock.
+    #[cfg(feature = "mock")]
+    are_launches_checked: std::sync::atomic::AtomicBool,
 }
 
 /// The encoder of `gpu`'s launches, or `None` if it has AQL, whose firmware needs no help.
@@ -122,6 +125,8 @@ impl Module {
             gpu: info,
             pm4,
             load: LOADS.fetch_add(1, Relaxed) + 1,
+            #[cfg(feature = "mock")]
+            are_launches_checked: true.into(),
         })))
     }
 
@@ -250,7 +255,12 @@ impl Kernel {
         ranges: impl Iterator<Item = (u64, usize, bool)>,
     ) -> bool {
         let (module, device) = (&self.module.0, &self.module.0.device.0);
-        let variables = (module.address, module.code.image_bytes(), true);
-        crate::fabric::to_mock::declare_launch(device, kernarg_address, ranges.chain([variables]))
+        if !module.are_launches_checked.load(Relaxed) {
+            return false;
+        }
+        let ranges = ranges.chain([(module.address, module.code.image_bytes(), true)]);
+        let is_checked = crate::fabric::to_mock::declare_launch(device, kernarg_address, ranges);
+        module.are_launches_checked.store(is_checked, Relaxed);
+        is_checked
     }
 }

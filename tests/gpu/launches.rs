@@ -8,7 +8,7 @@ use crate::stand_ins::{file, load};
 use crate::support::*;
 
 const INVALID: ErrorKind = ErrorKind::InvalidArgument;
-const MACHINES: [Setup; 8] = [
+pub(crate) const MACHINES: [Setup; 8] = [
     HALO,
     POINT,
     RX7900,

@@ -4,20 +4,11 @@ use amdf::memory::{Binding, Slice, SliceMut};
 use amdf::stream::{Argument, CommandList, Kernel, Launch};
 use amdf::{Buffer, ErrorKind, Event, Result};
 
+use crate::launches::MACHINES;
 use crate::stand_ins::load;
 use crate::support::*;
 
 const INVALID: ErrorKind = ErrorKind::InvalidArgument;
-const MACHINES: [Setup; 8] = [
-    HALO,
-    POINT,
-    RX7900,
-    SMALL_BAR,
-    RX9070,
-    MI300X,
-    WINDOWS,
-    WINDOWS.engine(PM4),
-];
 /// AQL and PM4, with nothing for the host to wait for while the gate is held.
 const UNBLOCKED: [Setup; 3] = [HALO, MI300X, WINDOWS.engine(PM4)];
 
@@ -268,20 +259,9 @@ fn the_mock_holds_each_launch_to_its_own_ranges() {
             let (vadd, mut list) = (load(&rig, "vadd")?, CommandList::new(&rig.gpu));
             let (input, mut sum) = (rig.zeroed(4)?, rig.zeroed(4)?);
             let (inputs, count) = (|| [(&input).into(), (&input).into()], list.scalar(2u32));
-            add(
-                &mut list,
-                &vadd,
-                inputs(),
-                &mut sum,
-                Argument::scalar(count),
-            )?;
-            add(
-                &mut list,
-                &vadd,
-                inputs(),
-                sum.slice_mut(..2)?,
-                Argument::scalar(count),
-            )?;
+            let n = || Argument::scalar(count);
+            add(&mut list, &vadd, inputs(), &mut sum, n())?;
+            add(&mut list, &vadd, inputs(), sum.slice_mut(..2)?, n())?;
 
             let mut stream = rig.stream()?;
             let bindings = [Binding::read(&input), Binding::write(&mut sum)];
@@ -306,6 +286,7 @@ fn wrong_launches_and_scalars_are_refused() {
         });
         let foreign = list.clone().scalar(4u32);
         let (count, wide) = (list.scalar(4u32), list.scalar(4u64));
+        let n = || Argument::scalar(count);
         assert_fails(list.set_scalar(foreign, 1), INVALID, "another command list");
         for (scalar, cause) in [
             (Argument::scalar(foreign), "another command list"),
@@ -331,26 +312,14 @@ fn wrong_launches_and_scalars_are_refused() {
         // None of that was recorded, so it needs no bindings.
         stream.replay(&list, &[])?;
 
-        add(
-            &mut list,
-            &vadd,
-            inputs(),
-            &mut sum,
-            Argument::scalar(count),
-        )?;
+        add(&mut list, &vadd, inputs(), &mut sum, n())?;
         let read_only = stream.replay(&list, &[Binding::read(&input), Binding::read(&sum)]);
         assert_fails(read_only, INVALID, "writes bytes 0..16");
         let no_input = stream.replay(&list, &[Binding::write(&mut sum)]);
         assert_fails(no_input, INVALID, "reads bytes 0..16");
 
         let (slot, mut longer) = (list.slot(&sum)?, rig.zeroed(8)?);
-        add(
-            &mut list,
-            &vadd,
-            inputs(),
-            &mut sum,
-            Argument::scalar(count),
-        )?;
+        add(&mut list, &vadd, inputs(), &mut sum, n())?;
         list.set_slot(slot, &longer)?;
         let [a, b] = [sum.slice_mut(..)?, longer.slice_mut(..4)?].map(Binding::write);
         let in_part = stream.replay(&list, &[a, b, Binding::read(&input)]);
