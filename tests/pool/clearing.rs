@@ -38,8 +38,8 @@ fn double(
     unsafe { stream.launch(vadd, Launch::new(&[count], &[64])?, &arguments) }.map(drop)
 }
 
-/// The size of each fill that `work` gives the GPU.
-fn fills(gpu: &Device, work: impl FnOnce() -> Result<()>) -> Result<Vec<u64>> {
+/// The size of each clearing that the library adds to `work`.
+fn clearings(gpu: &Device, work: impl FnOnce() -> Result<()>) -> Result<Vec<u64>> {
     let capture = gpu.fabric().start_trace(1000)?;
     work()?;
     gpu.synchronize()?;
@@ -47,7 +47,7 @@ fn fills(gpu: &Device, work: impl FnOnce() -> Result<()>) -> Result<Vec<u64>> {
     assert_eq!(trace.dropped(), 0);
     let spans = trace.tracks().iter().flat_map(|track| track.spans());
     Ok(spans
-        .filter(|span| span.name() == "fill")
+        .filter(|span| span.name() == "clear")
         .filter_map(|span| span.bytes())
         .collect())
 }
@@ -61,7 +61,7 @@ fn a_recycled_block_is_not_cleared_again() {
                 load_vadd(mock, gpu)?,
             );
             let (mut stream, input) = (Stream::new(gpu)?, Buffer::from_slice(gpu, &[1.0; LEN])?);
-            let cleared = fills(gpu, || {
+            let cleared = clearings(gpu, || {
                 let _gate = in_stream_order.then(|| mock.hold());
                 for _ in 0..100 {
                     if in_stream_order {
@@ -92,7 +92,7 @@ fn readers_on_two_streams_and_a_writer_share_one_clearing() {
             Buffer::from_slice(gpu, &[1.0; LEN])?,
             Buffer::from_slice(gpu, &[1.0; LEN])?,
         ];
-        let cleared = fills(gpu, || {
+        let cleared = clearings(gpu, || {
             let _gate = mock.hold();
             for turn in (0..2).cycle().take(100) {
                 double(&mut streams[turn], &vadd, &zeros, &mut outputs[turn])?;
@@ -120,7 +120,7 @@ fn only_the_bytes_that_no_buffer_has_set_are_cleared() {
                 stream.synchronize()?;
             }
             let longer = stream.allocate::<u8>(&pool, 200)?;
-            let cleared = fills(gpu, || {
+            let cleared = clearings(gpu, || {
                 let pending = stream.read_back(&longer)?;
                 drop(gate);
                 assert_eq!(pending.wait()?, [[7; 100], [0; 100]].concat());
