@@ -1,7 +1,7 @@
 //! How a stream's work is named and ordered in a trace.
 
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use amdf::memory::Binding;
 use amdf::mock::{Machine, Mock};
@@ -103,15 +103,13 @@ fn spans_keep_their_order_across_queues_and_still_cover_the_truth() -> Result<()
         let mock = Mock::new(machine)?;
         let (mut stream, mut buffer) = stream_on(&mock)?;
         let fabric = stream.device().fabric();
-        // Taken out at the end, since the mock keeps the stand-in.
-        let shared = Arc::new(Mutex::new(Some(fabric.clone())));
-        let witness = Arc::clone(&shared);
-        let kernel = vadd(&mock, &stream, move || {
-            let fabric = witness.lock().unwrap();
-            drop(fabric.as_ref().unwrap().trace_span("running"));
-        })?;
+        let (sender, runs) = mpsc::channel();
+        let kernel = vadd(&mock, &stream, move || sender.send(Instant::now()).unwrap())?;
 
+        // The trace's time 0 lies between these two.
+        let before = Instant::now();
         let capture = fabric.start_trace(1000)?;
+        let after = Instant::now();
         // A stream on Windows waits on the host between its queues.
         let gate = (machine != Machine::StrixHaloWindows).then(|| mock.hold());
         for _ in 0..8 {
@@ -123,21 +121,21 @@ fn spans_keep_their_order_across_queues_and_still_cover_the_truth() -> Result<()
         drop(gate);
         stream.synchronize()?;
         let trace = capture.stop();
-        shared.lock().unwrap().take();
 
         let work = in_order(&trace);
         let expected = ["upload", "vadd", "vadd", "fill"].repeat(8);
         assert_eq!(names(&work), expected, "{machine:?}");
         assert!(work.iter().all(|it| it.uncertainty() > Duration::ZERO));
-        let witnesses = spans(&trace, Placement::Host);
-        assert_eq!(witnesses.len(), 16);
+        let runs: Vec<_> = runs.try_iter().collect();
+        assert_eq!(runs.len(), 16);
         let launches = work.iter().filter(|span| span.grid().is_some());
-        for (launch, witness) in launches.zip(witnesses) {
-            let slack = launch.uncertainty() + Duration::from_nanos(300);
+        for (launch, run) in launches.zip(runs) {
+            let (earliest, latest) = (run - after, run - before);
+            // The clock of `Instant` is steered, and can be a little off the trace's.
+            let slack = launch.uncertainty() + latest / 100 + Duration::from_nanos(300);
             assert!(
-                launch.start() <= witness.start() + slack
-                    && witness.start() <= launch.end() + slack,
-                "{machine:?}: {witness:?} is outside {launch:?}"
+                launch.start() <= latest + slack && earliest <= launch.end() + slack,
+                "{machine:?}: a run at {earliest:?} is outside {launch:?}"
             );
         }
     }
