@@ -4,6 +4,10 @@
 // A doorbell is a plain store, so the worker polls, ever more slowly while nothing happens.
 #define SHORTEST_POLL UINT64_C(20000)
 #define LONGEST_POLL UINT64_C(10000000)
+// A world that has been quiet for long was probably leaked. Fault tests leak thousands, whose polls
+// would take the whole CPU, so its pause grows to this fraction of the quiet time, up to a limit.
+#define QUIET_DIVISOR 32
+#define LONGEST_QUIET_POLL UINT64_C(1000000000)
 
 #define NTSTATUS_GPU_EXCEPTION 0xc01e0200u
 enum { GPU_FIRMWARE_BAD_PACKET = 0x20, NPU_FIRMWARE_ERROR = 5 };
@@ -67,19 +71,25 @@ static bool has_ring_to_watch(const mock_world_t* world) {
 static void* work(void* data) {
   mock_worker_t* worker = data;
   mock_world_t* world = worker->world;
-  uint64_t pause = SHORTEST_POLL;
+  uint64_t pause = SHORTEST_POLL, quiet_time = 0;
   mock_lock(world);
   while (world->worker == worker) {
     const mock_run_t run = run_all_queues(world);
     if (run & MOCK_RUN_PROGRESSED) {
       pause = SHORTEST_POLL;
+      quiet_time = 0;
       mock_unlock(world);
       mock_os_yield();
       mock_lock(world);
       continue;
     }
     const bool polls = run & MOCK_RUN_BLOCKED || has_ring_to_watch(world);
-    mock_condition_wait(&world->work, &world->mutex, polls ? mock_os_now() + pause : MOCK_FOREVER);
+    const uint64_t sleep =
+        mock_max(pause, mock_min(quiet_time / QUIET_DIVISOR, LONGEST_QUIET_POLL));
+    const uint64_t deadline = polls ? mock_os_now() + sleep : MOCK_FOREVER;
+    mock_condition_wait(&world->work, &world->mutex, deadline);
+    // Waking well before the deadline means that a call did it, so the world is in use.
+    quiet_time = mock_os_now() + sleep / 2 < deadline ? 0 : quiet_time + sleep;
     pause = mock_min(pause + pause / 4, LONGEST_POLL);
   }
   mock_unlock(world);
