@@ -183,7 +183,8 @@ pub(super) fn pooled_token(is_device_local: bool) -> Result<Work> {
     Ok(Box::new(move |repeats| {
         let mut ns = 0.0;
         for _ in 0..repeats {
-            let mut last = None;
+            // Allocating polls the queue, which would run the kernels on this thread and be timed.
+            let (gate, mut last) = (mock.hold(), None);
             ns += time(LAUNCHES, |_| {
                 let mut sum = stream.allocate::<f32>(&pool, 1024)?;
                 let arguments = [
@@ -197,6 +198,7 @@ pub(super) fn pooled_token(is_device_local: bool) -> Result<Work> {
                 last = Some(sum);
                 outcome.map(drop)
             })?;
+            drop(gate);
             let last = last.ok_or("no launch was made")?;
             let sum = stream.read_back(last.slice(..1)?)?.wait()?;
             check(sum == [1.0 + LAUNCHES as f32], "every launch to add 1")?;
