@@ -202,6 +202,7 @@ fn other_conforming_providers_pass_or_skip() {
 
 #[test]
 fn a_broken_or_lying_provider_fails_the_case_that_covers_it() {
+    let mut runs = BTreeMap::new();
     for (options, case) in [
         ("broken=copies", "gpu.transfer_queues_copy_bytes"),
         (
@@ -242,7 +243,11 @@ fn a_broken_or_lying_provider_fails_the_case_that_covers_it() {
             "query.gpu_extension_negotiates",
         ),
     ] {
-        let run = Run::with(&[("AMDF_MOCK_OPTIONS", options)]);
+        // Under this lie no GPU work is ever proven over, so each kernel case waits out its timeouts.
+        let is_slow = options == "lies=progress_overrun";
+        let args = ["--json", "--filter", if is_slow { "queue." } else { "" }];
+        let run = (runs.entry(options))
+            .or_insert_with(|| Run::of(&args, &[("AMDF_MOCK_OPTIONS", options)]));
         let failures = run.results("fail");
         assert!(failures.contains_key(case), "{options}: {failures:#?}");
         assert_eq!(run.code, Some(1), "{options}");
