@@ -26,7 +26,8 @@
 //! | Share a buffer between GPU and NPU, or put it in a GPU's own memory | [`memory::BufferBuilder`] |
 //! | Allocate quickly | [`memory::Pool`] |
 //! | Copy, fill and launch kernels on a GPU | [`Stream`] |
-//! | Run NPU commands and read their timers | [`xdna`] |
+//! | Run and time compiled NPU designs and commands | [`xdna`] |
+//! | Record launches once and replay them | [`stream::CommandList`] |
 //! | Time work and capture traces | [`profile`] |
 //! | Submit packets of your own | [`gpu`], [`mod@format`] |
 //! | Call libamdf directly | [`Fabric::native_api`], and `native_handle` on the owner of each native object |
@@ -53,7 +54,7 @@
 //! | `kernels` | Loading and launching GPU code objects | |
 //! | `async` | `.await` on an [`Event`] or a [`stream::Pending`] | |
 //! | `linked` | Linking libamdf at build time, in place of loading it | The library |
-//! | `bindgen` | Building for ABI 10 to 14 from the headers in `AMDF_INCLUDE_DIR`; the default is ABI 10 | libclang |
+//! | `bindgen` | Building for ABI 10 to 20 from the headers in `AMDF_INCLUDE_DIR`; the default is ABI 10 | libclang |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
