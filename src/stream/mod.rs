@@ -37,6 +37,8 @@ mod work;
 
 use std::fmt;
 
+use bytemuck::Pod;
+
 #[cfg(feature = "kernels")]
 pub use argument::Argument;
 pub use builder::StreamBuilder;
@@ -54,13 +56,14 @@ pub use strided::Rows;
 pub(crate) use timestamp::{TimedWork, queue_clock};
 
 use self::command_list::BindingCheck;
-use self::queues::Queues;
+use self::queues::{Queues, Role};
 use self::staging::Staging;
 use self::steps::Step;
 use self::timestamp::Timing;
 use crate::error::Result;
 use crate::fabric::Device;
 use crate::info::{CommandType, QueueFamily};
+use crate::memory::{Buffer, Pool};
 use crate::queue::{Event, Progress};
 
 /// Copies, fills and kernels on one GPU, run in the order they were asked for.
@@ -141,6 +144,50 @@ impl Stream {
     /// The family of the queue that moves its bytes.
     pub fn family(&self) -> &QueueFamily {
         &self.queues.main.family
+    }
+
+    /// Takes a buffer of `len` elements from `pool`, for work that comes next on this stream.
+    ///
+    /// Unlike [`Pool::allocate`], it reuses the block of a dropped buffer at once, if all unfinished
+    /// work on that block comes earlier on this stream. The host can thus run far ahead of the GPU
+    /// without holding more memory. The new buffer is [`Busy`](crate::ErrorKind::Busy) for the host
+    /// until that work is over, and other streams wait for it. Nothing is sent to the GPU.
+    ///
+    /// The elements hold zeros, or what an earlier buffer of the pool left there. To free the
+    /// buffer, drop it.
+    ///
+    /// ```
+    /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::Rx7900Xtx)?.open()?;
+    /// use amdf::{Buffer, Stream, memory::Pool};
+    ///
+    /// let gpu = fabric.open_gpu()?;
+    /// let pool = Pool::new(&Buffer::builder(&fabric).device(&gpu).prefer_device_local())?;
+    /// let mut stream = Stream::new(&gpu)?;
+    /// let mut output = Buffer::<u32>::zeroed(&gpu, 1024)?;
+    /// for step in 1..=100 {
+    ///     let mut temporary = stream.allocate(&pool, 1024)?;
+    ///     stream.fill(&mut temporary, step)?;
+    ///     stream.copy(&temporary, &mut output)?;
+    /// }
+    /// stream.synchronize()?;
+    /// assert_eq!(output.view(..1)?, [100]);
+    /// assert_eq!(pool.stats().peak_bytes_in_use(), 4096);
+    /// # Ok::<(), amdf::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`Pool::allocate`], and if the pool's memory is not for this stream's GPU.
+    #[doc(alias = "hipMallocAsync", alias = "malloc_async")]
+    pub fn allocate<T: Pod>(&mut self, pool: &Pool, len: usize) -> Result<Buffer<T>> {
+        let buffer = pool.allocate_behind(len, |event| self.follows(event))?;
+        buffer.device_address(self.gpu())?;
+        Ok(buffer)
+    }
+
+    /// Whether the stream's next work is known to run only after `event`.
+    fn follows(&mut self, event: Event) -> bool {
+        self.record().covers(event) || self.queues.order(Role::Main).follows(event)
     }
 
     /// Makes later work on this stream wait for `event`.

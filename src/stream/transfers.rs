@@ -2,12 +2,11 @@
 
 use bytemuck::Pod;
 
-use super::queues::Role;
 use super::steps::{self, Step};
 use super::work::{Purpose, Work};
 use super::{Pending, Stream};
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::{Buffer, Pool, Slice, SliceMut, Use, Uses};
+use crate::memory::{Slice, SliceMut, Use, Uses};
 use crate::queue::Event;
 
 impl Stream {
@@ -274,51 +273,5 @@ impl Drop for Overwrite<'_> {
         if self.restores_blank {
             self.target.storage.restore_blank();
         }
-    }
-}
-
-impl Stream {
-    /// Takes a buffer of `len` elements from `pool`, for work that comes next on this stream.
-    ///
-    /// Unlike [`Pool::allocate`], it reuses the block of a dropped buffer at once, if all unfinished
-    /// work on that block comes earlier on this stream. The host can thus run far ahead of the GPU
-    /// without holding more memory. The new buffer is [`Busy`](crate::ErrorKind::Busy) for the host
-    /// until that work is over, and other streams wait for it. Nothing is sent to the GPU.
-    ///
-    /// The elements hold zeros, or what an earlier buffer of the pool left there. To free the
-    /// buffer, drop it.
-    ///
-    /// ```
-    /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::Rx7900Xtx)?.open()?;
-    /// use amdf::{Buffer, Stream, memory::Pool};
-    ///
-    /// let gpu = fabric.open_gpu()?;
-    /// let pool = Pool::new(&Buffer::builder(&fabric).device(&gpu).prefer_device_local())?;
-    /// let mut stream = Stream::new(&gpu)?;
-    /// let mut output = Buffer::<u32>::zeroed(&gpu, 1024)?;
-    /// for step in 1..=100 {
-    ///     let mut temporary = stream.allocate(&pool, 1024)?;
-    ///     stream.fill(&mut temporary, step)?;
-    ///     stream.copy(&temporary, &mut output)?;
-    /// }
-    /// stream.synchronize()?;
-    /// assert_eq!(output.view(..1)?, [100]);
-    /// assert_eq!(pool.stats().peak_bytes_in_use(), 4096);
-    /// # Ok::<(), amdf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// As for [`Pool::allocate`], and if the pool's memory is not for this stream's GPU.
-    #[doc(alias = "hipMallocAsync", alias = "malloc_async")]
-    pub fn allocate<T: Pod>(&mut self, pool: &Pool, len: usize) -> Result<Buffer<T>> {
-        let buffer = pool.allocate_behind(len, |event| self.follows(event))?;
-        buffer.device_address(self.gpu())?;
-        Ok(buffer)
-    }
-
-    /// Whether the stream's next work is known to run only after `event`.
-    fn follows(&mut self, event: Event) -> bool {
-        self.record().covers(event) || self.queues.order(Role::Main).follows(event)
     }
 }
