@@ -194,3 +194,35 @@ fn admit_after(event: Event, write: bool) -> Result<()> {
         .map(drop)
         .map_err(|failure| failure.context("the work that wrote the memory failed"))
 }
+
+#[cfg(all(test, feature = "mock", not(loom)))]
+mod tests {
+    use crate::mock::{Machine, Mock};
+    use crate::{Buffer, Result, Stream};
+
+    /// On kernel queues, since only their aborted work retires and leaves the buffer usable.
+    #[test]
+    fn failed_queues_leave_no_marks_once_the_buffer_is_written_again() -> Result<()> {
+        let mock = Mock::new(Machine::StrixHaloWindows)?;
+        let gpu = mock.open()?.open_gpu()?;
+        let mut buffer = Buffer::<u32>::zeroed(&gpu, 1)?;
+        let marks = |buffer: &Buffer<u32>| buffer.storage.usage().entries().count();
+        for _ in 0..20 {
+            let mut doomed = Stream::new(&gpu)?;
+            mock.abort();
+            assert!(doomed.fill(&mut buffer, 1)?.wait().is_err());
+            assert!(marks(&buffer) <= 2);
+        }
+        // Borrowing it for writing is not enough: a reader still has to hear of the failure.
+        buffer.slice_mut(..)?;
+        assert!(buffer.view(..).is_err());
+
+        let mut stream = Stream::new(&gpu)?;
+        for value in [2, 3] {
+            stream.fill(&mut buffer, value)?.wait()?;
+        }
+        assert_eq!(marks(&buffer), 1);
+        assert_eq!(buffer.view(..)?, [3]);
+        Ok(())
+    }
+}
