@@ -118,6 +118,11 @@ impl Event {
         events.into_iter().try_for_each(Self::wait)
     }
 
+    /// The end of all that was submitted to this event's queue, which is still open.
+    pub(crate) fn last_of_its_queue(self) -> Self {
+        Self::new(self.timeline, self.timeline.submitted())
+    }
+
     fn wait_for(self, timeout: Option<Duration>) -> Result<Progress> {
         if !self.known_progress()?.is_done()
             && let Some(queue) = self.timeline.queue()

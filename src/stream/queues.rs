@@ -1,7 +1,11 @@
 //! A stream's queues, and the order of work among them and behind other queues.
 
 mod recorded;
+#[cfg(feature = "kernels")]
+mod series;
 
+#[cfg(feature = "kernels")]
+pub(super) use self::series::Series;
 use super::StreamBuilder;
 #[cfg(feature = "kernels")]
 use super::compute_queue::{ComputeQueue, can_follow_signals};
@@ -69,22 +73,37 @@ impl Queues {
     }
 
     /// Runs `work` after the stream's earlier work and after all that conflicts with `uses`.
-    /// Everything that a stream does comes through here, and here it enters a trace.
     ///
     /// # Safety
     ///
     /// `work` touches memory only as `uses` declare.
     pub(super) unsafe fn submit(&mut self, work: Work<'_>, uses: Uses<'_>) -> Result<Event> {
+        let role = self.role_for(work, uses)?;
+        // SAFETY: the caller promises that `work` touches only `uses`, and `role` was chosen for it.
+        unsafe { self.submit_on(role, work, uses) }
+    }
+
+    /// Chooses the queue for `work` on `uses`, and makes it if need be.
+    fn role_for(&mut self, work: Work<'_>, uses: Uses<'_>) -> Result<Role> {
         self.check_not_stopped()?;
-        let role = match work {
-            Work::Transfer(..) => self.transfer_role(uses)?,
+        match work {
+            Work::Transfer(..) => self.transfer_role(uses),
             // Always the same queue, since two queues' clocks need not share an epoch.
-            Work::Timestamp(_) => Role::Main,
+            Work::Timestamp(_) => Ok(Role::Main),
             #[cfg(feature = "kernels")]
-            Work::Launch(dispatch) => self.launch_role(dispatch.kernel)?,
+            Work::Launch(dispatch) => self.launch_role(dispatch.kernel),
             #[cfg(feature = "kernels")]
-            Work::Batch(batch) => self.launch_role(batch.all.most_scratch())?,
-        };
+            Work::Batch(batch) => self.launch_role(batch.all.most_scratch()),
+        }
+    }
+
+    /// Everything that a stream does comes through here, and here it enters a trace.
+    ///
+    /// # Safety
+    ///
+    /// `role` is from [`role_for`](Self::role_for). `work` touches memory only as `uses` declare,
+    /// or memory that this queue has admitted and that the caller marks before it lets go of it.
+    unsafe fn submit_on(&mut self, role: Role, work: Work<'_>, uses: Uses<'_>) -> Result<Event> {
         self.follow_conflicts(role, uses)?;
         self.switch_to(role)?;
 

@@ -1,5 +1,7 @@
 //! Running a command list on a stream.
 
+#[cfg(feature = "kernels")]
+use super::queues::Series;
 use super::steps::Step;
 use super::work::{Purpose, Work};
 use super::{CommandList, Stream};
@@ -67,13 +69,14 @@ impl Stream {
         );
         queues.check_not_stopped()?;
         let most = queues.max_batch(launches)?;
+        let mut series = Series::new(queues, uses, with_code);
 
         let mut steps_done = 0;
         for run in &launches.runs {
             let steps = &list.steps[steps_done..run.steps_before];
             if !steps.is_empty() {
                 // SAFETY: the caller promises that `uses` allow all that the steps touch.
-                unsafe { queues.submit(transfers(steps), uses) }?;
+                unsafe { series.submit(transfers(steps)) }?;
             }
             steps_done = run.steps_before;
             let mut rest = run.launches.clone();
@@ -81,16 +84,17 @@ impl Stream {
                 let batch = launches.batch(rest.clone(), most);
                 // SAFETY: whoever recorded the launches promised that they touch only their code
                 // and what they declare, and the caller promises that `uses` allow that.
-                unsafe { queues.submit(Work::Batch(&batch), with_code) }?;
+                unsafe { series.submit(Work::Batch(&batch)) }?;
                 rest.start += batch.launches.len();
             }
         }
         let steps = &list.steps[steps_done..];
-        if steps.is_empty() {
-            return Ok(queues.last());
+        if !steps.is_empty() {
+            // SAFETY: the caller promises that `uses` allow all that the steps touch.
+            unsafe { series.submit(transfers(steps)) }?;
         }
-        // SAFETY: the caller promises that `uses` allow all that the steps touch.
-        unsafe { queues.submit(transfers(steps), uses) }
+        drop(series);
+        Ok(queues.last())
     }
 }
 

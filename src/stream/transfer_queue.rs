@@ -11,7 +11,7 @@ use crate::gpu::{
 };
 use crate::info::{CommandType, Permissions, Priority, PublicationModes, QueueFamily, QueueRoles};
 use crate::memory::{Buffer, Use, Uses};
-use crate::queue::{Backoff, Condition, DeviceFence, Event, Order, Progress};
+use crate::queue::{Backoff, Condition, DeviceFence, Event, Order, Progress, Resource};
 use crate::recorder::TimestampPair;
 
 /// Room for a few thousand small copies, unless the family wants another size.
@@ -316,12 +316,18 @@ impl TransferQueue {
         let (format, words) = (self.format, &mut self.words);
         words.clear();
         format.acquire(words);
+        // Only the first and the last submission go through `uses`. If all did, a long list over
+        // many buffers would cost their product.
+        let mut unfinished = Unfinished { uses, first: None };
         for op in start.into_iter().chain(ops).chain(end) {
             let mut rest = Some(op);
             while let Some((packet, more)) = rest.map(|op| op.split(format.packet_bytes())) {
                 if words.len() + PacketFormat::MAX_OP_DWORDS > self.max_dwords {
+                    let marked = unfinished.first.map_or(uses, |_| Uses::NONE);
                     // SAFETY: `words` are whole packets, which the caller promises touch only `uses`.
-                    unsafe { self.queue.publish(format, words, uses) }?;
+                    // The first submission admits those, and the last one or `unfinished` marks them.
+                    let event = unsafe { self.queue.publish(format, words, marked) }?;
+                    unfinished.first.get_or_insert(event);
                     words.clear();
                     format.acquire(words);
                 }
@@ -330,7 +336,9 @@ impl TransferQueue {
             }
         }
         // SAFETY: `words` are whole packets, which the caller promises touch only `uses`.
-        unsafe { self.queue.publish(format, words, uses) }
+        let last = unsafe { self.queue.publish(format, words, uses) }?;
+        unfinished.first = None;
+        Ok(last)
     }
 
     pub(super) fn stop(&mut self) -> Result<()> {
@@ -344,6 +352,21 @@ impl TransferQueue {
         match self.queue {
             Queue::User(queue) => queue.close(),
             Queue::Kernel { queue, .. } => queue.close(),
+        }
+    }
+}
+
+/// A transfer of several submissions. If an error or a panic stops it halfway, this marks `uses`
+/// with all that was submitted.
+struct Unfinished<'a> {
+    uses: Uses<'a>,
+    first: Option<Event>,
+}
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        if let Some(first) = self.first {
+            self.uses.mark(first.last_of_its_queue());
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Recording transfers once and replaying them.
 
 use amdf::memory::Binding;
-use amdf::stream::CommandList;
-use amdf::{ErrorKind, Stream};
+use amdf::stream::{Argument, CommandList, Kernel, Launch};
+use amdf::{Buffer, ErrorKind, Result, Status, Stream};
 
+use crate::stand_ins::load;
 use crate::support::*;
 
 #[test]
@@ -117,6 +118,83 @@ fn a_long_list_finds_its_bindings_in_any_order_and_keeps_them_to_its_end() {
         for (value, buffer) in buffers.iter().enumerate() {
             assert_eq!(buffer.view(..)?, [value as u32; 2]);
         }
+        Ok(())
+    });
+}
+
+/// Whichever submission of `list` is refused, `buffer` is busy until all before it are over.
+fn assert_marked_after_refusals(
+    rig: &Rig,
+    list: &CommandList,
+    buffer: &mut Buffer<f32>,
+) -> Result<()> {
+    const SUBMIT: &str = "gpu.kernel_queue_submit";
+    let mut stream = rig.stream()?;
+    let before = rig.mock.calls(SUBMIT);
+    stream
+        .replay(list, &[Binding::write(&mut *buffer)])?
+        .wait()?;
+    let submissions = rig.mock.calls(SUBMIT) - before;
+    assert!(submissions > 3, "only {submissions}");
+
+    for accepted in 1..=submissions {
+        let gate = rig.mock.hold();
+        (rig.mock).fail(SUBMIT, accepted + 1, Status::RESOURCE_EXHAUSTED)?;
+        let outcome = stream.replay(list, &[Binding::write(&mut *buffer)]);
+        assert_eq!(outcome.is_ok(), accepted == submissions);
+        rig.mock.clear_faults();
+        for _ in 0..accepted {
+            assert_fails(buffer.view(..), ErrorKind::Busy, "unfinished");
+            gate.step(1);
+        }
+        buffer.view(..)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_replay_that_stops_halfway_protects_what_it_submitted() {
+    WINDOWS.engine(PM4).run(|rig| {
+        let (mut list, mut buffer) = (CommandList::new(&rig.gpu), rig.zeroed(3)?);
+        let fill_often = |list: &mut CommandList, buffer: &mut Buffer<f32>| {
+            (0..1200).try_for_each(|_| list.fill(&mut *buffer, 1.0))
+        };
+        fill_often(&mut list, &mut buffer)?;
+        assert_marked_after_refusals(rig, &list, &mut buffer)?;
+
+        let (mut list, vadd) = (CommandList::new(&rig.gpu), load(rig, "vadd")?);
+        for _ in 0..2 {
+            list.fill(&mut buffer, 1.0)?;
+            launch_idle(&mut list, &vadd, &buffer)?;
+        }
+        fill_often(&mut list, &mut buffer)?;
+        assert_marked_after_refusals(rig, &list, &mut buffer)
+    });
+}
+
+fn launch_idle(list: &mut CommandList, vadd: &Kernel, buffer: &Buffer<f32>) -> Result<()> {
+    let read = || Argument::read(buffer);
+    let arguments = [read(), read(), read(), Argument::value(&0u32)];
+    // SAFETY: vadd touches nothing when its count is 0.
+    unsafe { list.launch(vadd, Launch::new(&[64], &[64])?, &arguments) }
+}
+
+#[test]
+fn a_replay_on_two_queues_keeps_its_buffers_to_its_end() {
+    HALO.run(|rig| {
+        let (mut list, vadd) = (CommandList::new(&rig.gpu), load(rig, "vadd")?);
+        let (mut stream, mut buffer) = (rig.stream()?, rig.zeroed(1)?);
+        for value in [1.0, 2.0, 3.0] {
+            launch_idle(&mut list, &vadd, &buffer)?;
+            list.fill(&mut buffer, value)?;
+        }
+        let gate = rig.mock.hold();
+        let end = stream.replay(&list, &[Binding::write(&mut buffer)])?;
+        while !end.poll()?.is_done() {
+            assert_fails(buffer.view(..), ErrorKind::Busy, "unfinished");
+            gate.step(1);
+        }
+        assert_eq!(buffer.view(..)?, [3.0]);
         Ok(())
     });
 }
