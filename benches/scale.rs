@@ -23,7 +23,7 @@ const JOBS: [(&str, usize, Job); 7] = [
     ("a result of wait_all", 10_000, wait_all),
     ("a fill after failed queues", 200, fill_after_failures),
     // Kept short, since the mock visits every queue for each step of the chain.
-    ("polling a stream of a chain", 60, poll_chain),
+    ("polling a stream of a chain", 600, poll_chain),
     ("a bind in the mock", 2000, bind),
 ];
 
@@ -114,7 +114,9 @@ fn fill_after_failures(failures: usize) -> Result<f64> {
 }
 
 fn poll_chain(length: usize) -> Result<f64> {
-    let (mock, gpu) = open(Machine::StrixHalo)?;
+    // Outside fast mode, the mock itself goes through all queues on each call.
+    let mock = Mock::builder().option("fast", 1).build()?;
+    let gpu = mock.open()?.open_gpu()?;
     let (mut streams, mut buffer) = (vec![Stream::new(&gpu)?], Buffer::<u32>::zeroed(&gpu, 1)?);
     let gate = mock.hold();
     let mut last = streams[0].fill(&mut buffer, 1)?;
