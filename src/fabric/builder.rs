@@ -96,7 +96,7 @@ impl FabricBuilder {
     /// and this crate's own allocations do not come from it.
     ///
     /// The allocator is dropped once the instance has been destroyed, and leaked if that fails. A
-    /// null result fails the call in progress with
+    /// null result or a panic fails the call in progress with
     /// [`ResourceExhausted`](crate::ErrorKind::ResourceExhausted). It must not call into the fabric.
     ///
     /// With bindings for ABI 11, where some libraries ignore the allocator, opening is

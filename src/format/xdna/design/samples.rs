@@ -1,6 +1,7 @@
 //! Real compiler output against values that were derived without this crate.
 //!
-//! The files are in the folder that `AMDF_SAMPLES` names; `docs/npu.md` says where they come from.
+//! The files are in the folder that `AMDF_SAMPLES` names. `docs/verification.md` says where they
+//! come from.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
