@@ -124,12 +124,12 @@ impl Arena {
                 "{bytes} bytes are past the limit of {most}"
             )));
         }
-        let mut start = self
-            .newest
-            .end
-            .next_multiple_of(alignment.max(CACHE_LINE_BYTES));
-        if start % capacity + bytes > capacity {
-            start = start.next_multiple_of(capacity);
+        // A mask, since a division is a noticeable part of a launch.
+        let mask = alignment.max(CACHE_LINE_BYTES) - 1;
+        let mut start = (self.newest.end + mask) & !mask;
+        let mut offset = start % capacity;
+        if offset + bytes > capacity {
+            (start, offset) = (start + capacity - offset, 0);
         }
         while let Some(&(oldest, event)) = self.in_flight.front() {
             if !event.has_retired() {
@@ -141,7 +141,7 @@ impl Arena {
             self.in_flight.pop_front();
         }
         self.newest = start..start + bytes;
-        Ok(start % capacity)
+        Ok(offset)
     }
 
     /// The piece at `offset`, for a submission to declare.

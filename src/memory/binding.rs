@@ -117,10 +117,11 @@ impl<'a> Use<'a> {
     /// Fails if the use is tied to another thread.
     #[inline]
     pub(crate) fn check_thread(&self) -> Result<()> {
-        if self
-            .thread
-            .is_none_or(|owner| owner == thread::current().id())
-        {
+        self.thread.map_or(Ok(()), Self::require_thread)
+    }
+
+    fn require_thread(owner: ThreadId) -> Result<()> {
+        if owner == thread::current().id() {
             return Ok(());
         }
         Err(Error::invalid("ranges borrowed together from one buffer must be submitted on the thread that borrowed them")

@@ -39,26 +39,36 @@ impl<'a> Uses<'a> {
 
     #[inline]
     pub(crate) fn iter(self) -> impl Iterator<Item = &'a Use<'a>> {
-        iter::successors(Some(self), |list| list.rest.copied()).flat_map(|list| list.items)
+        let (mut items, mut rest) = (self.items.iter(), self.rest);
+        // Every submission walks this several times, and `flat_map` takes much longer.
+        iter::from_fn(move || {
+            loop {
+                if let Some(item) = items.next() {
+                    return Some(item);
+                }
+                (items, rest) = (rest?.items.iter(), rest?.rest);
+            }
+        })
     }
 }
 
 impl Resource for Uses<'_> {
     #[inline]
     fn admit(&self, destination: &Destination<'_>) -> Result<()> {
-        self.iter().try_for_each(|bytes| {
+        for bytes in self.iter() {
             bytes.check_thread()?;
-            bytes.storage.admit(destination, bytes.write)
-        })
+            bytes.storage.admit(destination, bytes.write)?;
+        }
+        Ok(())
     }
 
     #[inline]
     fn mark(&self, event: Event) {
-        self.iter().for_each(|bytes| {
+        for bytes in self.iter() {
             // An empty range promises that no byte changes, so readers need not wait for it.
             let written = (bytes.write && bytes.len > 0).then(|| bytes.range());
             bytes.storage.mark(event, written);
-        });
+        }
     }
 }
 
@@ -76,7 +86,8 @@ impl UseScratch {
         let list = unsafe {
             mem::transmute::<&'a mut Vec<Use<'static>>, &'a mut Vec<Use<'a>>>(&mut self.0)
         };
-        list.extend(uses);
+        // Unlike `extend`, this runs each part of a chain as a loop of its own.
+        uses.for_each(|bytes| list.push(bytes));
         list
     }
 }

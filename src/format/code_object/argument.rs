@@ -86,47 +86,51 @@ impl Argument {
     }
 }
 
-/// A hidden argument whose value is not always zero. The number is the axis.
+/// A hidden argument whose value is not always zero, as its index in [`Hidden::KINDS`].
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Hidden {
-    BlockCount(usize),
-    GroupSize(usize),
-    Remainder(usize),
-    Dimensions,
-    DynamicGroupBytes,
-}
+struct Hidden(usize);
 
 impl Hidden {
+    /// The name and size of each, in the order of [`values`](Self::values).
+    const KINDS: [(&str, usize); 11] = [
+        ("hidden_block_count_x", 4),
+        ("hidden_block_count_y", 4),
+        ("hidden_block_count_z", 4),
+        ("hidden_group_size_x", 2),
+        ("hidden_group_size_y", 2),
+        ("hidden_group_size_z", 2),
+        ("hidden_remainder_x", 2),
+        ("hidden_remainder_y", 2),
+        ("hidden_remainder_z", 2),
+        ("hidden_grid_dims", 2),
+        ("hidden_dynamic_lds_size", 4),
+    ];
+
     fn named(kind: &str) -> Option<Self> {
-        let (stem, suffix) = kind.strip_prefix("hidden_")?.rsplit_once('_')?;
-        let axis = ["x", "y", "z"].iter().position(|&axis| axis == suffix);
-        match (stem, suffix) {
-            ("block_count", _) => axis.map(Self::BlockCount),
-            ("group_size", _) => axis.map(Self::GroupSize),
-            ("remainder", _) => axis.map(Self::Remainder),
-            ("grid", "dims") => Some(Self::Dimensions),
-            ("dynamic_lds", "size") => Some(Self::DynamicGroupBytes),
-            _ => None,
-        }
+        let index = Self::KINDS.iter().position(|&(name, _)| name == kind);
+        index.map(Self)
     }
 
-    pub(super) fn bytes(self) -> usize {
-        match self {
-            Self::BlockCount(_) | Self::DynamicGroupBytes => 4,
-            Self::GroupSize(_) | Self::Remainder(_) | Self::Dimensions => 2,
-        }
+    fn bytes(self) -> usize {
+        Self::KINDS[self.0].1
     }
 
-    pub(super) fn value(self, grid: Grid, dynamic_group_bytes: u32) -> u32 {
+    fn values(grid: Grid, dynamic_group_bytes: u32) -> [u32; Self::KINDS.len()] {
         let (items, group) = (grid.work_items(), grid.workgroup().map(u32::from));
-        match self {
-            // This counts whole groups only. A group whose index reaches it is the partial one.
-            Self::BlockCount(axis) => items[axis] / group[axis],
-            Self::GroupSize(axis) => group[axis],
-            Self::Remainder(axis) => items[axis] % group[axis],
-            Self::Dimensions => grid.dimensions().into(),
-            Self::DynamicGroupBytes => dynamic_group_bytes,
-        }
+        [
+            // These count whole groups only. A group whose index reaches one is the partial one.
+            items[0] / group[0],
+            items[1] / group[1],
+            items[2] / group[2],
+            group[0],
+            group[1],
+            group[2],
+            items[0] % group[0],
+            items[1] % group[1],
+            items[2] % group[2],
+            grid.dimensions().into(),
+            dynamic_group_bytes,
+        ]
     }
 }
 
@@ -135,7 +139,7 @@ impl Hidden {
 pub(super) struct Signature {
     pub(super) explicit: Vec<Argument>,
     /// The hidden arguments to fill in, each with its offset. The others stay zero.
-    pub(super) hidden: Vec<(Hidden, usize)>,
+    hidden: Vec<(Hidden, usize)>,
     /// The kind of the first argument that the kernel needs and nobody can supply.
     pub(super) unsupported: Option<String>,
     /// Where the hidden arguments that follow the last explicit one start, if there are any.
@@ -186,6 +190,20 @@ impl Signature {
             }
         }
         Ok(signature)
+    }
+
+    /// Fills in the hidden arguments of a launch. `kernargs` reaches at least to `end`.
+    pub(super) fn write_hidden(&self, grid: Grid, dynamic_group_bytes: u32, kernargs: &mut [u8]) {
+        let values = Hidden::values(grid, dynamic_group_bytes);
+        for &(hidden, offset) in &self.hidden {
+            let value = values[hidden.0];
+            // A copy of a known size is one store, where any other is a call.
+            if hidden.bytes() == 2 {
+                kernargs[offset..offset + 2].copy_from_slice(&(value as u16).to_le_bytes());
+            } else {
+                kernargs[offset..offset + 4].copy_from_slice(&value.to_le_bytes());
+            }
+        }
     }
 
     fn add(

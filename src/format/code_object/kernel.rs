@@ -286,11 +286,8 @@ impl Kernel {
                 "cannot have {group_bytes} bytes of shared memory"
             ))
         })?;
-        for &(hidden, offset) in &self.signature.hidden {
-            let value = hidden.value(grid, group_bytes - self.group_bytes());
-            let bytes = &value.to_le_bytes()[..hidden.bytes()];
-            kernargs[offset..][..bytes.len()].copy_from_slice(bytes);
-        }
+        let dynamic_bytes = group_bytes - self.group_bytes();
+        self.signature.write_hidden(grid, dynamic_bytes, kernargs);
         Ok(group_bytes)
     }
 

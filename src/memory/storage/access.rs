@@ -26,7 +26,6 @@ impl Storage {
     }
 
     /// The host's view, once `range` of it is up to date and no work writes the buffer.
-    #[inline]
     fn readable(&self, range: Range<usize>) -> Result<&HostBytes> {
         let host = self.host()?;
         self.begin_read()?;
@@ -52,8 +51,10 @@ impl Storage {
         if !self.is_lendable() {
             return Err(self.not_lendable());
         }
-        // SAFETY: no other process or buffer reaches lendable bytes.
-        unsafe { self.bytes_unchecked(range) }
+        self.begin_read()?;
+        // SAFETY: no work writes the bytes, and submitting a write needs the buffer exclusively.
+        // No other process or buffer reaches lendable bytes.
+        Ok(unsafe { self.host()?.slice(range) })
     }
 
     /// Lends `range` of any memory that has a host view.
@@ -96,12 +97,16 @@ impl Storage {
 
     #[inline]
     pub(crate) fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
-        let range = offset..offset + into.len();
         if self.is_shared() {
-            self.readable(range)?.read_volatile(offset, into);
-        } else {
-            into.copy_from_slice(self.bytes(range)?);
+            return self.read_shared(offset, into);
         }
+        into.copy_from_slice(self.bytes(offset..offset + into.len())?);
+        Ok(())
+    }
+
+    fn read_shared(&self, offset: usize, into: &mut [u8]) -> Result<()> {
+        let host = self.readable(offset..offset + into.len())?;
+        host.read_volatile(offset, into);
         Ok(())
     }
 

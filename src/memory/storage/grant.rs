@@ -58,6 +58,9 @@ impl Storage {
 
     /// Fails unless the buffer was made for `device` to read, or to write.
     pub(crate) fn require_permission(&self, device: &Device, write: bool) -> Result<()> {
+        if self.first_device.allows(device, write) {
+            return Ok(());
+        }
         let granted = self.memory().access(device)?.info.permissions;
         let needed = if write {
             Permissions::WRITE

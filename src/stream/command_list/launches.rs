@@ -8,7 +8,6 @@ use super::{CommandList, Touched};
 use crate::error::Result;
 use crate::format::aql::{self, Grid, Header};
 use crate::format::code_object::ArgumentValue;
-use crate::memory::CACHE_LINE_BYTES;
 use crate::stream::argument::Passed;
 use crate::stream::dispatch::Dispatch;
 use crate::stream::pm4_launcher::piece_bytes;
@@ -16,6 +15,9 @@ use crate::stream::{Argument, Kernel, Launch, Module};
 
 /// The most bytes of kernel arguments in one submission.
 const MAX_BATCH_BYTES: usize = 1 << 20;
+/// A batch's blocks are written together, so they can share cache lines, and a replay has less to
+/// copy. This is what the dispatch packet behind a PM4 block needs.
+const BLOCK_ALIGNMENT: usize = 64;
 
 /// All the launches of a list.
 #[derive(Clone, Debug, Default)]
@@ -139,7 +141,7 @@ impl CommandList {
         let mut block = vec![0; dispatch.kernarg_bytes];
         let group_bytes = dispatch.write_kernargs(&mut block)?;
 
-        let alignment = (kernel.info().kernarg_alignment() as usize).max(CACHE_LINE_BYTES);
+        let alignment = (kernel.info().kernarg_alignment() as usize).max(BLOCK_ALIGNMENT);
         let start = self.launches.kernargs.len().next_multiple_of(alignment);
         let body = dispatch.aql(start as u64, group_bytes);
         let packet = aql::Encoder::new(0).dispatch(Header::AGENT, body, 0)?;
