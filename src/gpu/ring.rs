@@ -131,12 +131,8 @@ fn pad_to_end(port: &impl Port, format: PacketFormat, start: usize) -> Result<()
 /// AQL's indices count packets, and the device takes each one once its header is stored.
 fn publish_aql(port: &impl Port, parts: [&[u32]; 2], multi_producer: bool) -> Result<bool> {
     let capacity = (port.dwords() / AQL_PACKET_DWORDS) as u64;
-    let packets = || {
-        parts
-            .into_iter()
-            .flat_map(|part| part.as_chunks::<AQL_PACKET_DWORDS>().0)
-    };
-    let count = packets().count() as u64;
+    let parts = parts.map(|part| part.as_chunks::<AQL_PACKET_DWORDS>().0);
+    let count = (parts[0].len() + parts[1].len()) as u64;
     // Reserving only space that is free, unlike a blind fetch-add, leaves a way to give up: a slot
     // that is reserved and never published blocks the queue for good.
     let first = loop {
@@ -152,16 +148,21 @@ fn publish_aql(port: &impl Port, parts: [&[u32]; 2], multi_producer: bool) -> Re
             break write;
         }
     };
-    let slots = || (first..).map(|index| (index & (capacity - 1)) as usize * AQL_PACKET_DWORDS);
-    for (at, packet) in slots().zip(packets()) {
-        port.store(at + 1, &packet[1..]);
+    let slot = |index: u64| (index & (capacity - 1)) as usize * AQL_PACKET_DWORDS;
+    let runs = [(first, parts[0]), (first + parts[0].len() as u64, parts[1])];
+    for &(start, packets) in &runs {
+        for (index, packet) in (start..).zip(packets) {
+            port.store(slot(index) + 1, &packet[1..]);
+        }
     }
     port.finish_stores()?;
     if !multi_producer {
         port.store_write_index(first + count);
     }
-    for (at, packet) in slots().zip(packets()) {
-        port.store_header(at, packet[0]);
+    for &(start, packets) in &runs {
+        for (index, packet) in (start..).zip(packets) {
+            port.store_header(slot(index), packet[0]);
+        }
     }
     port.ring_doorbell(first + count - 1);
     Ok(true)

@@ -63,6 +63,18 @@ impl HostBytes {
 
     /// # Safety
     ///
+    /// The bytes have been set, and nothing writes them meanwhile.
+    #[inline]
+    pub(super) unsafe fn read(&self, offset: usize, into: &mut [u8]) {
+        // SAFETY: the caller promises set bytes with no writer, so `into` lies elsewhere. `at`
+        // checks the bounds.
+        unsafe {
+            ptr::copy_nonoverlapping(self.at(offset, into.len()), into.as_mut_ptr(), into.len())
+        }
+    }
+
+    /// # Safety
+    ///
     /// Nothing else touches the bytes meanwhile.
     #[inline]
     pub(super) unsafe fn write(&self, offset: usize, data: &[u8]) {

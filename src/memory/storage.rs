@@ -136,6 +136,7 @@ impl Storage {
             .chain(on_devices.map(|access| access.address + self.offset as u64))
     }
 
+    #[inline]
     fn is_in_use(&self) -> bool {
         self.in_use.load(Relaxed)
     }

@@ -281,7 +281,11 @@ impl Queues {
         // AQL can wait for nothing but a signal, so the main queue does the waiting for it.
         let waiter = if role == Role::Pm4 { role } else { Role::Main };
         for bytes in uses.iter() {
-            for event in bytes.storage.usage().conflicts(bytes.write) {
+            let usage = bytes.storage.usage();
+            if usage.is_ordered_by(self.order(self.current)) {
+                continue;
+            }
+            for event in usage.conflicts(bytes.write) {
                 if !event.has_retired() && !self.order(self.current).follows(event) {
                     self.follow(waiter, event)?;
                 }

@@ -38,6 +38,7 @@ impl Stream {
 
     /// Whether the stream's queues can take all of `list` now, so that [`replay`](Self::replay)
     /// would not wait for room. It never blocks, and may say no when the room is only just enough.
+    /// It does not count the clears that a replay first makes of new device memory in its bindings.
     ///
     /// An idle stream always says yes, although a list that is larger than its queues then waits
     /// for its own first parts. A replay can also wait for what has nothing to do with room: for

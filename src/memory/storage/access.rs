@@ -26,6 +26,7 @@ impl Storage {
     }
 
     /// The host's view, once `range` of it is up to date and no work writes the buffer.
+    #[inline]
     fn readable(&self, range: Range<usize>) -> Result<&HostBytes> {
         let host = self.host()?;
         self.begin_read()?;
@@ -51,10 +52,8 @@ impl Storage {
         if !self.is_lendable() {
             return Err(self.not_lendable());
         }
-        self.begin_read()?;
-        // SAFETY: no work writes the bytes, and submitting a write needs the buffer exclusively.
-        // No other process or buffer reaches lendable bytes.
-        Ok(unsafe { self.host()?.slice(range) })
+        // SAFETY: no other process or buffer reaches lendable bytes.
+        unsafe { self.bytes_unchecked(range) }
     }
 
     /// Lends `range` of any memory that has a host view.
@@ -97,22 +96,43 @@ impl Storage {
 
     #[inline]
     pub(crate) fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
-        if self.is_shared() {
-            return self.read_shared(offset, into);
+        // Only this much is inlined, so that a read of a known size becomes a few moves.
+        match &self.host {
+            Some(host) if self.is_lendable() && self.cache.stale.is_empty() => {
+                // SAFETY: no other process or buffer reaches lendable bytes. Work that writes them
+                // leaves them stale, and submitting any needs the buffer exclusively.
+                unsafe { host.read(offset, into) };
+                Ok(())
+            }
+            _ => self.fetch_and_read(offset, into),
         }
-        into.copy_from_slice(self.bytes(offset..offset + into.len())?);
-        Ok(())
     }
 
-    fn read_shared(&self, offset: usize, into: &mut [u8]) -> Result<()> {
-        let host = self.readable(offset..offset + into.len())?;
-        host.read_volatile(offset, into);
+    fn fetch_and_read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
+        let range = offset..offset + into.len();
+        if self.is_shared() {
+            self.readable(range)?.read_volatile(offset, into);
+        } else {
+            into.copy_from_slice(self.bytes(range)?);
+        }
         Ok(())
     }
 
     /// Copies `data` in and flushes it.
     #[inline]
     pub(crate) fn write(&mut self, offset: usize, data: &[u8]) -> Result<()> {
+        // As in `read`, only the case with nothing to wait for or to flush is inlined.
+        match &self.host {
+            Some(host) if self.is_coherent() && !self.is_in_use() => {
+                // SAFETY: the buffer is borrowed exclusively, no work uses it, and it is not shared.
+                unsafe { host.write(offset, data) };
+                Ok(())
+            }
+            _ => self.write_and_flush(offset, data),
+        }
+    }
+
+    fn write_and_flush(&mut self, offset: usize, data: &[u8]) -> Result<()> {
         let range = offset..offset + data.len();
         self.make_writable(range.clone())?;
         if self.is_shared() {
