@@ -131,7 +131,8 @@ impl Staging {
 
 fn copy(queues: &mut Queues, purpose: Purpose, source: Use<'_>, target: Use<'_>) -> Result<Event> {
     let copy = Step::Op(steps::copy(&queues.gpu().0, source, target, 1)?);
-    let work = Work::Transfer(purpose, &[copy]);
+    let steps = [copy];
+    let work = Work::Transfer(purpose, &steps);
     // SAFETY: the copy reads `source` and writes `target`.
     unsafe { queues.submit(work, Uses::new(&[source, target])) }
 }

@@ -40,7 +40,8 @@ impl Stream {
         }
         self.clear_blank(source)?;
         let overwrite = self.begin_overwrite(target)?;
-        let work = Work::Transfer(purpose, &[Step::Op(copy)]);
+        let steps = [Step::Op(copy)];
+        let work = Work::Transfer(purpose, &steps);
         // SAFETY: the copy reads `source` and writes `target`.
         overwrite.end(unsafe { self.queues.submit(work, Uses::new(&[source, target])) })
     }
