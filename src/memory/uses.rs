@@ -53,7 +53,7 @@ impl<'a> Uses<'a> {
 }
 
 impl Resource for Uses<'_> {
-    #[inline]
+    #[inline(always)]
     fn admit(&self, destination: &Destination<'_>) -> Result<()> {
         for bytes in self.iter() {
             bytes.check_thread()?;
@@ -62,7 +62,7 @@ impl Resource for Uses<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn mark(&self, event: Event) {
         for bytes in self.iter() {
             // An empty range promises that no byte changes, so readers need not wait for it.

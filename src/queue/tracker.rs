@@ -1,4 +1,7 @@
 //! Submitting to, watching and closing any kind of queue.
+//!
+//! The steps of a submission are always inlined, so that the loops over a caller's array of buffers
+//! unroll. Without that, the `submit` benchmark takes 1.6 times as long as the raw calls.
 
 use std::sync::{Arc, OnceLock};
 use std::thread;
@@ -133,6 +136,21 @@ pub(crate) trait Resource {
     fn mark(&self, event: Event);
 }
 
+/// Two lists of memory. Unlike one chained list, the compiler can unroll the loops over each.
+impl<A: Resource, B: Resource> Resource for (A, B) {
+    #[inline(always)]
+    fn admit(&self, destination: &Destination<'_>) -> Result<()> {
+        self.0.admit(destination)?;
+        self.1.admit(destination)
+    }
+
+    #[inline(always)]
+    fn mark(&self, event: Event) {
+        self.0.mark(event);
+        self.1.mark(event);
+    }
+}
+
 /// What the queue's owner shares with those who hold only an event.
 struct Shared<E> {
     engine: E,
@@ -153,7 +171,7 @@ impl<E: Engine> Shared<E> {
     }
 
     /// Waits for `point`, which was handed out and is past `known`.
-    #[inline]
+    #[inline(always)]
     fn sleep(&self, point: u64, timeout: Option<Duration>, known: u64) -> Result<()> {
         let native = point - self.tenancy.base;
         let policy = self.tenancy.timeline.wait_policy();
@@ -293,7 +311,7 @@ impl<E: Engine> Tracker<E> {
     }
 
     /// Starts a submission: fails unless the queue is healthy and may use `resources` now.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin<R: Resource>(&mut self, resources: R) -> Result<Submission<'_, E, R>> {
         let (device, order) = (&**self.device(), &self.order);
         if order.timeline.take_newly_parked() {
@@ -317,7 +335,7 @@ impl<E: Engine> Tracker<E> {
 
     /// A whole submission, for a queue that takes it in one call to the provider. `publish` makes
     /// that call and gives the provider's point. If it fails, it must have published nothing.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn submit(
         &mut self,
         resources: impl Resource,
@@ -354,7 +372,7 @@ impl<E: Engine> Tracker<E> {
     }
 
     /// [`Event::wait`], with no lock for an event of this queue.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wait(&self, event: Event) -> Result<()> {
         if event.timeline != self.order.timeline {
             return event.wait();
@@ -500,7 +518,7 @@ impl<E: Engine, R: Resource> Submission<'_, E, R> {
     }
 
     /// Marks the resources: the device has the work, under the point `native` of its own numbering.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn accepted(self, native: u64) -> Result<Event> {
         let Self {
             tracker,

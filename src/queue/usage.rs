@@ -155,12 +155,18 @@ impl Usage {
     /// submission. It can go once the work is over and no reader has to hear of its failure.
     #[inline]
     pub(crate) fn forget_failed_queues(&mut self) {
+        if self.first.next.get().is_some() {
+            self.drop_spent_entries();
+        }
+    }
+
+    fn drop_spent_entries(&mut self) {
         let is_spent = |(timeline, entry): &(TimelineRef, &Entry)| {
             timeline.has_failed()
                 && entry.written.load(Relaxed) == 0
                 && timeline.has_retired(entry.used.load(Relaxed))
         };
-        if self.first.next.get().is_none() || !self.entries().any(|entry| is_spent(&entry)) {
+        if !self.entries().any(|entry| is_spent(&entry)) {
             return;
         }
         let kept = Self::default();

@@ -170,7 +170,8 @@ impl Queue {
     /// Register writes can point the NPU's DMA engines anywhere. The programs must read and write
     /// host memory only as `bindings` declare, must write no results but their timer records, and
     /// must leave the tiles and their transfers stopped when they end.
-    #[inline]
+    // Inlined, the loops over the usual array literals unroll, which halves the cost.
+    #[inline(always)]
     pub unsafe fn submit_unchecked(
         &mut self,
         programs: &[&Program],
@@ -236,7 +237,7 @@ impl Queue {
     /// # Safety
     ///
     /// As for [`submit_unchecked`](Self::submit_unchecked), with `memory` as the bindings.
-    #[inline]
+    #[inline(always)]
     unsafe fn publish(&mut self, programs: &[&Program], memory: Uses<'_>) -> Result<Event> {
         let timers = self.check(programs)?;
         let only;
@@ -255,7 +256,7 @@ impl Queue {
                 (&self.commands[..], self.program_uses.gather(code))
             }
         };
-        let uses = memory.and(code);
+        let uses = (Uses::new(code), memory);
         // SAFETY: the programs were flushed and do not change while they run, their marks keep them and the
         // bindings alive, the caller vouches for the rest, and `&mut self` rules out a control.
         let submitted = self
@@ -303,7 +304,7 @@ impl Queue {
     /// # Errors
     ///
     /// As for [`Event::wait`].
-    #[inline]
+    #[inline(always)]
     pub fn synchronize(&self) -> Result<()> {
         self.tracker.wait(self.tracker.last())
     }
