@@ -89,7 +89,7 @@ impl Engine for KernelQueue {
         self.refresh()
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait(
         &self,
         point: u64,
@@ -99,7 +99,7 @@ impl Engine for KernelQueue {
         if policy.sleeps() {
             self.wait(point, timeout)
         } else {
-            self.poll_until(point, Backoff::new(policy, timeout), || false)
+            poll_kernel_queue(self, point, Backoff::new(policy, timeout))
         }
     }
 
@@ -118,6 +118,16 @@ impl Engine for KernelQueue {
     fn close(self) -> Result<()> {
         self.close()
     }
+}
+
+/// Kept out of line, so that the usual wait in the driver stays short.
+#[inline(never)]
+fn poll_kernel_queue(
+    queue: &KernelQueue,
+    point: u64,
+    backoff: Backoff,
+) -> Result<Option<Observation>> {
+    queue.poll_until(point, backoff, || false)
 }
 
 /// The queue that work is about to go to.

@@ -219,10 +219,12 @@ impl Queue {
         Ok(event)
     }
 
+    #[cold]
     fn begin_record(&self) -> Option<Recording> {
         recorder::begin(&self.context().device())
     }
 
+    #[cold]
     fn end_record(&mut self, recording: Recording, name: &'static str, event: Event) {
         let what = Description {
             name: name.into(),
@@ -398,6 +400,7 @@ fn not_inert(index: usize) -> Error {
     .with_hint("such ops can reach any memory, so they need the unsafe submit_unchecked")
 }
 
+#[cold]
 fn wrong_count(count: usize, most: u32) -> Error {
     Error::out_of_range(format!(
         "a submission holds 1 to {most} programs, not {count}"
@@ -412,6 +415,7 @@ fn nothing_attached() -> Error {
     .with_hint("call attach_results first")
 }
 
+#[cold]
 fn no_room(results: Option<&Results>, timers: usize) -> Error {
     let Some(results) = results else {
         return nothing_attached();
