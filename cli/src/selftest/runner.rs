@@ -99,7 +99,9 @@ pub(super) fn run(
         .into_iter()
         .next()
         .map(Stop::from);
-    runner.end_chore(api.settle().0.or(safe_layer_failure));
+    // SAFETY: every handle has been dropped by now.
+    let (cleanup_failure, _) = unsafe { api.settle() };
+    runner.end_chore(cleanup_failure.or(safe_layer_failure));
 }
 
 impl Runner<'_> {
@@ -162,7 +164,9 @@ impl Runner<'_> {
         self.send(Progress::Started(case.name, indices));
         let start = Instant::now();
         let outcome = body();
-        let (cleanup_failure, has_leaked) = self.api.settle();
+        // SAFETY: only the shared endpoints and devices outlive a case. After a leak, `run` abandons
+        // them before it drops them.
+        let (cleanup_failure, has_leaked) = unsafe { self.api.settle() };
         if has_leaked {
             self.has_leaked.set(true);
             // Without this, a hung device would cost the full wait in every later case.

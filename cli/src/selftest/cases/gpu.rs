@@ -99,7 +99,8 @@ fn device_create_refuses_malformed_info(endpoint: &Endpoint<'_>) -> Outcome {
 fn live_device_keeps_endpoint_busy(gpu: &Device<'_>) -> Outcome {
     ensure!(gpu.id != [0, 0]);
     ensure_eq!(gpu.reset_epoch, 1);
-    gpu.endpoint.handle.refuses_destroy()
+    // SAFETY: the device is a child of its endpoint.
+    unsafe { gpu.endpoint.handle.refuses_destroy() }
 }
 
 fn second_device_is_independent(gpu: &Device<'_>) -> Outcome {
@@ -126,7 +127,8 @@ fn transfer_queues_copy_bytes(gpu: &Device<'_>) -> Outcome {
             destination: destination.gpu_address()? + MARGIN as u64,
             length: length as u64,
         };
-        transfer.run(gpu, family)?;
+        // SAFETY: the ranges lie within `source` and `destination`.
+        unsafe { transfer.run(gpu, family) }?;
         expected[MARGIN..][..length].copy_from_slice(&bytes[..length]);
         same_bytes(&destination.download(0, LENGTH)?, &expected)?;
     }

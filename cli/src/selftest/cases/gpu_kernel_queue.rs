@@ -47,7 +47,8 @@ fn create_follows_the_publication_mode(gpu: &Device<'_>) -> Outcome {
 
 fn live_queue_keeps_device_busy(gpu: &Device<'_>) -> Outcome {
     let _queue = KernelQueue::on_gpu(gpu, families(gpu)?[0].ordinal, 0)?;
-    gpu.handle.refuses_destroy()
+    // SAFETY: `_queue` is a child of the device.
+    unsafe { gpu.handle.refuses_destroy() }
 }
 
 fn submit_refuses_bad_commands(gpu: &Device<'_>) -> Outcome {
@@ -56,21 +57,20 @@ fn submit_refuses_bad_commands(gpu: &Device<'_>) -> Outcome {
         let padding = commands::padding(&gpu.endpoint.gpu_info()?, family, 8)?;
         let valid = Command::load(&memory, 0, &commands::bytes(&padding))?;
         let queue = KernelQueue::on_gpu(gpu, family.ordinal, 0)?;
-        queue.refuses(
-            Command {
-                byte_length: 0,
-                ..valid
-            },
-            INVALID_ARGUMENT,
-        )?;
-        queue.refuses(
-            Command {
-                access_ordinal: 1,
-                ..valid
-            },
-            OUT_OF_RANGE,
-        )?;
-        queue.run(valid)?;
+        let empty = Command {
+            byte_length: 0,
+            ..valid
+        };
+        let other_access = Command {
+            access_ordinal: 1,
+            ..valid
+        };
+        // SAFETY: each of the three is nothing or whole padding, which touches no memory.
+        unsafe {
+            queue.refuses(empty, INVALID_ARGUMENT)?;
+            queue.refuses(other_access, OUT_OF_RANGE)?;
+            queue.run(valid)?;
+        }
     }
     Ok(())
 }
@@ -101,7 +101,9 @@ fn full_window_is_accepted_and_retired(gpu: &Device<'_>) -> Outcome {
             let bytes = pattern(round, LENGTH);
             source.upload(0, &bytes)?;
             for &copy in &copies {
-                queue.submit(copy)?;
+                // SAFETY: each copy stays within `source`, `destination` and `memory`, which the
+                // host leaves alone until `finish`.
+                unsafe { queue.submit(copy) }?;
             }
             queue.finish()?;
             same_bytes(&destination.download(0, LENGTH)?, &bytes)?;
@@ -121,8 +123,9 @@ fn memory_updates_run_in_queue_order(gpu: &Device<'_>) -> Outcome {
         let queue = KernelQueue::on_gpu(gpu, family.ordinal, 0)?;
         let rebind = |source, point: &mut Slot<u64>| {
             let update = reservation.binding(0, source, 0);
-            reservation.apply(&[update], |updates| {
+            let send = |updates: &[_]| {
                 // SAFETY: there is one update, and the reservation owns the memory that it names.
+                // Only this queue uses the reservation, and it orders the update with its work.
                 unsafe {
                     call!(api.core.kernel_queue_update_memory(
                         &queue.handle,
@@ -133,7 +136,9 @@ fn memory_updates_run_in_queue_order(gpu: &Device<'_>) -> Outcome {
                         point
                     ))
                 }
-            })
+            };
+            // SAFETY: `send` passes the update on, and gives the provider's answer.
+            unsafe { reservation.apply(&[update], send) }
         };
         if !has(
             queue.info.capabilities,
@@ -155,8 +160,11 @@ fn memory_updates_run_in_queue_order(gpu: &Device<'_>) -> Outcome {
         // The same address is read twice, with no wait around the change of backing.
         let mut expected = Vec::new();
         for (source, copy) in copies.into_iter().enumerate() {
-            queue.accept(|point| rebind(source, point))?;
-            queue.submit(copy)?;
+            // SAFETY: `rebind` gives this queue's next point.
+            unsafe { queue.accept(|point| rebind(source, point)) }?;
+            // SAFETY: the copy reads the slot that was just bound and writes `destination` and
+            // `memory`, which the host leaves alone until `finish`.
+            unsafe { queue.submit(copy) }?;
             expected.extend(&reservation.content(source, 0)[..length as usize]);
         }
         queue.finish()?;

@@ -140,5 +140,6 @@ fn destroy_is_busy_with_open_endpoint(api: &Api) -> Outcome {
     let summaries = summaries(api, instance.get())?;
     require!(!summaries.is_empty(), "no endpoint");
     let _endpoint = Endpoint::open(api, instance.get(), summaries[0])?;
-    instance.refuses_destroy()
+    // SAFETY: `_endpoint` is a child of the instance.
+    unsafe { instance.refuses_destroy() }
 }

@@ -41,7 +41,7 @@ fn importer<'a>(npu: &'a Device<'_>, transport: amdf_external_memory_type_t) -> 
 
 fn export_describes_the_range(gpu: &Device<'_>) -> Outcome {
     let (memory, mut external) = exported(gpu, OPAQUE)?;
-    let value = external.value;
+    let value = external.value();
     ensure_eq!(value.type_, OPAQUE);
     ensure_eq!(
         value.source_byte_offset,
@@ -66,11 +66,11 @@ fn import_checks_provenance_then_consumes(gpu: &Device<'_>, npu: &Device<'_>) ->
     let plan = importer(npu, OPAQUE)?;
     let (memory, mut external) = exported(gpu, OPAQUE)?;
     let descriptor = os::Descriptor::observe(external.descriptor())?;
-    external.value.provenance.words[1] ^= 1 << 63;
+    external.flip_provenance();
     external.refuses_import(&plan, UNSUPPORTED)?;
     ensure!(descriptor.is_open());
 
-    external.value.provenance.words[1] ^= 1 << 63;
+    external.flip_provenance();
     let imported = external.import(&plan)?;
     ensure!(external.is_empty());
     ensure!(!descriptor.is_open());
@@ -88,7 +88,7 @@ fn import_checks_physical_identity(gpu: &Device<'_>, npu: &Device<'_>) -> Outcom
     let plan = importer(npu, DMA_BUF)?;
     let (_memory, mut external) = exported(gpu, DMA_BUF)?;
     let descriptor = os::Descriptor::observe(external.descriptor())?;
-    external.value.physical_backing_id.words[1] ^= 1 << 63;
+    external.flip_physical_identity();
     external.refuses_import(&plan, FAILED_PRECONDITION)?;
     ensure!(descriptor.is_open());
     Ok(())

@@ -71,8 +71,8 @@ fn overlapping_views_share_bytes(api: &Api) -> Outcome {
     same_bytes(&part.read(0, PAGE)?, &bytes[OFFSET as usize..])?;
     part.publish(0, b"shared")?;
     same_bytes(&whole.fetch(OFFSET, 6)?, b"shared")?;
-    for info in [whole.info, part.info] {
-        ensure!(abi::caching::is_ordinary(&info));
+    for info in [whole.info(), part.info()] {
+        ensure!(abi::caching::is_ordinary(info));
         ensure_eq!(info.flush.kind, AMDF_CACHE_TRANSITION_KIND_RANGE);
         ensure_eq!(info.invalidate.kind, AMDF_CACHE_TRANSITION_KIND_RANGE);
     }

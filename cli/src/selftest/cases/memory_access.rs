@@ -132,7 +132,7 @@ fn scope_pair_predicts_memory_pair(device: &Device<'_>) -> Outcome {
                 memory_profile_ordinal: plan.profile.ordinal,
                 required_flags: plan.flags,
                 access_count: 1,
-                accesses: plan.accesses.as_ptr(),
+                accesses: plan.accesses().as_ptr(),
                 producer: producer.0,
                 consumer: consumer.0,
                 ..blank()
@@ -178,15 +178,7 @@ fn scope_pair_predicts_memory_pair(device: &Device<'_>) -> Outcome {
 
 fn local_scopes_belong_to_the_endpoint(device: &Device<'_>) -> Outcome {
     let api = device.api;
-    let scopes = Scope::list(api, |capacity, list, count| {
-        // SAFETY: `Scope::list` passes a list with room for `capacity` scopes.
-        unsafe {
-            call!(
-                api.core
-                    .device_enumerate_memory_scopes(&device.handle, capacity, list, count)
-            )
-        }
-    })?;
+    let scopes = device.scopes()?;
     require!(!scopes.is_empty(), "the device has no local memory");
     for scope in scopes {
         ensure_eq!(scope.info.kind, AMDF_MEMORY_SCOPE_KIND_LOCAL);

@@ -52,7 +52,8 @@ fn device_info_is_plausible(npu: &Device<'_>) -> Outcome {
         ensure!(instruction.address_alignment.is_power_of_two());
         ensure!(instruction.byte_length_granularity > 0);
     }
-    npu.endpoint.handle.refuses_destroy()
+    // SAFETY: the device is a child of its endpoint.
+    unsafe { npu.endpoint.handle.refuses_destroy() }
 }
 
 fn context_create_refuses_bad_requests(npu: &Device<'_>) -> Outcome {
@@ -114,7 +115,8 @@ fn context_matches_its_device(npu: &Device<'_>) -> Outcome {
         info.logical_column_count,
         npu.context_request()?.logical_column_count
     );
-    npu.handle.refuses_destroy()
+    // SAFETY: `context` is a child of the device.
+    unsafe { npu.handle.refuses_destroy() }
 }
 
 fn context_placement_follows_the_device(npu: &Device<'_>) -> Outcome {

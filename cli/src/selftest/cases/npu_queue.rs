@@ -30,45 +30,40 @@ fn queue_describes_itself_and_keeps_context_busy(npu: &Device<'_>) -> Outcome {
         AMDF_XDNA_KERNEL_QUEUE_DEFAULT_PENDING_SUBMISSION_COUNT
     );
     ensure!(info.maximum_command_count >= 1);
-    context.handle.refuses_destroy()
+    // SAFETY: `queue` is a child of the context.
+    unsafe { context.handle.refuses_destroy() }
 }
 
 fn load_pdi_is_granted_where_promised(npu: &Device<'_>) -> Outcome {
     let context = npu.context()?;
     // A driver may try the feature out in the context's instruction memory.
-    let program = Program::new(&context, &[])?;
+    let program = NoOp::new(&context)?;
     let (is_promised, is_granted) = abi::ask_for_load_pdi(&context)?;
     // Whatever the answer, the context is still good for an ordinary queue.
     let queue = KernelQueue::on_npu(&context)?;
     ensure!(is_granted || !is_promised);
-    queue.submit(program.command())?;
-    queue.finish()
+    program.run(&queue)
 }
 
 fn only_a_wait_moves_cached_status(npu: &Device<'_>) -> Outcome {
     let context = npu.context()?;
-    let program = Program::new(&context, &[])?;
+    let program = NoOp::new(&context)?;
     let queue = KernelQueue::on_npu(&context)?;
-    queue.submit(program.command())?;
+    program.submit(&queue)?;
     // Long enough for the work to finish, so that a status query that peeks is caught.
     std::thread::sleep(Duration::from_millis(5));
     let before_wait = queue.cached_retirement()?;
     queue.finish()?;
     ensure_eq!(before_wait, 0);
-    same_bytes(
-        &program
-            .memory
-            .download(program.offset, program.bytes.len() as u64)?,
-        &program.bytes,
-    )
+    program.is_unchanged()
 }
 
 fn wait_refuses_points_never_issued(npu: &Device<'_>) -> Outcome {
     let api = npu.api;
     let context = npu.context()?;
-    let program = Program::new(&context, &[])?;
+    let program = NoOp::new(&context)?;
     let queue = KernelQueue::on_npu(&context)?;
-    let point = queue.submit(program.command())?;
+    let point = program.submit(&queue)?;
     queue.finish()?;
     // SAFETY: the queue is live, and a wait takes only numbers besides.
     let poll =
@@ -78,15 +73,15 @@ fn wait_refuses_points_never_issued(npu: &Device<'_>) -> Outcome {
     poll(point.saturating_add(1)).expect(OUT_OF_RANGE)
 }
 
-fn submit_several(queue: &KernelQueue<'_>, program: &Program<'_>) -> Outcome<u64> {
-    queue.submit(program.command())?;
-    queue.submit(program.command())?;
-    queue.submit(program.command())
+fn submit_several(queue: &KernelQueue<'_>, program: &NoOp<'_>) -> Outcome<u64> {
+    program.submit(queue)?;
+    program.submit(queue)?;
+    program.submit(queue)
 }
 
 fn refresh_advances_monotonically(npu: &Device<'_>) -> Outcome {
     let context = npu.context()?;
-    let program = Program::new(&context, &[])?;
+    let program = NoOp::new(&context)?;
     let queue = KernelQueue::on_npu(&context)?;
     let mut retired = queue.refreshed_retirement()?;
     ensure_eq!(retired, 0);
@@ -105,21 +100,21 @@ fn refresh_advances_monotonically(npu: &Device<'_>) -> Outcome {
 
 fn submit_refuses_memory_of_another_context(npu: &Device<'_>) -> Outcome {
     let context = npu.context()?;
-    let program = Program::new(&context, &[])?;
+    let program = NoOp::new(&context)?;
     let queue = KernelQueue::on_npu(&context)?;
     {
         let other = npu.context()?;
-        let foreign = Program::new(&other, &[])?;
-        queue.refuses(foreign.command(), INVALID_ARGUMENT)?;
+        let foreign = NoOp::new(&other)?;
+        foreign.is_refused(&queue, INVALID_ARGUMENT)?;
     }
-    queue.run(program.command())
+    program.run(&queue)
 }
 
 fn context_takes_a_new_queue(npu: &Device<'_>) -> Outcome {
     let context = npu.context()?;
-    let program = Program::new(&context, &[])?;
+    let program = NoOp::new(&context)?;
     for _ in 0..2 {
-        KernelQueue::on_npu(&context)?.run(program.command())?;
+        program.run(&KernelQueue::on_npu(&context)?)?;
     }
     Ok(())
 }
@@ -127,7 +122,7 @@ fn context_takes_a_new_queue(npu: &Device<'_>) -> Outcome {
 fn notifications_lead_to_retirement(npu: &Device<'_>) -> Outcome {
     let api = npu.api;
     let context = npu.context()?;
-    let program = Program::new(&context, &[])?;
+    let program = NoOp::new(&context)?;
     let event = os::Event::new(api)?;
     let queue = KernelQueue::on_npu(&context)?;
     require!(

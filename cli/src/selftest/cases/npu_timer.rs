@@ -71,10 +71,12 @@ impl<'a> Results<'a> {
         Program::within(self.context, Rc::clone(&self.memory), start, markers)
     }
 
-    fn attach(&self, binding: &amdf_xdna_result_buffer_binding_t) -> Reply {
+    /// # Safety
+    ///
+    /// `binding` names live memory, which the caller holds for as long as it may be attached.
+    unsafe fn attach(&self, binding: &amdf_xdna_result_buffer_binding_t) -> Reply {
         let api = self.context.api;
-        // SAFETY: the binding names this buffer's memory, which `capture` holds while it is
-        // attached.
+        // SAFETY: the caller promises that the memory is live, and holds it.
         unsafe {
             call!(
                 api.xdna
@@ -92,7 +94,8 @@ impl<'a> Results<'a> {
         view.publish(0, &vec![0; length as usize])?;
         // Even a failed attach may leave the buffer with the firmware.
         let hold = api.hold();
-        let attached = self.attach(&self.binding);
+        // SAFETY: the binding names this buffer's memory, which is held until the detach.
+        let attached = unsafe { self.attach(&self.binding) };
         if attached.means(&[ErrorKind::Unsupported]) {
             // After a native status the contract promises nothing, so the buffer stays held.
             if attached.is(UNSUPPORTED) {
@@ -182,7 +185,8 @@ fn attach_refuses_bad_bindings(npu: &Device<'_>) -> Outcome {
             INVALID_ARGUMENT,
         ),
     ] {
-        results.attach(&binding).expect(status)?;
+        // SAFETY: both memories are live, and the hold stays unless every attach is refused.
+        unsafe { results.attach(&binding) }.expect(status)?;
     }
     hold.release();
     Ok(())
@@ -195,8 +199,12 @@ fn records_append_in_execution_order(npu: &Device<'_>) -> Outcome {
     let second = results.program(1, &[9, 7])?;
     let queue = KernelQueue::on_npu(&context)?;
     let records = results.capture(|| {
-        queue.submit(first.command())?;
-        queue.run(second.command())
+        // SAFETY: the programs write only their four records, to the attached buffer, which the host
+        // reads only after `run` has waited for both.
+        unsafe {
+            queue.submit(first.command())?;
+            queue.run(second.command())
+        }
     })?;
     ensure_eq!(ids(&records), [7, 0x8000_0001, 9, 7]);
     // Only markers of one command share an epoch, and an unconfigured array's timer may stand still.
@@ -215,10 +223,10 @@ fn reattaching_restarts_the_records(npu: &Device<'_>) -> Outcome {
     let queue = KernelQueue::on_npu(&context)?;
     for markers in [&[1, 2, 3][..], &[4]] {
         let program = results.program(0, markers)?;
-        ensure_eq!(
-            ids(&results.capture(|| queue.run(program.command()))?),
-            markers
-        );
+        // SAFETY: the program writes only its few records, to the attached buffer, which the host
+        // reads only after `run` has waited for it.
+        let records = results.capture(|| unsafe { queue.run(program.command()) })?;
+        ensure_eq!(ids(&records), markers);
     }
     Ok(())
 }

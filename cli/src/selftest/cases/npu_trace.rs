@@ -82,7 +82,7 @@ fn configure_refuses_bad_arguments(npu: &Device<'_>) -> Outcome {
 
 fn capture_shows_a_command_begin_and_end(npu: &Device<'_>) -> Outcome {
     let context = npu.context()?;
-    let program = Program::new(&context, &[])?;
+    let program = NoOp::new(&context)?;
     let queue = KernelQueue::on_npu(&context)?;
     with_idle_recorder(npu, || {
         admitted(configure(npu, 1, EVERY_CATEGORY))?;
@@ -93,7 +93,7 @@ fn capture_shows_a_command_begin_and_end(npu: &Device<'_>) -> Outcome {
             format == AMDF_XDNA_FIRMWARE_TRACE_FORMAT_2_0,
             "the recorder has format {format:#x}"
         );
-        queue.run(program.command())?;
+        program.run(&queue)?;
 
         let (mut position, mut has_begun, mut has_ended) = (0, false, false);
         eventually("a command in the firmware trace", || {

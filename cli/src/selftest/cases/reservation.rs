@@ -18,12 +18,24 @@ cases! { "reservation":
 
 type Update = amdf_memory_mapping_update_t;
 
+/// Makes `slot` show one slot of a source, for each `(slot, source, source_slot)`.
+///
+/// # Safety
+///
+/// No device is using the reservation.
+#[track_caller]
+unsafe fn bind(reservation: &Reservation<'_>, slots: &[(u64, usize, u64)]) -> Outcome {
+    let binding = |&(slot, source, source_slot)| reservation.binding(slot, source, source_slot);
+    let updates: Vec<_> = slots.iter().map(binding).collect();
+    // SAFETY: the caller promises that it is idle, and the updates name only its own sources.
+    unsafe { reservation.update(&updates) }.ok()
+}
+
 /// A host reservation whose slots show those of the first source.
 fn bound(api: &Api) -> Outcome<Reservation<'_>> {
     let reservation = Reservation::for_host(api)?;
-    reservation
-        .update(&[reservation.binding(0, 0, 0), reservation.binding(1, 0, 1)])
-        .ok()?;
+    // SAFETY: no device can reach a host reservation.
+    unsafe { bind(&reservation, &[(0, 0, 0), (1, 0, 1)]) }?;
     Ok(reservation)
 }
 
@@ -39,11 +51,13 @@ fn shows(reservation: &Reservation<'_>, view: &View<'_>, slots: [(usize, u64); 2
 
 fn rebinding_changes_only_its_slot(api: &Api) -> Outcome {
     let reservation = bound(api)?;
-    let view = reservation.map(MAP_READ_WRITE)?;
+    // SAFETY: both slots are bound whenever the view is used.
+    let view = unsafe { reservation.map(MAP_READ_WRITE) }?;
     ensure_eq!(reservation.info.address_kind, AMDF_MEMORY_ADDRESS_HOST);
-    ensure_eq!(view.info.pointer as u64, reservation.info.address);
+    ensure_eq!(view.info().pointer as u64, reservation.info.address);
     shows(&reservation, &view, [(0, 0), (0, 1)])?;
-    reservation.update(&[reservation.binding(0, 1, 1)]).ok()?;
+    // SAFETY: no device can reach a host reservation.
+    unsafe { bind(&reservation, &[(0, 1, 1)]) }?;
     shows(&reservation, &view, [(1, 1), (0, 1)])?;
 
     let length = reservation.slot_length;
@@ -56,16 +70,21 @@ fn rebinding_changes_only_its_slot(api: &Api) -> Outcome {
 
 fn an_unbound_slot_takes_new_backing(api: &Api) -> Outcome {
     let reservation = bound(api)?;
-    let view = reservation.map(MAP_READ_WRITE)?;
-    reservation.update(&[reservation.hole(1)]).ok()?;
-    reservation.update(&[reservation.binding(1, 1, 0)]).ok()?;
+    // SAFETY: both slots are bound whenever the view is used.
+    let view = unsafe { reservation.map(MAP_READ_WRITE) }?;
+    // SAFETY: no device can reach a host reservation, and a hole names no memory.
+    unsafe {
+        reservation.update(&[reservation.hole(1)]).ok()?;
+        bind(&reservation, &[(1, 1, 0)])?;
+    }
     shows(&reservation, &view, [(0, 0), (1, 0)])
 }
 
 fn bad_batch_changes_nothing(api: &Api) -> Outcome {
     let reservation = bound(api)?;
     let unprepared = Plan::system(api, &[])?.create(reservation.slot_length)?;
-    let view = reservation.map(MAP_READ_WRITE)?;
+    // SAFETY: both slots are bound whenever the view is used.
+    let view = unsafe { reservation.map(MAP_READ_WRITE) }?;
     let (first, second) = (reservation.binding(0, 1, 0), reservation.binding(1, 1, 0));
     let mut bad_entries = vec![Update {
         source_byte_offset: 1,
@@ -78,20 +97,25 @@ fn bad_batch_changes_nothing(api: &Api) -> Outcome {
         });
     }
     for bad in bad_entries {
-        reservation.update(&[first, bad]).expect(UNSUPPORTED)?;
+        let hold = api.hold();
+        // SAFETY: no device can reach a host reservation. If `unprepared` is bound after all,
+        // the case fails, and the hold keeps it for good.
+        unsafe { reservation.update(&[first, bad]) }.expect(UNSUPPORTED)?;
+        hold.release();
         shows(&reservation, &view, [(0, 0), (0, 1)])?;
     }
-    reservation.update(&[first, second]).ok()?;
+    // SAFETY: no device can reach a host reservation.
+    unsafe { bind(&reservation, &[(0, 1, 0), (1, 1, 0)]) }?;
     shows(&reservation, &view, [(1, 0), (1, 0)])
 }
 
 fn update_checks_its_ranges(api: &Api) -> Outcome {
     let reservation = Reservation::for_host(api)?;
     let valid = reservation.binding(0, 0, 0);
-    reservation.update(&[]).ok()?;
-    reservation
-        .update(&[valid, valid])
-        .expect(INVALID_ARGUMENT)?;
+    // SAFETY: no device can reach a host reservation, and every update below names its own source.
+    let update = |updates: &[Update]| unsafe { reservation.update(updates) };
+    update(&[]).ok()?;
+    update(&[valid, valid]).expect(INVALID_ARGUMENT)?;
     for outside in [
         Update {
             byte_length: 0,
@@ -100,15 +124,16 @@ fn update_checks_its_ranges(api: &Api) -> Outcome {
         reservation.binding(Reservation::SLOTS, 0, 0),
         reservation.binding(0, 0, Reservation::SLOTS),
     ] {
-        reservation.update(&[outside]).expect(OUT_OF_RANGE)?;
+        update(&[outside]).expect(OUT_OF_RANGE)?;
     }
     Ok(())
 }
 
 fn read_only_view_cannot_flush(api: &Api) -> Outcome {
     let reservation = bound(api)?;
-    let view = reservation.map(AMDF_MEMORY_MAP_FLAG_READ)?;
-    ensure_eq!(view.info.flags, AMDF_MEMORY_MAP_FLAG_READ);
+    // SAFETY: both slots are bound whenever the view is used.
+    let view = unsafe { reservation.map(AMDF_MEMORY_MAP_FLAG_READ) }?;
+    ensure_eq!(view.info().flags, AMDF_MEMORY_MAP_FLAG_READ);
     view.cache(AMDF_HOST_CACHE_OPERATION_FLUSH, 0, 1)
         .expect(FAILED_PRECONDITION)?;
     view.cache(AMDF_HOST_CACHE_OPERATION_INVALIDATE, 0, 1)
@@ -118,11 +143,13 @@ fn read_only_view_cannot_flush(api: &Api) -> Outcome {
 
 fn detach_keeps_the_address(api: &Api) -> Outcome {
     let reservation = bound(api)?;
-    let view = reservation.map(MAP_READ_WRITE)?;
-    reservation.detach().ok()?;
-    reservation
-        .update(&[reservation.binding(0, 1, 1), reservation.binding(1, 1, 0)])
-        .ok()?;
+    // SAFETY: both slots are bound whenever the view is used.
+    let view = unsafe { reservation.map(MAP_READ_WRITE) }?;
+    // SAFETY: no device can reach a host reservation.
+    unsafe {
+        reservation.detach().ok()?;
+        bind(&reservation, &[(0, 1, 1), (1, 1, 0)])?;
+    }
     shows(&reservation, &view, [(1, 1), (1, 0)])
 }
 
@@ -138,9 +165,12 @@ fn device_projection_binds_and_detaches(device: &Device<'_>) -> Outcome {
     ensure_eq!(info.address % capabilities.reservation_granularity, 0);
     ensure!(info.address >= capabilities.minimum_address);
     ensure!(info.address.saturating_add(info.byte_length - 1) <= capabilities.maximum_address);
-    reservation.update(&[reservation.binding(1, 0, 0)]).ok()?;
-    reservation.detach().ok()?;
-    reservation.update(&[reservation.binding(0, 1, 1)]).ok()
+    // SAFETY: the device is given no work.
+    unsafe {
+        bind(&reservation, &[(1, 0, 0)])?;
+        reservation.detach().ok()?;
+        bind(&reservation, &[(0, 1, 1)])
+    }
 }
 
 fn gpu_reads_the_bound_backing(gpu: &Device<'_>) -> Outcome {
@@ -154,10 +184,10 @@ fn gpu_reads_the_bound_backing(gpu: &Device<'_>) -> Outcome {
         length,
     };
     for (source, slot) in [(0, 0), (1, 1)] {
-        reservation
-            .update(&[reservation.binding(1, source, slot)])
-            .ok()?;
-        transfer.run(gpu, family)?;
+        // SAFETY: the copy of the round before is over.
+        unsafe { bind(&reservation, &[(1, source, slot)]) }?;
+        // SAFETY: the copy reads the slot that was just bound, and writes `destination`.
+        unsafe { transfer.run(gpu, family) }?;
         let expected = reservation.content(source, slot);
         same_bytes(
             &destination.download(0, length)?,

@@ -104,11 +104,11 @@ fn queue_and_mapping_describe_themselves(gpu: &Device<'_>) -> Outcome {
         ensure!(info.queue_id.words != [0, 0]);
 
         let ring = queue.map()?;
-        ensure_eq!(ring.info.queue_id.words, info.queue_id.words);
-        ensure_eq!(ring.info.queue_reset_epoch, info.reset_epoch);
-        ensure_eq!(ring.info.format_features, info.format_features);
-        ensure_eq!(ring.info.producer_device_id.words, [0, 0]);
-        ensure_eq!(ring.info.producer_reset_epoch, 0);
+        ensure_eq!(ring.info().queue_id.words, info.queue_id.words);
+        ensure_eq!(ring.info().queue_reset_epoch, info.reset_epoch);
+        ensure_eq!(ring.info().format_features, info.format_features);
+        ensure_eq!(ring.info().producer_device_id.words, [0, 0]);
+        ensure_eq!(ring.info().producer_reset_epoch, 0);
 
         let status = queue.status()?;
         ensure_eq!((status.producer_index, status.consumed_index), (0, 0));
@@ -120,9 +120,11 @@ fn queue_and_mapping_describe_themselves(gpu: &Device<'_>) -> Outcome {
 
 fn children_keep_parents_busy(gpu: &Device<'_>) -> Outcome {
     let queue = UserQueue::new(gpu, families(gpu)?[0], 0)?;
-    gpu.handle.refuses_destroy()?;
+    // SAFETY: `queue` is a child of the device.
+    unsafe { gpu.handle.refuses_destroy() }?;
     let _ring = queue.map()?;
-    queue.handle.refuses_destroy()
+    // SAFETY: `_ring` is a child of the queue.
+    unsafe { queue.handle.refuses_destroy() }
 }
 
 fn indices_are_monotonic_across_wraps(gpu: &Device<'_>) -> Outcome {
@@ -137,7 +139,8 @@ fn indices_are_monotonic_across_wraps(gpu: &Device<'_>) -> Outcome {
         let padding = commands::padding(&gpu.endpoint.gpu_info()?, family, half as usize / 4)?;
         let mut ring = queue.map()?;
         for round in 1..=6 {
-            ring.publish(&padding)?;
+            // SAFETY: this is the queue's one mapping, and padding touches no memory.
+            unsafe { ring.publish(&padding) }?;
             let status = queue.status()?;
             ensure_eq!(status.producer_index, round * half_in_index_units);
             ensure_eq!(status.consumed_index, round * half_in_index_units);
@@ -158,7 +161,9 @@ fn aql_barrier_completes_its_signal(gpu: &Device<'_>) -> Outcome {
         let barrier = commands::barrier(signal.gpu_address()?)?;
         for (packets, remaining) in [(1, 1), (2, 0)] {
             let hold = api.hold();
-            ring.publish(&barrier)?;
+            // SAFETY: this is the queue's one mapping. The barrier touches only the signal, which
+            // the host only loads, and which the hold keeps until it has counted down.
+            unsafe { ring.publish(&barrier) }?;
             eventually("the signal", || {
                 Ok(view.load(Signal::VALUE_OFFSET as u64)? == remaining)
             })?;

@@ -173,20 +173,20 @@ pub(crate) struct Device<'a> {
 }
 
 impl Device<'_> {
-    /// A request for addressable memory with exactly these permissions and at least these flags.
-    pub(crate) fn access(
-        &self,
-        access: amdf_memory_access_t,
-        flags: amdf_memory_flags_t,
-    ) -> amdf_memory_device_access_t {
-        amdf_memory_device_access_t {
-            device: self.handle.pointer(),
-            requirements: amdf_memory_access_requirements_t {
-                access,
-                flags: flags | AMDF_MEMORY_FLAG_DEVICE_ADDRESS,
-                ..Default::default()
-            },
-        }
+    /// The scopes of the device's own memory.
+    pub(crate) fn scopes(&self) -> Outcome<Vec<Scope<'_>>> {
+        let api = self.api;
+        let enumerate = |capacity: u32, list: &mut Scopes, count: &mut Slot<u32>| {
+            // SAFETY: `Scope::list` passes a list with room for `capacity` scopes.
+            unsafe {
+                call!(
+                    api.core
+                        .device_enumerate_memory_scopes(&self.handle, capacity, list, count)
+                )
+            }
+        };
+        // SAFETY: the result borrows the device.
+        unsafe { Scope::list(api, enumerate) }
     }
 
     pub(crate) fn gpu_info(&self) -> Outcome<amdf_gpu_device_info_t> {
@@ -244,7 +244,7 @@ pub(crate) struct Context<'a> {
 impl Context<'_> {
     pub(crate) fn scopes(&self) -> Outcome<Vec<Scope<'_>>> {
         let api = self.api;
-        Scope::list(api, |capacity, list, count| {
+        let enumerate = |capacity: u32, list: &mut Scopes, count: &mut Slot<u32>| {
             // SAFETY: `Scope::list` passes a list with room for `capacity` scopes.
             unsafe {
                 call!(
@@ -252,7 +252,9 @@ impl Context<'_> {
                         .context_enumerate_memory_scopes(&self.handle, capacity, list, count)
                 )
             }
-        })
+        };
+        // SAFETY: the result borrows the context.
+        unsafe { Scope::list(api, enumerate) }
     }
 
     /// How to make host-visible memory that this context can execute.

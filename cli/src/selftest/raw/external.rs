@@ -26,7 +26,7 @@ impl Plan<'_> {
 /// An exported file descriptor, released on drop unless an import took it.
 pub(crate) struct External<'a> {
     api: &'a Api,
-    pub(crate) value: amdf_external_memory_t,
+    value: amdf_external_memory_t,
 }
 
 impl<'a> External<'a> {
@@ -47,6 +47,20 @@ impl<'a> External<'a> {
         let value =
             query(|out| unsafe { call!(api.core.memory_export(&memory.handle, &request, out)) })?;
         Ok(Self { api, value })
+    }
+
+    pub(crate) fn value(&self) -> amdf_external_memory_t {
+        self.value
+    }
+
+    /// Makes the value claim another exporter, or the right one again.
+    pub(crate) fn flip_provenance(&mut self) {
+        self.value.provenance.words[1] ^= 1 << 63;
+    }
+
+    /// Makes the value claim other backing than its descriptor has.
+    pub(crate) fn flip_physical_identity(&mut self) {
+        self.value.physical_backing_id.words[1] ^= 1 << 63;
     }
 
     pub(crate) fn descriptor(&self) -> i64 {
@@ -100,8 +114,8 @@ impl<'a> External<'a> {
     fn call_import(&mut self, plan: &Plan<'_>, out: &mut Slot<*mut amdf_memory_t>) -> Reply {
         let request = amdf_memory_import_info_t {
             memory_profile_ordinal: plan.profile.ordinal,
-            access_count: plan.accesses.len() as u32,
-            accesses: plan.accesses.as_slice().into_c(),
+            access_count: plan.accesses().len() as u32,
+            accesses: plan.accesses().into_c(),
             required_flags: plan.flags,
             ..blank()
         };

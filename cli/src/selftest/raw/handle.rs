@@ -66,7 +66,12 @@ impl Api {
     }
 
     /// Closes a case's account. Gives its first failed destroy, and whether it leaked anything.
-    pub(crate) fn settle(&self) -> (Option<Stop>, bool) {
+    ///
+    /// # Safety
+    ///
+    /// This ends every hold. If one was in force, the caller calls [`abandon`](Self::abandon) before
+    /// it drops any handle that is older than this call.
+    pub(crate) unsafe fn settle(&self) -> (Option<Stop>, bool) {
         (self.cleanup_failure.take(), self.holds.take() > 0)
     }
 }
@@ -190,9 +195,14 @@ impl<'a, T: Object> Handle<'a, T> {
     }
 
     /// Checks that a live child makes the destroy entry answer `BUSY`.
+    ///
+    /// # Safety
+    ///
+    /// The object has a live child of a kind for which the contract promises `BUSY`.
     #[track_caller]
-    pub(crate) fn refuses_destroy(&self) -> Outcome {
-        // SAFETY: after any answer but `BUSY` the handle is forgotten below.
+    pub(crate) unsafe fn refuses_destroy(&self) -> Outcome {
+        // SAFETY: the caller promises a child that makes the provider refuse. After any other
+        // answer the handle is forgotten below.
         let outcome = unsafe { T::destroy(self.api, self.get()) }.expect(BUSY);
         if outcome.is_err() {
             // The object may be gone, so neither it nor its children can be touched again.

@@ -54,67 +54,84 @@ impl<'a> KernelQueue<'a> {
     }
 
     /// Checks that a submission fails with `status` and gives no point.
+    ///
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit), since it may be accepted after all.
     #[track_caller]
-    pub(crate) fn refuses(&self, command: Command<'_>, status: Status) -> Outcome {
-        // If it is accepted after all, the device may be reading the command.
+    pub(crate) unsafe fn refuses(&self, command: Command<'_>, status: Status) -> Outcome {
         let hold = self.handle.api.hold();
-        refused(status, |point| self.offer(command, point))?;
+        // SAFETY: the caller vouches for the command. If it is accepted, the hold stays for good.
+        refused(status, |point| unsafe { self.offer(&[command], point) })?;
         hold.release();
         Ok(())
     }
 
-    fn offer(&self, command: Command<'_>, point: &mut Slot<u64>) -> Reply {
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit), and the caller holds the memory if they are accepted.
+    pub(super) unsafe fn offer(&self, commands: &[Command<'_>], point: &mut Slot<u64>) -> Reply {
         let api = self.handle.api;
-        let memory = command.memory.handle.pointer();
-        let Command {
-            access_ordinal,
-            byte_offset,
-            byte_length,
-            ..
-        } = command;
+        // The two engines' structures differ only in name.
+        macro_rules! submit {
+            ($table:ident, $command:ident, $request:ident) => {{
+                let native = |command: &Command<'_>| $command {
+                    memory: command.memory.handle.pointer(),
+                    access_ordinal: command.access_ordinal,
+                    byte_offset: command.byte_offset,
+                    byte_length: command.byte_length,
+                    reserved: 0,
+                };
+                let commands: Vec<_> = commands.iter().map(native).collect();
+                let request = $request {
+                    command_count: commands.len() as u32,
+                    commands: commands.as_ptr(),
+                    ..blank()
+                };
+                // SAFETY: the count is the list's length, and each command names live memory. The
+                // caller vouches for what they do, and holds that memory.
+                unsafe {
+                    call!(
+                        api.$table
+                            .kernel_queue_submit(&self.handle, &request, point)
+                    )
+                }
+            }};
+        }
         if self.info.command_type == XDNA {
-            let command = amdf_xdna_kernel_command_t {
-                memory,
-                access_ordinal,
-                byte_offset,
-                byte_length,
-                reserved: 0,
-            };
-            let request = amdf_xdna_kernel_queue_submission_info_t {
-                command_count: 1,
-                commands: &command,
-                ..blank()
-            };
-            // SAFETY: the request points to one live command. `accept` or `refuses` holds its
-            // memory until the device is done.
-            unsafe { call!(api.xdna.kernel_queue_submit(&self.handle, &request, point)) }
+            submit!(
+                xdna,
+                amdf_xdna_kernel_command_t,
+                amdf_xdna_kernel_queue_submission_info_t
+            )
         } else {
-            let command = amdf_gpu_kernel_command_t {
-                memory,
-                access_ordinal,
-                byte_offset,
-                byte_length,
-                reserved: 0,
-            };
-            let request = amdf_gpu_kernel_queue_submission_info_t {
-                command_count: 1,
-                commands: &command,
-                ..blank()
-            };
-            // SAFETY: the request points to one live command. `accept` or `refuses` holds its
-            // memory until the device is done.
-            unsafe { call!(api.gpu.kernel_queue_submit(&self.handle, &request, point)) }
+            submit!(
+                gpu,
+                amdf_gpu_kernel_command_t,
+                amdf_gpu_kernel_queue_submission_info_t
+            )
         }
     }
 
+    /// From here until the work is seen to retire, whatever is dropped leaks.
+    ///
+    /// # Safety
+    ///
+    /// The command is whole packets or ops for this queue, which touch only memory that is live now.
+    /// Until it retires, the host neither writes what it reads nor touches what it writes.
     #[track_caller]
-    pub(crate) fn submit(&self, command: Command<'_>) -> Outcome<u64> {
-        self.accept(|point| self.offer(command, point))
+    pub(crate) unsafe fn submit(&self, command: Command<'_>) -> Outcome<u64> {
+        // SAFETY: the caller vouches for the command, and `offer` gives this queue's next point.
+        unsafe { self.accept(|point| self.offer(&[command], point)) }
     }
 
-    /// Runs a call that returns a point of this queue, which must be above all earlier ones.
+    /// Runs a call that returns a point, which must be above all earlier ones.
+    ///
+    /// # Safety
+    ///
+    /// `call` gives this queue's newest point, whose retirement then ends the hold on memory.
     #[track_caller]
-    pub(crate) fn accept(&self, call: impl FnOnce(&mut Slot<u64>) -> Reply) -> Outcome<u64> {
+    pub(crate) unsafe fn accept(&self, call: impl FnOnce(&mut Slot<u64>) -> Reply) -> Outcome<u64> {
         let point = query(call)?;
         let hold = self.unretired.take();
         self.unretired
@@ -140,9 +157,13 @@ impl<'a> KernelQueue<'a> {
         Ok(())
     }
 
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit).
     #[track_caller]
-    pub(crate) fn run(&self, command: Command<'_>) -> Outcome {
-        self.submit(command)?;
+    pub(crate) unsafe fn run(&self, command: Command<'_>) -> Outcome {
+        // SAFETY: the caller promises whole packets or ops that touch only live memory.
+        unsafe { self.submit(command) }?;
         self.finish()
     }
 

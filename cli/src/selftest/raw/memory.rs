@@ -1,13 +1,47 @@
 //! Scopes, the choice of a profile, and memory.
 
 use std::cell::Cell;
+use std::marker::PhantomData;
 
 use amdf::native::*;
 
 use super::*;
 use crate::selftest::check::{Outcome, Stop, has, optional};
 
-type Scopes = Slot<*mut amdf_memory_scope_t>;
+pub(super) type Scopes = Slot<*mut amdf_memory_scope_t>;
+
+/// What one device asks of some memory. It cannot outlive the device that it names.
+#[derive(Clone, Copy)]
+pub(crate) struct Access<'a> {
+    native: amdf_memory_device_access_t,
+    device: PhantomData<&'a ()>,
+}
+
+impl Device<'_> {
+    /// A request for addressable memory with exactly these permissions and at least these flags.
+    pub(crate) fn access(
+        &self,
+        access: amdf_memory_access_t,
+        flags: amdf_memory_flags_t,
+    ) -> Access<'_> {
+        let native = amdf_memory_device_access_t {
+            device: self.handle.pointer(),
+            requirements: amdf_memory_access_requirements_t {
+                access,
+                flags: flags | AMDF_MEMORY_FLAG_DEVICE_ADDRESS,
+                ..Default::default()
+            },
+        };
+        Access {
+            native,
+            device: PhantomData,
+        }
+    }
+}
+
+fn native(accesses: &[Access<'_>]) -> Vec<amdf_memory_device_access_t> {
+    accesses.iter().map(|access| access.native).collect()
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a> {
@@ -18,7 +52,11 @@ pub(crate) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     /// Runs one of the three scope enumerations, which share a count-then-fill protocol.
-    pub(crate) fn list(
+    ///
+    /// # Safety
+    ///
+    /// The instance, device or context whose scopes `enumerate` lists lives for `'a`.
+    pub(super) unsafe fn list(
         api: &'a Api,
         enumerate: impl Fn(u32, &mut Scopes, &mut Slot<u32>) -> Reply,
     ) -> Outcome<Vec<Self>> {
@@ -29,7 +67,7 @@ impl<'a> Scope<'a> {
         let mut list = Slot::zeroed(count as usize);
         ensure_eq!(query(|total| enumerate(count, &mut list, total))?, count);
         let describe = |&raw| {
-            // SAFETY: a scope lives as long as the instance, device or context that listed it.
+            // SAFETY: a scope lives as long as its owner, which the caller promises for `'a`.
             let handle = unsafe { Borrowed::new(raw) };
             let info = query(|out| ask!(api.core.memory_scope_query_info(handle, out)))?;
             plausible(info.memory_profile_count)?;
@@ -39,7 +77,7 @@ impl<'a> Scope<'a> {
     }
 
     pub(crate) fn system(api: &'a Api) -> Outcome<Self> {
-        let scopes = Self::list(api, |capacity, list, count| {
+        let enumerate = |capacity: u32, list: &mut Scopes, count: &mut Slot<u32>| {
             // SAFETY: `Scope::list` passes a list with room for `capacity` scopes.
             unsafe {
                 call!(api.core.instance_enumerate_memory_scopes(
@@ -49,7 +87,9 @@ impl<'a> Scope<'a> {
                     count
                 ))
             }
-        })?;
+        };
+        // SAFETY: `api` keeps the instance.
+        let scopes = unsafe { Self::list(api, enumerate) }?;
         let system = scopes
             .into_iter()
             .find(|scope| scope.info.kind == AMDF_MEMORY_SCOPE_KIND_SYSTEM);
@@ -61,7 +101,7 @@ impl<'a> Scope<'a> {
     pub(crate) fn refuses_profile(
         &self,
         ordinal: u32,
-        accesses: &[amdf_memory_device_access_t],
+        accesses: &[Access<'a>],
         status: Status,
     ) -> Outcome {
         let (mut profile, mut capabilities) = (Slot::marked(1), Slot::marked(accesses.len()));
@@ -74,19 +114,20 @@ impl<'a> Scope<'a> {
     fn query_profile(
         &self,
         ordinal: u32,
-        accesses: &[amdf_memory_device_access_t],
+        accesses: &[Access<'a>],
         profile: &mut Slot<amdf_memory_profile_t>,
         capabilities: &mut Slot<amdf_memory_access_capabilities_t>,
     ) -> Reply {
         let (api, count) = (self.api, accesses.len() as u32);
-        // SAFETY: both callers give `capabilities` room for `count` items, and each access names a
-        // device of the running case.
+        assert_eq!(capabilities.values().len(), accesses.len());
+        let accesses = native(accesses);
+        // SAFETY: both lists have `count` items, and an `Access` names a live device.
         unsafe {
             call!(api.core.memory_scope_query_device_profile(
                 self.handle,
                 ordinal,
                 count,
-                accesses,
+                accesses.as_slice(),
                 profile,
                 capabilities
             ))
@@ -99,7 +140,7 @@ impl<'a> Scope<'a> {
         &self,
         role: amdf_memory_profile_roles_t,
         flags: amdf_memory_flags_t,
-        accesses: &[amdf_memory_device_access_t],
+        accesses: &[Access<'a>],
     ) -> Outcome<Plan<'a>> {
         for ordinal in 0..self.info.memory_profile_count {
             match optional(self.plan_at(ordinal, flags, accesses))? {
@@ -122,7 +163,7 @@ impl<'a> Scope<'a> {
         &self,
         ordinal: u32,
         flags: amdf_memory_flags_t,
-        accesses: &[amdf_memory_device_access_t],
+        accesses: &[Access<'a>],
     ) -> Outcome<Plan<'a>> {
         let mut capabilities = Slot::zeroed(accesses.len());
         let profile =
@@ -137,7 +178,7 @@ impl<'a> Scope<'a> {
             profile,
             capabilities: capabilities.values().to_vec(),
             flags,
-            accesses: accesses.to_vec(),
+            accesses: native(accesses),
         })
     }
 }
@@ -148,13 +189,17 @@ pub(crate) struct Plan<'a> {
     pub(crate) profile: amdf_memory_profile_t,
     pub(crate) capabilities: Vec<amdf_memory_access_capabilities_t>,
     pub(crate) flags: amdf_memory_flags_t,
-    pub(crate) accesses: Vec<amdf_memory_device_access_t>,
+    accesses: Vec<amdf_memory_device_access_t>,
 }
 
 impl<'a> Plan<'a> {
     /// Host-visible system memory for these consumers.
-    pub(crate) fn system(api: &'a Api, accesses: &[amdf_memory_device_access_t]) -> Outcome<Self> {
+    pub(crate) fn system(api: &'a Api, accesses: &[Access<'a>]) -> Outcome<Self> {
         Scope::system(api)?.plan(CREATE, HOST_VISIBLE, accesses)
+    }
+
+    pub(crate) fn accesses(&self) -> &[amdf_memory_device_access_t] {
+        &self.accesses
     }
 
     /// A valid request for at least `length` bytes. It points into the plan.

@@ -2,8 +2,8 @@
 //! hide a provider's answers.
 //!
 //! `ask!` makes the calls that types alone prove safe. Every other call is a `call!` in an `unsafe`
-//! block. The owners are test tools and not a sound API: they trust a case to give a device only
-//! addresses of its own live memory, and to leave that memory alone while the device uses it.
+//! block. An owner's function is `unsafe` where it passes on commands or addresses that its caller
+//! made, since the provider checks neither.
 
 #[macro_use]
 mod call;

@@ -36,7 +36,7 @@ impl<'a> Reservation<'a> {
         );
         Self::new(
             api,
-            ptr::null_mut(),
+            None,
             capabilities,
             AMDF_MEMORY_FLAG_HOST_MAPPING_SOURCE,
             &[],
@@ -58,15 +58,15 @@ impl<'a> Reservation<'a> {
         ensure_eq!(capabilities.address_domain_ordinal, domain);
         let permissions = READ_WRITE | capabilities.required_access;
         let access = device.access(permissions, AMDF_MEMORY_FLAG_MAPPING_SOURCE);
-        Self::new(api, device.handle.pointer(), capabilities, 0, &[access])
+        Self::new(api, Some(device), capabilities, 0, &[access])
     }
 
     fn new(
         api: &'a Api,
-        device: *mut amdf_device_t,
+        device: Option<&'a Device<'_>>,
         capabilities: amdf_memory_reservation_capabilities_t,
         source_flags: amdf_memory_flags_t,
-        source_accesses: &[amdf_memory_device_access_t],
+        source_accesses: &[Access<'a>],
     ) -> Outcome<Self> {
         ensure!(capabilities.mapping_granularity.is_power_of_two());
         ensure!(capabilities.reservation_granularity.is_power_of_two());
@@ -95,7 +95,7 @@ impl<'a> Reservation<'a> {
         }
 
         let consumer = amdf_memory_reservation_access_t {
-            device,
+            device: device.map_or(ptr::null_mut(), |device| device.handle.pointer()),
             address_domain_ordinal: capabilities.address_domain_ordinal,
             access: READ_WRITE | capabilities.required_access,
             mapping_granularity: slot_length,
@@ -164,11 +164,15 @@ impl<'a> Reservation<'a> {
         bytes.split_off((source_slot * self.slot_length) as usize)
     }
 
-    pub(crate) fn update(&self, updates: &[amdf_memory_mapping_update_t]) -> Reply {
+    /// # Safety
+    ///
+    /// No device is using the reservation. Each update names no memory or live memory, which
+    /// outlives its mapping if the update is accepted. The reservation's own sources do.
+    pub(crate) unsafe fn update(&self, updates: &[amdf_memory_mapping_update_t]) -> Reply {
         let api = self.handle.api;
-        self.apply(updates, |updates| {
-            // SAFETY: the count is the slice's length. Each update comes from `binding` or `hole`,
-            // so it names only sources that the reservation owns.
+        let send = |updates: &[_]| {
+            // SAFETY: the count is the slice's length. The caller promises that the reservation is
+            // idle and that the memory lives long enough.
             unsafe {
                 call!(api.core.memory_reservation_update(
                     &self.handle,
@@ -177,11 +181,17 @@ impl<'a> Reservation<'a> {
                     updates
                 ))
             }
-        })
+        };
+        // SAFETY: `send` passes the updates on, and gives the provider's answer.
+        unsafe { self.apply(updates, send) }
     }
 
     /// Gives `updates` to `send`, each with the name of the backing that it replaces.
-    pub(crate) fn apply(
+    ///
+    /// # Safety
+    ///
+    /// `send` answers `OK` only if the provider took the updates, since later ones name their memory.
+    pub(crate) unsafe fn apply(
         &self,
         updates: &[amdf_memory_mapping_update_t],
         send: impl FnOnce(&[amdf_memory_mapping_update_t]) -> Reply,
@@ -207,17 +217,22 @@ impl<'a> Reservation<'a> {
         reply
     }
 
-    pub(crate) fn detach(&self) -> Reply {
+    /// # Safety
+    ///
+    /// No device is using the reservation.
+    pub(crate) unsafe fn detach(&self) -> Reply {
         let api = self.handle.api;
         self.installed
             .iter()
             .for_each(|slot| slot.set(Default::default()));
-        // SAFETY: the reservation is live, and no case detaches while a view or a device is using
-        // it.
+        // SAFETY: the reservation is live, and the caller promises that no device is using it.
         unsafe { call!(api.core.memory_reservation_detach(&self.handle, 0)) }
     }
 
-    pub(crate) fn map(&self, flags: amdf_memory_map_flags_t) -> Outcome<View<'_>> {
+    /// # Safety
+    ///
+    /// The view is read, written or flushed only where the reservation has backing at that moment.
+    pub(crate) unsafe fn map(&self, flags: amdf_memory_map_flags_t) -> Outcome<View<'_>> {
         let api = self.handle.api;
         let request = map_request(0, self.info.byte_length, flags);
         let handle = Handle::create(api, |out| {

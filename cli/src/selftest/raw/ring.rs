@@ -112,11 +112,15 @@ impl<'a> UserQueue<'a> {
 pub(crate) struct Ring<'a> {
     queue: &'a UserQueue<'a>,
     mapping: Handle<'a, amdf_user_queue_mapping_t>,
-    pub(crate) info: amdf_user_queue_mapping_info_t,
+    info: amdf_user_queue_mapping_info_t,
     words_written: u64,
 }
 
 impl Ring<'_> {
+    pub(crate) fn info(&self) -> &amdf_user_queue_mapping_info_t {
+        &self.info
+    }
+
     /// The write index, in the unit of the queue's format.
     pub(crate) fn index(&self) -> u64 {
         match self.info.command_type {
@@ -126,9 +130,14 @@ impl Ring<'_> {
         }
     }
 
-    /// Publishes whole packets (one, for AQL) that do not cross the end of the ring, and waits
-    /// until they are consumed. That is not completion: hold whatever they refer to.
-    pub(crate) fn publish(&mut self, words: &[u32]) -> Outcome {
+    /// Publishes packets that do not cross the end of the ring, and waits until they are consumed.
+    ///
+    /// # Safety
+    ///
+    /// No other mapping of the queue publishes. `words` are whole packets of its format (one, for
+    /// AQL), which touch only live memory. Consumption is not completion, so the caller holds that
+    /// memory until they complete, and meanwhile makes no access that races with theirs.
+    pub(crate) unsafe fn publish(&mut self, words: &[u32]) -> Outcome {
         let capacity = self.info.ring_byte_length / 4;
         let (start, count) = (self.words_written % capacity, words.len() as u64);
         ensure!(count > 0 && count < capacity && start + count <= capacity);

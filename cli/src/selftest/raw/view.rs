@@ -20,14 +20,15 @@ pub(crate) fn map_request(
     }
 }
 
-/// Cases touch a view only where it is backed and no device is writing.
+/// Whoever maps a reservation promises that it is backed where it is touched, and whoever submits
+/// work promises that the host stays out of its way. So a view's own functions are safe.
 pub(crate) struct View<'a> {
-    pub(crate) handle: Handle<'a, amdf_host_mapping_t>,
-    pub(crate) info: amdf_host_mapping_info_t,
+    handle: Handle<'a, amdf_host_mapping_t>,
+    info: amdf_host_mapping_info_t,
 }
 
 impl<'a> View<'a> {
-    pub(crate) fn new(
+    pub(super) fn new(
         request: &amdf_memory_map_info_t,
         handle: Handle<'a, amdf_host_mapping_t>,
     ) -> Outcome<Self> {
@@ -38,6 +39,10 @@ impl<'a> View<'a> {
         ensure_eq!(info.byte_length, request.byte_length);
         ensure!(has(info.flags, request.flags));
         Ok(Self { handle, info })
+    }
+
+    pub(crate) fn info(&self) -> &amdf_host_mapping_info_t {
+        &self.info
     }
 
     fn place(

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use amdf::native::*;
 
 use super::*;
-use crate::selftest::check::{Outcome, has};
+use crate::selftest::check::{Outcome, has, same_bytes};
 
 /// The families that can run a [`Transfer`]. Skips when there is none.
 pub(crate) fn transfer_families<'a>(
@@ -53,11 +53,21 @@ impl Transfer {
     }
 
     /// Runs the copy to completion on a new queue.
-    pub(crate) fn run(&self, gpu: &Device<'_>, family: &amdf_queue_family_info_t) -> Outcome {
+    ///
+    /// # Safety
+    ///
+    /// `family` is one of the GPU's [`transfer_families`]. Both ranges are live memory of that GPU,
+    /// which may read the first and write the second. After an error the host leaves them alone.
+    pub(crate) unsafe fn run(
+        &self,
+        gpu: &Device<'_>,
+        family: &amdf_queue_family_info_t,
+    ) -> Outcome {
         if !has(family.publication_modes, USER) {
             let memory = command_memory(gpu, PAGE)?;
             let command = self.load(gpu, family, &memory, 0)?;
-            return KernelQueue::on_gpu(gpu, family.ordinal, 0)?.run(command);
+            // SAFETY: the packets touch the ranges that the caller vouches for, and `memory`.
+            return unsafe { KernelQueue::on_gpu(gpu, family.ordinal, 0)?.run(command) };
         }
         let access = gpu.access(READ_WRITE, AMDF_MEMORY_FLAG_HOST_COHERENT);
         let fence = Plan::system(gpu.api, &[access])?.create(PAGE)?;
@@ -72,7 +82,9 @@ impl Transfer {
         let queue = UserQueue::new(gpu, family, 0)?;
         let mut ring = queue.map()?;
         let hold = gpu.api.hold();
-        ring.publish(&words)?;
+        // SAFETY: the packets touch the ranges that the caller vouches for and the fence, which the
+        // host only loads. The hold keeps all three until the fence is written.
+        unsafe { ring.publish(&words) }?;
         eventually("a copy to complete", || {
             queue.status()?;
             Ok(view.load(0)? == commands::COMPLETED)
@@ -136,5 +148,44 @@ impl<'a> Program<'a> {
             byte_offset: self.offset,
             byte_length: self.bytes.len() as u64,
         }
+    }
+}
+
+/// A program that does nothing, in memory that nothing else can write. It is thus safe to submit.
+pub(crate) struct NoOp<'a>(Program<'a>);
+
+impl<'a> NoOp<'a> {
+    pub(crate) fn new(context: &'a Context<'_>) -> Outcome<Self> {
+        Program::new(context, &[]).map(Self)
+    }
+
+    #[track_caller]
+    pub(crate) fn submit(&self, queue: &KernelQueue<'_>) -> Outcome<u64> {
+        // SAFETY: the one op touches no memory, and its bytes never change.
+        unsafe { queue.submit(self.0.command()) }
+    }
+
+    #[track_caller]
+    pub(crate) fn run(&self, queue: &KernelQueue<'_>) -> Outcome {
+        self.submit(queue)?;
+        queue.finish()
+    }
+
+    /// Checks that `queue` refuses it with `status`.
+    #[track_caller]
+    pub(crate) fn is_refused(&self, queue: &KernelQueue<'_>, status: Status) -> Outcome {
+        // SAFETY: the one op touches no memory, and its bytes never change.
+        unsafe { queue.refuses(self.0.command(), status) }
+    }
+
+    /// Checks that the provider has left its bytes as they were.
+    #[track_caller]
+    pub(crate) fn is_unchanged(&self) -> Outcome {
+        let Program {
+            memory,
+            offset,
+            bytes,
+        } = &self.0;
+        same_bytes(&memory.download(*offset, bytes.len() as u64)?, bytes)
     }
 }
