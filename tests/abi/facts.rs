@@ -6,13 +6,13 @@ use amdf::mock::{Machine, Mock};
 use amdf::xdna::Context;
 use amdf::{Buffer, Result};
 
-use crate::support::{assert_fails, cleanly, halo, halo_with};
+use crate::support::{assert_fails, cleanly, halo, halo_with, on};
 
 const HAS_CAPACITY: bool = cfg!(amdf_has_scope_capacity);
 
 #[test]
 fn a_gpu_has_its_own_capacity_and_allocations_use_it() {
-    cleanly(Mock::new(Machine::Rx7900Xtx).unwrap(), |_, fabric| {
+    on(Machine::Rx7900Xtx, |_, fabric| {
         let gpu = fabric.open_gpu()?;
         let (system, local) = (&fabric.memory_scopes()?[0], &gpu.memory_scopes()?[0]);
         assert_eq!(local.capacity(), HAS_CAPACITY.then_some(24 << 30));

@@ -6,7 +6,7 @@ use amdf::mock::{Machine, Mock};
 use amdf::xdna::{Context, LoadedDesign, Queue};
 use amdf::{Buffer, ErrorKind, Result};
 
-use crate::support::{Npu, assert_fails, cleanly};
+use crate::support::{Npu, assert_fails, cleanly, on};
 
 fn load(context: &Context) -> Result<LoadedDesign> {
     // SAFETY: this design has no tile code, and its DMA stays within its arguments.
@@ -31,7 +31,7 @@ fn copy(queue: &mut Queue, design: &mut LoadedDesign) -> Result<Vec<u32>> {
 #[test]
 fn a_design_runs_whether_it_or_the_queue_comes_first() {
     for machine in [Machine::StrixHalo, Machine::StrixHaloWindows] {
-        cleanly(Mock::new(machine).unwrap(), |_, fabric| {
+        on(machine, |_, fabric| {
             let npu = fabric.open_npu()?;
             let (first, second) = (Context::new(&npu)?, Context::new(&npu)?);
             let (mut design, mut queue) = (load(&first)?, first.queue()?);

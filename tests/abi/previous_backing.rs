@@ -4,10 +4,10 @@
 use amdf::gpu::KernelQueue;
 use amdf::info::CommandType;
 use amdf::memory::{Pool, Reservation};
-use amdf::mock::{Machine, Mock};
+use amdf::mock::Machine;
 use amdf::{Device, ErrorKind, Result, Status, Stream};
 
-use crate::support::{assert_error, cleanly, halo};
+use crate::support::{assert_error, cleanly, halo, on};
 
 const UPDATE: &str = "core.memory_reservation_update";
 /// A whole number of pages on every host.
@@ -56,7 +56,7 @@ fn rebind_and_unbind_name_the_memory_and_its_offset() {
 
 #[test]
 fn a_rollback_names_the_backing_that_it_takes_out_again() {
-    cleanly(Mock::new(Machine::Mi300x8).unwrap(), |mock, fabric| {
+    on(Machine::Mi300x8, |mock, fabric| {
         let endpoints = fabric.endpoints()?;
         let gpus = [endpoints[0].open()?, endpoints[1].open()?];
         let mut reservation = reserve(&[&gpus[0], &gpus[1]])?;
@@ -82,26 +82,23 @@ fn a_rollback_names_the_backing_that_it_takes_out_again() {
 
 #[test]
 fn a_queued_update_names_what_the_updates_before_it_leave() {
-    cleanly(
-        Mock::new(Machine::StrixHaloWindows).unwrap(),
-        |mock, fabric| {
-            let gpu = fabric.open_gpu()?;
-            let mut queue = KernelQueue::builder(&gpu, CommandType::PM4).build()?;
-            let mut reservation = reserve(&[&gpu])?;
-            let pool = blocks(&reservation)?;
-            reservation.bind(0, pool.copied(&[1; UNIT])?)?;
-            let gate = mock.hold();
-            queue.rebind(&mut reservation, 0, pool.copied(&[2; UNIT])?)?;
-            queue.unbind(&mut reservation, 0)?;
-            queue.bind(&mut reservation, 0, pool.copied(&[3; UNIT])?)?;
-            let last = queue.rebind(&mut reservation, 0, pool.copied(&[4; UNIT])?)?;
-            drop(gate);
-            last.wait()?;
-            assert_eq!(reservation.reclaim()?.len(), 3);
-            assert_eq!(reservation.unbind(0)?.view(..1)?, [4]);
-            Ok(())
-        },
-    );
+    on(Machine::StrixHaloWindows, |mock, fabric| {
+        let gpu = fabric.open_gpu()?;
+        let mut queue = KernelQueue::builder(&gpu, CommandType::PM4).build()?;
+        let mut reservation = reserve(&[&gpu])?;
+        let pool = blocks(&reservation)?;
+        reservation.bind(0, pool.copied(&[1; UNIT])?)?;
+        let gate = mock.hold();
+        queue.rebind(&mut reservation, 0, pool.copied(&[2; UNIT])?)?;
+        queue.unbind(&mut reservation, 0)?;
+        queue.bind(&mut reservation, 0, pool.copied(&[3; UNIT])?)?;
+        let last = queue.rebind(&mut reservation, 0, pool.copied(&[4; UNIT])?)?;
+        drop(gate);
+        last.wait()?;
+        assert_eq!(reservation.reclaim()?.len(), 3);
+        assert_eq!(reservation.unbind(0)?.view(..1)?, [4]);
+        Ok(())
+    });
 }
 
 #[test]

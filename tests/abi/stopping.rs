@@ -45,7 +45,7 @@ mod with_the_extension {
     use amdf::{Fabric, Result, Status};
 
     use super::*;
-    use crate::support::{MOMENT, halo};
+    use crate::support::{MOMENT, halo, on};
 
     /// A machine of each kind of queue, with the entry that stops it.
     const KINDS: [(Machine, &str); 2] = [
@@ -56,7 +56,7 @@ mod with_the_extension {
     #[test]
     fn the_memory_of_a_hung_stream_is_freed() {
         for (machine, entry) in KINDS {
-            cleanly(Mock::new(machine).unwrap(), |mock, fabric| {
+            on(machine, |mock, fabric| {
                 let gpu = fabric.open_gpu()?;
                 let mut stream = Stream::new(&gpu)?;
                 let [mut kept, mut dropped] =
@@ -202,23 +202,20 @@ mod with_the_extension {
 
     #[test]
     fn a_reservation_whose_update_is_cut_off_gives_its_buffers_back() {
-        cleanly(
-            Mock::new(Machine::StrixHaloWindows).unwrap(),
-            |mock, fabric| {
-                let gpu = fabric.open_gpu()?;
-                let mut queue = KernelQueue::builder(&gpu, CommandType::PM4).build()?;
-                let mut reservation = Reservation::builder(fabric)
-                    .device(&gpu)
-                    .reserve::<u8>(4096)?;
-                let backing = reservation.backing();
-                reservation.bind(0, backing.zeroed(4096)?)?;
-                mock.hang();
-                queue.rebind(&mut reservation, 0, backing.zeroed(4096)?)?;
-                queue.stop()?;
-                assert_fails(reservation.reclaim(), ExecutionFailed, "was stopped");
-                assert_eq!(reservation.detach()?.len(), 2);
-                Ok(())
-            },
-        );
+        on(Machine::StrixHaloWindows, |mock, fabric| {
+            let gpu = fabric.open_gpu()?;
+            let mut queue = KernelQueue::builder(&gpu, CommandType::PM4).build()?;
+            let mut reservation = Reservation::builder(fabric)
+                .device(&gpu)
+                .reserve::<u8>(4096)?;
+            let backing = reservation.backing();
+            reservation.bind(0, backing.zeroed(4096)?)?;
+            mock.hang();
+            queue.rebind(&mut reservation, 0, backing.zeroed(4096)?)?;
+            queue.stop()?;
+            assert_fails(reservation.reclaim(), ExecutionFailed, "was stopped");
+            assert_eq!(reservation.detach()?.len(), 2);
+            Ok(())
+        });
     }
 }

@@ -5,7 +5,7 @@ use amdf::info::{CommandType, EndpointFlags, EngineKind, PublicationModes};
 use amdf::mock::{Machine, Misbehaviour, Mock};
 use amdf::{Buffer, Status};
 
-use crate::support::{cleanly, fails, halo, halo_with};
+use crate::support::{cleanly, fails, halo, halo_with, on};
 
 #[test]
 fn every_machine_lists_its_targets_without_activating_them() {
@@ -18,7 +18,7 @@ fn every_machine_lists_its_targets_without_activating_them() {
         (Machine::Mi300x8, &["gfx942"; 8]),
         (Machine::None, &[]),
     ] {
-        cleanly(Mock::new(machine).unwrap(), |mock, fabric| {
+        on(machine, |mock, fabric| {
             let endpoints = fabric.endpoints()?;
             let targets: Vec<_> = endpoints.iter().map(|one| one.target().unwrap()).collect();
             assert_eq!(targets, expected);
@@ -57,7 +57,7 @@ fn each_kind_has_its_own_facts() {
 
 #[test]
 fn an_absent_kind_is_not_found() {
-    cleanly(Mock::new(Machine::Rx7900Xtx).unwrap(), |_, fabric| {
+    on(Machine::Rx7900Xtx, |_, fabric| {
         fails(fabric.open_npu(), NotFound, "lists no NPU");
         Ok(())
     });
@@ -104,7 +104,7 @@ fn an_endpoint_that_cannot_be_queried_is_listed_with_its_error() {
 
 #[test]
 fn the_first_gpu_that_opens_is_taken() {
-    cleanly(Mock::new(Machine::Mi300x8).unwrap(), |mock, fabric| {
+    on(Machine::Mi300x8, |mock, fabric| {
         mock.fail("gpu.device_create", 1, Status::errno(13))?;
         let opened = fabric.open_gpu()?.endpoint().id();
         assert_eq!(opened, fabric.endpoints()?[1].id());

@@ -6,6 +6,8 @@ mod errors;
 mod forget;
 mod in_flight;
 mod negotiation;
+#[path = "../support/processes.rs"]
+mod processes;
 #[cfg(target_os = "linux")] // It builds ELF libraries with a C compiler.
 mod provider_choice;
 #[path = "../support/rig.rs"]

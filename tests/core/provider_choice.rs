@@ -1,7 +1,6 @@
 //! Which library a process gets. Each case is a child process with an environment of its own.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{env, fs, thread};
 
 use amdf::ErrorKind::{Busy, LibraryNotFound, LibraryUnusable};
@@ -9,6 +8,7 @@ use amdf::info::ProviderKind;
 use amdf::{Buffer, Fabric, Result, native};
 use tempfile::TempDir;
 
+use crate::processes::{c_compiler, ignored_test, run, stderr_of};
 use crate::support::{ABI, fails};
 
 const ROLE: &str = "PROVIDER_CHOICE_ROLE";
@@ -44,14 +44,10 @@ impl Machine {
     }
 
     fn compile(&self, library: &str, arguments: &[&str]) {
-        let compiler = env::var("CC").unwrap_or_else(|_| "cc".to_owned());
-        let mut words = compiler.split_whitespace();
-        let mut command = Command::new(words.next().unwrap());
-        command
-            .args(words)
-            .args(["-shared", "-fPIC", "-o", library]);
-        let status = command.args(arguments).current_dir(&self.0).status();
-        assert!(status.unwrap().success());
+        run(c_compiler()
+            .args(["-shared", "-fPIC", "-o", library])
+            .args(arguments)
+            .current_dir(&self.0));
     }
 
     fn install(&self, name: &str) {
@@ -60,13 +56,7 @@ impl Machine {
 
     /// Runs [`child`] in `role`, and gives the outcome that it prints.
     fn run(&self, role: &str, settings: &[(&str, &str)]) -> String {
-        let mut command = Command::new(env::current_exe().unwrap());
-        command.args([
-            "--exact",
-            "provider_choice::child",
-            "--ignored",
-            "--nocapture",
-        ]);
+        let mut command = ignored_test("provider_choice::child");
         for (name, _) in env::vars_os() {
             if name == "CI" || name.to_string_lossy().starts_with("AMDF_") {
                 command.env_remove(name);
@@ -78,9 +68,7 @@ impl Machine {
             .chain(env::split_paths(&inherited));
         command.env("LD_LIBRARY_PATH", env::join_paths(folders).unwrap());
         command.env(ROLE, role).envs(settings.iter().copied());
-        let output = command.current_dir(&self.0).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        String::from_utf8(output.stderr).unwrap().trim().to_owned()
+        stderr_of(command.current_dir(&self.0)).trim().to_owned()
     }
 
     fn open(&self, settings: &[(&str, &str)]) -> String {
@@ -135,7 +123,7 @@ fn share() -> Result<Fabric> {
 }
 
 #[track_caller]
-fn assert_error(outcome: &str, kind: &str, cause: &str) {
+fn assert_reports(outcome: &str, kind: &str, cause: &str) {
     assert!(
         outcome.starts_with(kind) && outcome.contains(cause),
         "{outcome}"
@@ -150,7 +138,7 @@ fn with_no_library_the_error_lists_each_name_and_a_later_try_can_succeed() {
     let outcome = machine.open(&[]);
     for name in [&format!("libamdf.so.{ABI}"), "libamdf.so"] {
         let tried = format!("{name} was not found: {name}: ");
-        assert_error(&outcome, "LibraryNotFound", &tried);
+        assert_reports(&outcome, "LibraryNotFound", &tried);
     }
     assert_eq!(outcome.lines().count(), 1);
     assert_eq!(machine.run("install later", &[]), "vendor libamdf.so");
@@ -186,7 +174,7 @@ fn the_mock_stands_in_only_where_that_was_allowed() {
         };
         assert!(outcome.starts_with(expected), "{settings:?}: {outcome}");
     }
-    assert_error(&machine.open(&[provider("mok")]), "InvalidArgument", "mok");
+    assert_reports(&machine.open(&[provider("mok")]), "InvalidArgument", "mok");
 }
 
 #[test]
@@ -216,11 +204,11 @@ fn a_named_file_is_used_or_is_an_error() {
     assert_eq!(machine.open(&named("./vendor.so")), "vendor ./vendor.so");
     assert_eq!(machine.open(&named("vendor.so")), "vendor ./vendor.so");
     let only_installed = machine.open(&named("libamdf.so"));
-    assert_error(&only_installed, "LibraryNotFound", "./libamdf.so");
+    assert_reports(&only_installed, "LibraryNotFound", "./libamdf.so");
     let export = "mock/lib/libamdf.so";
     assert_eq!(machine.open(&named(export)), format!("mock {export}"));
     let absent = named("./absent.so");
-    assert_error(&machine.open(&absent), "LibraryNotFound", "AMDF_LIBRARY");
+    assert_reports(&machine.open(&absent), "LibraryNotFound", "AMDF_LIBRARY");
     assert_eq!(machine.run("load", &absent), "vendor ./vendor.so");
 
     fs::write(machine.path("text.so"), "no library").unwrap();
@@ -229,7 +217,7 @@ fn a_named_file_is_used_or_is_an_error() {
     fails(text, LibraryUnusable, "text.so cannot be loaded");
     let whole = fs::read(machine.path(VENDOR)).unwrap();
     fs::write(machine.path("cut.so"), &whole[..4096]).unwrap();
-    assert_error(
+    assert_reports(
         &machine.open(&named("cut.so")),
         "LibraryUnusable",
         "cut.so is cut off",
@@ -245,12 +233,12 @@ fn a_library_that_is_there_but_wrong_never_leads_to_the_mock() {
     let other = ABI + 4;
     machine.install(&format!("libamdf.so.{other}"));
     let outcome = machine.open(&[auto, ("AMDF_MOCK_OPTIONS", &format!("abi={other}"))]);
-    assert_error(&outcome, "VersionMismatch", &format!("serves ABI {other}"));
+    assert_reports(&outcome, "VersionMismatch", &format!("serves ABI {other}"));
 
     machine.install("libamdf.so");
     let soname = format!("lib/libamdf.so.{ABI}");
     fs::write(machine.path(&soname), "cut short").unwrap();
-    assert_error(
+    assert_reports(
         &machine.open(&[auto]),
         "LibraryUnusable",
         "cannot be loaded",
@@ -259,7 +247,7 @@ fn a_library_that_is_there_but_wrong_never_leads_to_the_mock() {
     fs::write(machine.path("other.c"), "int unrelated;").unwrap();
     machine.compile(&soname, &["other.c"]);
     let outcome = machine.open(&[auto]);
-    assert_error(
+    assert_reports(
         &outcome,
         "LibraryUnusable",
         "does not export amdf_query_api",
@@ -268,7 +256,7 @@ fn a_library_that_is_there_but_wrong_never_leads_to_the_mock() {
     machine.compile("libgone.so", &["other.c"]);
     machine.compile(&soname, &["other.c", "-Wl,--no-as-needed", "-L.", "-lgone"]);
     fs::remove_file(machine.path("libgone.so")).unwrap();
-    assert_error(&machine.open(&[auto]), "LibraryUnusable", "libgone.so");
+    assert_reports(&machine.open(&[auto]), "LibraryUnusable", "libgone.so");
 }
 
 #[test]

@@ -1,10 +1,9 @@
 //! `ROCR_VISIBLE_DEVICES`. Each case is a child process with an environment of its own.
 
-use std::env;
-use std::process::Command;
-
 use amdf::mock::{Machine, Mock};
 use amdf::{Endpoint, Result};
+
+use crate::processes::{ignored_test, stderr_of};
 
 #[test]
 #[ignore = "the other test of this module runs it"]
@@ -24,11 +23,7 @@ fn child() -> Result<()> {
 }
 
 fn opened_under(value: &str) -> String {
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", "visible_gpus::child", "--ignored", "--nocapture"]);
-    let output = command.env("ROCR_VISIBLE_DEVICES", value).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stderr).unwrap()
+    stderr_of(ignored_test("visible_gpus::child").env("ROCR_VISIBLE_DEVICES", value))
 }
 
 #[test]

@@ -19,5 +19,7 @@ mod staging;
 mod stand_in_checks;
 mod stand_ins;
 mod support;
+#[path = "../support/kernels.rs"]
+mod test_kernels;
 mod transfers;
 mod user_queues;

@@ -60,7 +60,7 @@ fn a_kernel_reads_and_writes_ranges_of_one_arena() {
         let (x, y) = arena.split_at_mut(3)?;
         let [input, output] = Argument::in_place(x);
         let arguments = [input, Argument::read(y), output, Argument::value(&n)];
-        // SAFETY: as above.
+        // SAFETY: vadd touches three elements of each, and writes only `output`.
         unsafe { stream.launch(&vadd, launch, &arguments) }?;
         assert_eq!(
             stream.read_back(&arena)?.wait()?,

@@ -1,16 +1,14 @@
 //! The test kernels, and the host code that the mock runs for them.
 
-use std::fs;
-
 use amdf::Result;
 use amdf::mock::Dispatch;
 use amdf::stream::{Kernel, Module};
 
 use crate::support::Rig;
+use crate::test_kernels::{self, vadd};
 
 pub(crate) fn file(name: &str, target: &str) -> Vec<u8> {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/kernels");
-    fs::read(format!("{folder}/{name}.{target}.hsaco")).unwrap()
+    test_kernels::file(&format!("{name}.{target}"))
 }
 
 pub(crate) fn module(rig: &Rig, name: &str) -> Result<Module> {
@@ -22,14 +20,6 @@ pub(crate) fn load(rig: &Rig, name: &str) -> Result<Kernel> {
     rig.mock.register_kernel("vadd", vadd)?;
     rig.mock.register_kernel("scratch", scratch)?;
     module(rig, name)?.kernel(name)
-}
-
-fn vadd(launch: &Dispatch<'_>) -> Result<()> {
-    let n = launch.value::<u32>(3)?.min(launch.grid()[0]) as usize;
-    let a = launch.read_buffer::<f32>(0, n)?;
-    let b = launch.read_buffer::<f32>(1, n)?;
-    let sums = Vec::from_iter(a.iter().zip(b).map(|(a, b)| a + b));
-    launch.write_buffer(2, &sums)
 }
 
 fn scratch(launch: &Dispatch<'_>) -> Result<()> {

@@ -185,16 +185,12 @@ impl Rig {
     /// Runs `blocked` on a thread with the gate held, and opens that once the thread has polled many
     /// times over or has gone quiet. A loaded machine can only make it open too early.
     pub(crate) fn until_blocked<T: Send>(&self, blocked: impl FnOnce() -> T + Send) -> T {
-        let polls = || {
-            self.mock.calls("core.user_queue_query_status")
-                + self.mock.calls("core.kernel_queue_refresh_status")
-        };
         thread::scope(|scope| {
             let gate = self.mock.hold();
-            let enough = polls() + 50;
+            let enough = rig::looks(&self.mock) + 50;
             let worker = scope.spawn(blocked);
             let mut calls = 0;
-            while polls() < enough && calls != self.mock.calls("*") {
+            while rig::looks(&self.mock) < enough && calls != self.mock.calls("*") {
                 calls = self.mock.calls("*");
                 thread::sleep(Duration::from_millis(50));
             }

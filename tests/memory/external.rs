@@ -170,7 +170,7 @@ fn a_refused_export_leaves_the_buffer_private() {
         Ok(())
     });
     let unreleasable = Mock::builder().null_slot("core.external_memory_release");
-    on_mock(&unreleasable.build().unwrap(), |mock, fabric| {
+    cleanly(unreleasable.build().unwrap(), |mock, fabric| {
         let refused = shareable(fabric, &[1])?.export(.., Type::OPAQUE_FD);
         assert_fails(refused, Unsupported, "external_memory_release");
         assert_eq!(mock.calls("core.memory_export"), 0);

@@ -17,7 +17,7 @@ fn not_coherent() -> [Mock; 2] {
 #[test]
 fn host_and_device_writes_to_one_cache_line_both_survive() {
     for mock in not_coherent() {
-        on_mock(&mock, |_, fabric| {
+        cleanly(mock, |_, fabric| {
             let gpu = fabric.open_gpu()?;
             let mut stream = Stream::new(&gpu)?;
             let mut buffer = Buffer::<u8>::zeroed(&gpu, 2 * PAGE)?;
@@ -88,7 +88,7 @@ fn an_npu_takes_over_what_a_gpu_wrote_to_an_export() {
 #[test]
 fn registered_pages_come_back_with_what_the_gpu_wrote() {
     for mock in not_coherent() {
-        on_mock(&mock, |_, fabric| {
+        cleanly(mock, |_, fabric| {
             let gpu = fabric.open_gpu()?;
             let mut stream = Stream::new(&gpu)?;
             let mut pages = HostPages::<u32>::zeroed(100)?;
@@ -108,7 +108,7 @@ fn a_stream_works_across_the_seams_of_a_reservation() {
     let coherent =
         [Machine::StrixHalo, Machine::Mi300x8].map(|machine| Mock::new(machine).unwrap());
     for mock in not_coherent().into_iter().chain(coherent) {
-        on_mock(&mock, |_, fabric| {
+        cleanly(mock, |_, fabric| {
             let gpu = fabric.open_gpu()?;
             let mut stream = Stream::new(&gpu)?;
             let mut reservation = eight_pages(fabric, &[&gpu])?;
@@ -138,7 +138,7 @@ fn a_stream_works_across_the_seams_of_a_reservation() {
 #[test]
 fn a_buffer_shows_what_was_written_to_it_through_a_devices_reservation() {
     for mock in not_coherent() {
-        on_mock(&mock, |_, fabric| {
+        cleanly(mock, |_, fabric| {
             let gpu = fabric.open_gpu()?;
             let mut reservation = Reservation::builder(fabric)
                 .device(&gpu)

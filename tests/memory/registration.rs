@@ -123,7 +123,7 @@ fn pages_that_a_failed_registration_may_have_pinned_are_leaked() {
 
 #[test]
 fn pages_are_never_reused_after_a_failed_release() {
-    on(Machine::StrixHalo, |mock, fabric| {
+    leaking_on(Machine::StrixHalo, |mock, fabric| {
         let builder = Buffer::builder(fabric).device(&fabric.open_npu()?);
         mock.fail_from("core.memory_destroy", 1, EIO)?;
         let refused = builder.register(counting(10)?)?.into_pages().unwrap_err();

@@ -106,7 +106,7 @@ fn destroying_a_poisoned_reservation_frees_its_buffers() {
 
 #[test]
 fn a_failed_destroy_leaks_the_buffers() {
-    on(Machine::StrixHalo, |mock, fabric| {
+    leaking_on(Machine::StrixHalo, |mock, fabric| {
         mock.fail_from("core.memory_reservation_destroy", 1, EIO)?;
         assert_fails(
             with_a_page_of_ones(fabric)?.close(),

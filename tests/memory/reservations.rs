@@ -310,7 +310,7 @@ fn a_gpu_that_cannot_be_denied_execution_reserves_and_binds() -> amdf::Result<()
     let mock = Mock::builder()
         .machine(Machine::StrixHaloWindows)
         .option("forced_execute", 1);
-    on_mock(&mock.build()?, |_, fabric| {
+    cleanly(mock.build()?, |_, fabric| {
         let gpu = fabric.open_gpu()?;
         let mut reservation = eight_pages(fabric, &[&gpu])?;
         reservation.bind(0, reservation.backing().copied(&[7; PAGE])?)?;

@@ -127,7 +127,7 @@ fn device_local_memory_has_a_host_view_only_on_request() {
         Ok(())
     });
     let small_bar = Mock::builder().machine(Machine::Rx7900Xtx).small_bar(true);
-    on_mock(&small_bar.build().unwrap(), |_, fabric| {
+    cleanly(small_bar.build().unwrap(), |_, fabric| {
         let local = Buffer::builder(fabric)
             .device(&fabric.open_gpu()?)
             .device_local();

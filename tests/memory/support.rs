@@ -2,7 +2,6 @@
 mod rig;
 
 use amdf::memory::Reservation;
-use amdf::mock::{Machine, Mock};
 use amdf::{Device, Fabric, Result, Status};
 
 pub(crate) use self::rig::*;
@@ -12,22 +11,6 @@ pub(crate) const PAGE: usize = 4096;
 pub(crate) const HOST_PAGE: usize = 16384;
 /// A failure of the driver, after which the provider promises nothing.
 pub(crate) const EIO: Status = Status::errno(5);
-
-/// Runs `test` on a new `machine`, and then checks that it broke no rule and left nothing.
-#[track_caller]
-pub(crate) fn on(machine: Machine, test: impl FnOnce(&Mock, &Fabric) -> Result<()>) {
-    on_mock(&Mock::new(machine).unwrap(), test);
-}
-
-#[track_caller]
-pub(crate) fn on_mock(mock: &Mock, test: impl FnOnce(&Mock, &Fabric) -> Result<()>) {
-    let fabric = mock.open().unwrap();
-    test(mock, &fabric).unwrap();
-    let unexpected = fabric.take_teardown_errors();
-    assert!(unexpected.is_empty(), "{unexpected:?}");
-    drop(fabric);
-    mock.assert_clean();
-}
 
 /// A reservation of eight host pages for the host and `devices`.
 pub(crate) fn eight_pages(fabric: &Fabric, devices: &[&Device]) -> Result<Reservation> {

@@ -6,7 +6,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::c_program::{compile, run, scratch};
+use crate::c_program::{compile, scratch};
+use crate::processes::run;
 
 #[test]
 fn packets_run_and_every_rule_trips() {

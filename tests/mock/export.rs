@@ -10,7 +10,7 @@ use amdf::native::LoadErrorKind;
 
 use crate::c_program::scratch;
 #[cfg(unix)]
-use crate::c_program::{compile, run};
+use crate::{c_program::compile, processes::run};
 
 /// The shared library first, then the static one.
 const LIBRARIES: &[&str] = if cfg!(windows) {

@@ -120,7 +120,7 @@ fn with_stand_in(body: impl Fn(&Dispatch<'_>) -> Result<()> + Send + Sync + 'sta
 }
 
 #[track_caller]
-fn assert_fails(mock: &Mock, rule: &str, finding: &str) {
+fn assert_violates(mock: &Mock, rule: &str, finding: &str) {
     assert_ne!(launch(mock).0, Status::OK);
     let violations = mock.violations();
     assert!(
@@ -153,21 +153,21 @@ fn a_stand_in_sees_the_launch_and_moves_real_bytes() {
 #[test]
 fn a_kernel_without_a_stand_in_is_named() {
     let mock = Mock::new(Machine::StrixHalo).unwrap();
-    assert_fails(&mock, "aql-kernel-without-stand-in", "kernel vadd");
+    assert_violates(&mock, "aql-kernel-without-stand-in", "kernel vadd");
 }
 
 #[test]
 fn a_stand_in_cannot_leave_its_arguments_or_live_memory() {
     let mock = with_stand_in(|launch| launch.argument::<u64>(284).map(drop));
-    assert_fails(&mock, "aql-kernel-faulted", "exceed 288 bytes");
+    assert_violates(&mock, "aql-kernel-faulted", "exceed 288 bytes");
     let mock = with_stand_in(|launch| {
         launch
             .read::<u64>(launch.argument(0)?, usize::MAX)
             .map(drop)
     });
-    assert_fails(&mock, "aql-kernel-faulted", "may not access");
+    assert_violates(&mock, "aql-kernel-faulted", "may not access");
     let mock = with_stand_in(|launch| launch.write(8, &[0u8]));
-    assert_fails(&mock, "aql-kernel-faulted", "1 bytes at 0x8");
+    assert_violates(&mock, "aql-kernel-faulted", "1 bytes at 0x8");
 }
 
 #[test]
@@ -177,5 +177,5 @@ fn a_panic_or_a_control_call_fails_only_the_kernel() {
         other.settle();
         Ok(())
     });
-    assert_fails(&mock, "aql-kernel-faulted", "it panicked");
+    assert_violates(&mock, "aql-kernel-faulted", "it panicked");
 }

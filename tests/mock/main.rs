@@ -6,3 +6,5 @@ mod engines;
 mod events;
 mod export;
 mod kernels;
+#[path = "../support/processes.rs"]
+mod processes;

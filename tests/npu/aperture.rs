@@ -7,13 +7,13 @@ use amdf::mock::{Machine, Mock};
 use amdf::xdna::{Context, Program};
 use amdf::{Buffer, Fabric, Result, Status};
 
-use crate::support::{Npu, cleanly, fails};
+use crate::support::{Npu, fails, on};
 
 /// 64 MiB in units of 32 KiB, less the driver's own prefix.
 const UNITS: usize = 2047;
 
 fn on_windows(test: impl FnOnce(&Mock, &Fabric) -> Result<()>) {
-    cleanly(Mock::new(Machine::StrixHaloWindows).unwrap(), test);
+    on(Machine::StrixHaloWindows, test);
 }
 
 fn fill(npu: &Npu) -> Vec<Program> {

@@ -12,7 +12,7 @@ use amdf::xdna::{Context, LoadedDesign, Queue};
 use amdf::{Buffer, Device, ErrorKind, Event, Fabric, Result};
 
 use crate::design_files::{self, DESCRIPTOR, Elf, Stream, WRITE_QUEUE, pdi};
-use crate::support::{cleanly, fails, halo};
+use crate::support::{cleanly, fails, halo, on};
 
 struct Loaded {
     npu: Device,
@@ -247,7 +247,7 @@ fn a_narrow_context_and_windows_are_refused() -> Result<()> {
     // With LOAD_PDI in the headers, Windows loads designs too.
     let refused = if cfg!(amdf_has_load_pdi) { 1 } else { 2 };
     for (machine, kind, cause) in cases.into_iter().take(refused) {
-        cleanly(Mock::new(machine)?, |_, fabric| {
+        on(machine, |_, fabric| {
             let context = Context::new(&fabric.open_npu()?)?;
             let error = fails(load(&context, &design, DesignTimers::None), kind, cause);
             assert!(error.hint().is_some());

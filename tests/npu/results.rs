@@ -6,14 +6,14 @@ use amdf::info::ResultBinding;
 use amdf::mock::{Machine, Mock};
 use amdf::{Result, Status};
 
-use crate::support::{Npu, cleanly, fails, halo, halo_with};
+use crate::support::{Npu, cleanly, fails, halo, halo_with, on};
 
 fn in_both_binding_modes(test: impl Fn(&Mock, &mut Npu) -> Result<()>) {
     for (machine, binding) in [
         (Machine::StrixHalo, ResultBinding::WHOLE_MEMORY),
         (Machine::StrixHaloWindows, ResultBinding::RANGE),
     ] {
-        cleanly(Mock::new(machine).unwrap(), |mock, fabric| {
+        on(machine, |mock, fabric| {
             let mut npu = Npu::open(fabric)?;
             assert_eq!(npu.context.result_buffer_info()?.binding(), binding);
             test(mock, &mut npu)

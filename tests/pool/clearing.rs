@@ -5,20 +5,14 @@ use amdf::mock::Mock;
 use amdf::stream::{Argument, Kernel, Launch, Module};
 use amdf::{Buffer, Device, Result, Stream};
 
-use crate::{for_device, pool_of, with_gpu};
+use crate::{for_device, pool_of, test_kernels, with_gpu};
 
 const LEN: usize = 64;
 const BYTES: u64 = 4 * LEN as u64;
 
 fn load_vadd(mock: &Mock, gpu: &Device) -> Result<Kernel> {
-    mock.register_kernel("vadd", |launch| {
-        let (a, b) = (
-            launch.read_buffer::<f32>(0, LEN)?,
-            launch.read_buffer::<f32>(1, LEN)?,
-        );
-        launch.write_buffer(2, &Vec::from_iter(a.iter().zip(b).map(|(a, b)| a + b)))
-    })?;
-    Module::load(gpu, include_bytes!("../data/kernels/vadd.gfx1100.hsaco"))?.kernel("vadd")
+    mock.register_kernel("vadd", test_kernels::vadd)?;
+    Module::load(gpu, &test_kernels::file("vadd.gfx1100"))?.kernel("vadd")
 }
 
 fn double(

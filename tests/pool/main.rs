@@ -9,6 +9,9 @@ mod no_polling;
 mod rig;
 mod stream_order;
 mod streams;
+#[cfg(feature = "kernels")]
+#[path = "../support/kernels.rs"]
+mod test_kernels;
 mod workload;
 
 use amdf::memory::{BufferBuilder, Pool};
@@ -31,6 +34,5 @@ fn with_gpu(machine: Machine, test: impl FnOnce(&Mock, &Device) -> amdf::Result<
 }
 
 fn with_gpu_of(mock: Mock, test: impl FnOnce(&Mock, &Device) -> amdf::Result<()>) {
-    test(&mock, &mock.open().unwrap().open_gpu().unwrap()).unwrap();
-    mock.assert_clean();
+    rig::cleanly(mock, |mock, fabric| test(mock, &fabric.open_gpu()?));
 }

@@ -3,10 +3,10 @@
 use std::thread;
 use std::time::Duration;
 
-use amdf::mock::{Machine::StrixHalo, Mock};
+use amdf::mock::Machine::StrixHalo;
 use amdf::{Buffer, ErrorKind, Stream};
 
-use crate::rig::{assert_fails, halo_with};
+use crate::rig::{assert_fails, halo_with, looks};
 use crate::{SLAB, for_device, pool_of, with_gpu, with_gpu_of};
 
 const MIB: usize = 1 << 20;
@@ -61,10 +61,6 @@ fn streams_that_take_turns_forget_their_old_waits() {
         assert!(unknown.count() <= 130);
         Ok(())
     });
-}
-
-fn looks(mock: &Mock) -> u64 {
-    mock.calls("core.user_queue_query_status")
 }
 
 #[test]

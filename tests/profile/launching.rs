@@ -7,6 +7,8 @@ use amdf::profile::TimedLaunch;
 use amdf::stream::{Argument, Kernel, Launch, Module};
 use amdf::{Buffer, Event, Result, Stream};
 
+use crate::test_kernels;
+
 /// The least time that `slow_kernel` takes.
 pub(crate) const RUN_TIME: Duration = Duration::from_millis(2);
 
@@ -22,11 +24,7 @@ pub(crate) fn renamed_vadd(
         Ok(())
     })?;
     let gpu = stream.device();
-    let (folder, target) = (
-        env!("CARGO_MANIFEST_DIR"),
-        gpu.endpoint().gpu_info()?.gfx_ip(),
-    );
-    let mut file = std::fs::read(format!("{folder}/tests/data/kernels/vadd.{target}.hsaco"))?;
+    let mut file = test_kernels::file(&format!("vadd.{}", gpu.endpoint().target()?));
     for start in 0..file.len() {
         if file[start..].starts_with(b"vadd") {
             file[start..start + 4].copy_from_slice(name.as_bytes());

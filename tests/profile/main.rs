@@ -20,4 +20,7 @@ mod statistics;
 #[cfg(feature = "kernels")]
 mod streams;
 mod support;
+#[cfg(feature = "kernels")]
+#[path = "../support/kernels.rs"]
+mod test_kernels;
 mod timers;

@@ -38,6 +38,29 @@ pub(crate) fn cleanly(mock: Mock, test: impl FnOnce(&Mock, &Fabric) -> Result<()
     assert_eq!(mock.leaks(), 0);
 }
 
+/// [`cleanly`], on a new mock of `machine`.
+#[track_caller]
+pub(crate) fn on(machine: Machine, test: impl FnOnce(&Mock, &Fabric) -> Result<()>) {
+    cleanly(Mock::new(machine).unwrap(), test);
+}
+
+/// As [`on`], for a test that makes a release fail, and so leaves leaks that the contract demands.
+#[track_caller]
+pub(crate) fn leaking_on(machine: Machine, test: impl FnOnce(&Mock, &Fabric) -> Result<()>) {
+    let mock = Mock::new(machine).unwrap();
+    let fabric = mock.open().unwrap();
+    test(&mock, &fabric).unwrap();
+    let errors = fabric.take_teardown_errors();
+    assert!(errors.is_empty(), "{errors:?}");
+    drop(fabric);
+    mock.assert_clean();
+}
+
+/// How often any queue has been asked for its progress.
+pub(crate) fn looks(mock: &Mock) -> u64 {
+    mock.calls("core.kernel_queue_refresh_status") + mock.calls("core.user_queue_query_status")
+}
+
 pub(crate) struct Npu {
     pub(crate) device: Device,
     pub(crate) context: Context,

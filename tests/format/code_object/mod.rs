@@ -7,14 +7,10 @@ mod malformed;
 use amdf::format::code_object::{Bundle, CodeObject};
 
 use crate::support::refused;
+use crate::test_kernels::file;
 use crate::vectors::{self, hex, number};
 
 const BASE: u64 = 0x7f12_3456_0000;
-
-fn file(name: &str) -> Vec<u8> {
-    let root = env!("CARGO_MANIFEST_DIR");
-    std::fs::read(format!("{root}/tests/data/kernels/{name}.hsaco")).unwrap()
-}
 
 fn load(name: &str) -> CodeObject {
     CodeObject::parse(&file(name)).unwrap()
