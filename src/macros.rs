@@ -75,8 +75,13 @@ macro_rules! open_flags {
 }
 
 /// A record of plain facts, with a getter for each, so that it can grow without a break.
+///
+/// A getter returns a copy, unless the field names a borrowed type: `name: String => &str`.
 macro_rules! facts {
-    ($($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* })*) => {$(
+    ($(
+        $(#[$meta:meta])*
+        $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty $(=> $borrowed:ty)?,)* }
+    )*) => {$(
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq, Eq)]
         pub struct $name {
@@ -84,11 +89,18 @@ macro_rules! facts {
         }
 
         impl $name {
-            $($(#[$doc])* pub fn $field(&self) -> $type {
-                self.$field
-            })*
+            $($crate::macros::getter! { $(#[$doc])* $field: $type $(=> $borrowed)? })*
         }
     )*};
 }
 
-pub(crate) use {facts, open_enum, open_flags, raw_value};
+macro_rules! getter {
+    ($(#[$doc:meta])* $field:ident: $type:ty) => {
+        $(#[$doc])* pub fn $field(&self) -> $type { self.$field }
+    };
+    ($(#[$doc:meta])* $field:ident: $type:ty => $borrowed:ty) => {
+        $(#[$doc])* pub fn $field(&self) -> $borrowed { &self.$field }
+    };
+}
+
+pub(crate) use {facts, getter, open_enum, open_flags, raw_value};

@@ -44,6 +44,27 @@ macro_rules! create {
     }};
 }
 
+/// Calls an entry that lists things, and gives the list. `$filler` is any valid item. Unsafe.
+macro_rules! list {
+    ($api:expr, $table:ident.$slot:ident($parent:expr), $filler:expr) => {
+        $crate::abi::call::enumerate(
+            operation!($table.$slot),
+            $filler,
+            |capacity, items, count| {
+                call_status!($api, $table.$slot($parent, capacity, items, count))
+            },
+        )
+    };
+}
+
+/// The error for a table entry that succeeded with an `answer` that cannot be right.
+macro_rules! misbehaved {
+    ($table:ident.$slot:ident, $answer:expr $(,)?) => {
+        $crate::error::Error::misbehaved(operation!($table.$slot), $answer)
+    };
+}
+
+/// The name of a table entry, such as `core.memory_create`.
 macro_rules! operation {
     ($table:ident.$slot:ident) => {
         concat!(stringify!($table), ".", stringify!($slot))
@@ -142,7 +163,7 @@ pub(super) fn checked_count(operation: &'static str, count: u32) -> Result<u32> 
 /// can arrive between two calls, so only the count decides whether to go round again.
 pub(super) fn enumerate<T: Copy>(
     operation: &'static str,
-    blank: T,
+    filler: T,
     mut list: impl FnMut(u32, *mut T, *mut u32) -> Result<Status>,
 ) -> Result<Vec<T>> {
     const ATTEMPTS: usize = 8;
@@ -158,7 +179,7 @@ pub(super) fn enumerate<T: Copy>(
         if status != Status::BUFFER_TOO_SMALL || count <= capacity {
             status.check(operation)?;
         }
-        items.resize(checked_count(operation, count)? as usize, blank);
+        items.resize(checked_count(operation, count)? as usize, filler);
         if count <= capacity {
             return Ok(items);
         }

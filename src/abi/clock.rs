@@ -3,7 +3,7 @@
 use amdf_sys as sys;
 
 use super::{Api, Device};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::info::ClockInfo;
 
 /// The driver's readings of a GPU's counter and of the host's.
@@ -27,8 +27,8 @@ impl Api {
         // SAFETY: the call only writes `raw`.
         unsafe { call!(self, observation.query_host_clock_info(&raw mut raw)) }?;
         if raw.frequency_hz == 0 {
-            let operation = operation!(observation.query_host_clock_info);
-            return Err(Error::misbehaved(operation, "the host clock has no rate"));
+            let answer = "the host clock has no rate";
+            return Err(misbehaved!(observation.query_host_clock_info, answer));
         }
         Ok(clock_info(&raw))
     }

@@ -6,8 +6,8 @@ use amdf_sys as sys;
 
 use super::call::tagged;
 use super::clock::clock_info;
-use super::owned::{Object, Owned};
-use super::{Api, Endpoint, Instance, Plan, version};
+use super::owned::Owned;
+use super::{Endpoint, Instance, Plan, version};
 use crate::error::{Error, Result};
 use crate::info::*;
 
@@ -50,19 +50,6 @@ impl LoadPdi {
             (None, _) if cfg!(windows) => Self::Never,
             (None, _) => Self::Always,
         }
-    }
-}
-
-impl Object for sys::amdf_device_t {
-    const NAME: &'static str = "device";
-
-    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller promises that the device is live and has no children left.
-        unsafe { call!(api, core.device_destroy(handle)) }
-    }
-
-    fn survives(_: &Error) -> bool {
-        true
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use amdf_sys as sys;
 
 use super::call::{checked_count, text};
-use super::owned::{Object, Owned};
-use super::{Api, Instance, version};
+use super::owned::Owned;
+use super::{Instance, version};
 use crate::error::{Error, Result};
 use crate::info::*;
 
@@ -27,19 +27,6 @@ pub(crate) struct Endpoint {
     pub(crate) gpu: Result<GpuInfo>,
     pub(crate) xdna: Result<XdnaInfo>,
     pub(crate) target: Result<String>,
-}
-
-impl Object for sys::amdf_endpoint_t {
-    const NAME: &'static str = "endpoint";
-
-    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller promises that the endpoint is live and has no devices left.
-        unsafe { call!(api, core.endpoint_close(handle)) }
-    }
-
-    fn survives(_: &Error) -> bool {
-        true
-    }
 }
 
 impl Endpoint {

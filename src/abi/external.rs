@@ -132,7 +132,7 @@ impl Memory {
         unsafe { release(&raw mut value) };
         let transport = transport.ok_or_else(|| {
             let answer = format!("{bytes} bytes of {memory_type} gave an unusable {exported:?}");
-            Error::misbehaved(operation!(core.memory_export), answer)
+            misbehaved!(core.memory_export, answer)
         })?;
         Ok((transport?, exported))
     }

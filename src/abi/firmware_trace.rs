@@ -71,10 +71,8 @@ impl Device {
             || alignment > MAX_ALIGNMENT
             || !(1..=MAX_STORAGE_BYTES).contains(&bytes)
         {
-            return Err(Error::misbehaved(
-                operation!(xdna.device_query_firmware_trace_info),
-                format_args!("it wants {bytes} bytes of storage aligned to {alignment}"),
-            ));
+            let answer = format!("it wants {bytes} bytes of storage aligned to {alignment}");
+            return Err(misbehaved!(xdna.device_query_firmware_trace_info, answer));
         }
         let reader = TraceReader {
             storage: Vec::new(),

@@ -56,10 +56,7 @@ impl HostRing {
             && raw.command_type == queue.command_type.raw();
         if !sound {
             let answer = format!("a queue of {} bytes is mapped as {raw:?}", queue.ring_bytes);
-            return Err(Error::misbehaved(
-                operation!(core.user_queue_mapping_query_info),
-                answer,
-            ));
+            return Err(misbehaved!(core.user_queue_mapping_query_info, answer));
         }
         if raw.metadata_ring_byte_length != 0 {
             return Err(Error::unsupported(

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use amdf_sys as sys;
 
-use super::call::{enumerate, non_null, tagged, text};
-use super::owned::{Object, Remains, destroy, leak, lock};
+use super::call::{non_null, tagged, text};
+use super::owned::{Remains, destroy, leak, lock};
 use super::{Api, HostAllocator, Summary, version};
 use crate::error::{Error, Result};
 use crate::info::{EndpointFlags, EngineKind, Id, Lifetime, Provider};
@@ -89,19 +89,6 @@ unsafe impl Send for Instance {}
 // SAFETY: calls through `&self` are thread-safe by contract, or go through `serialize`.
 unsafe impl Sync for Instance {}
 
-impl Object for sys::amdf_instance_t {
-    const NAME: &'static str = "instance";
-
-    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller promises that the instance is live and has no children left.
-        unsafe { call!(api, core.instance_destroy(handle)) }
-    }
-
-    fn survives(_: &Error) -> bool {
-        true
-    }
-}
-
 impl Instance {
     pub(crate) fn new(api: Api, provider: Provider, options: InstanceOptions) -> Result<Arc<Self>> {
         let mut info = sys::amdf_instance_create_info_t {
@@ -142,18 +129,10 @@ impl Instance {
     }
 
     pub(crate) fn endpoints(&self) -> Result<Vec<Summary>> {
-        let blank = sys::amdf_endpoint_summary_t::default();
+        let filler = sys::amdf_endpoint_summary_t::default();
         let _serial = self.serialize();
-        let list = |capacity, items, count| {
-            // SAFETY: `enumerate` passes room for `capacity` items.
-            unsafe {
-                call_status!(
-                    self.api,
-                    core.endpoint_enumerate(self.raw(), capacity, items, count)
-                )
-            }
-        };
-        let summaries = enumerate(operation!(core.endpoint_enumerate), blank, list)?;
+        // SAFETY: `list!` passes room for as many items as it asks for.
+        let summaries = unsafe { list!(self.api, core.endpoint_enumerate(self.raw()), filler) }?;
         let summaries = summaries.iter().map(|raw| Summary {
             id: Id(raw.id.words),
             kind: EngineKind::from_raw(raw.engine_kind),
@@ -173,9 +152,10 @@ impl Instance {
 
     fn keep_report(&self, error: Error) {
         let mut reports = lock(&self.reports);
-        match reports.kept.len() {
-            ..MAX_REPORTS => reports.kept.push(error),
-            _ => reports.omitted += 1,
+        if reports.kept.len() < MAX_REPORTS {
+            reports.kept.push(error);
+        } else {
+            reports.omitted += 1;
         }
     }
 

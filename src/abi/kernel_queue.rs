@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use amdf_sys as sys;
 
-use super::owned::{Object, Owned};
-use super::{Api, Instance, Keep};
+use super::owned::Owned;
+use super::{Instance, Keep};
 use crate::error::{Error, ErrorKind, Result, Status, StatusDomain};
 use crate::info::{CommandType, KernelQueueCapabilities, KernelQueueInfo, NotificationTypes};
 
@@ -70,19 +70,6 @@ impl Health {
 pub(crate) struct KernelQueue {
     pub(super) owned: Owned<sys::amdf_kernel_queue_t, Keep>,
     pub(crate) info: KernelQueueInfo,
-}
-
-impl Object for sys::amdf_kernel_queue_t {
-    const NAME: &'static str = "kernel queue";
-
-    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller promises a live handle that nothing uses afterwards.
-        unsafe { call!(api, core.kernel_queue_destroy(handle)) }
-    }
-
-    fn survives(error: &Error) -> bool {
-        error.is(Status::BUSY)
-    }
 }
 
 impl KernelQueue {

@@ -12,7 +12,7 @@ use super::mapping::Mapping;
 use super::memory_facts::{address, describe, establish};
 use super::owned::{Object, Owned, leak, lock};
 use super::version::{self, Unmade};
-use super::{Api, Device, HostView, Instance, Keep, MemoryRequest, Pages};
+use super::{Device, HostView, Instance, Keep, MemoryRequest, Pages};
 use crate::error::{Error, ErrorKind, Result, Status};
 use crate::info::*;
 
@@ -48,19 +48,6 @@ pub(crate) struct Access {
     /// The address of the kind that was asked for.
     pub(crate) address: u64,
     pub(crate) info: AccessInfo,
-}
-
-impl Object for sys::amdf_memory_t {
-    const NAME: &'static str = "memory";
-
-    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller promises that the memory is live and has no users left.
-        unsafe { version::memory_destroy(api, handle) }
-    }
-
-    fn survives(_: &Error) -> bool {
-        false
-    }
 }
 
 impl Memory {

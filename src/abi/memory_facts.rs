@@ -5,7 +5,7 @@ use amdf_sys as sys;
 use super::memory::Access;
 use super::scope::address_domain;
 use super::{AccessRequest, Memory, MemoryRequest};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::info::*;
 
 pub(super) fn describe(memory: &Memory, request: &MemoryRequest<'_>) -> Result<MemoryInfo> {
@@ -25,10 +25,7 @@ pub(super) fn describe(memory: &Memory, request: &MemoryRequest<'_>) -> Result<M
             request.devices.len(),
             request.plan.flags,
         );
-        return Err(Error::misbehaved(
-            operation!(core.memory_query_info),
-            answer,
-        ));
+        return Err(misbehaved!(core.memory_query_info, answer));
     }
     let ordinal = raw.memory_profile_ordinal;
     let on_node = raw.placement.kind == sys::AMDF_MEMORY_PLACEMENT_KIND_HOST_NUMA;
@@ -63,10 +60,7 @@ pub(super) fn establish(memory: &Memory, ordinal: u32, wanted: &AccessRequest) -
     let reported = wanted.flags - MemoryFlags::MAPPING_SOURCE;
     if !info.permissions.contains(wanted.permissions) || !info.flags.contains(reported) {
         let answer = format!("access {ordinal} has less than was asked for: {info:?}");
-        return Err(Error::misbehaved(
-            operation!(core.memory_query_access_info),
-            answer,
-        ));
+        return Err(misbehaved!(core.memory_query_access_info, answer));
     }
     Ok(Access {
         ordinal,
@@ -87,10 +81,7 @@ pub(super) fn address(memory: &Memory, ordinal: u32, kind: AddressKind) -> Resul
     let bytes = memory.info.bytes;
     if address.checked_add(bytes).is_none() {
         let answer = format!("{bytes} bytes at {address:#x} wrap around");
-        return Err(Error::misbehaved(
-            operation!(core.memory_query_address),
-            answer,
-        ));
+        return Err(misbehaved!(core.memory_query_address, answer));
     }
     Ok(address)
 }

@@ -5,8 +5,10 @@ use std::panic::RefUnwindSafe;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::{Api, Instance};
-use crate::error::{Error, Result};
+use amdf_sys as sys;
+
+use super::{Api, Instance, version};
+use crate::error::{Error, Result, Status};
 
 /// Something held only so that it stays alive.
 pub(crate) type Keep = Arc<dyn Any + Send + Sync + RefUnwindSafe>;
@@ -27,14 +29,55 @@ pub(crate) fn leak(value: impl Any + Send) {
 /// A kind of native object and the contract of its destroy call.
 pub(super) trait Object {
     const NAME: &'static str;
+    const SURVIVES: Survives;
 
     /// # Safety
     ///
     /// `handle` is live, has no children or users left, and is not used again unless it survives.
     unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()>;
+}
 
-    /// Whether the handle is still live after `destroy` returned this status.
-    fn survives(error: &Error) -> bool;
+/// Whether a handle is still live after its destroy call has failed.
+pub(super) enum Survives {
+    Always,
+    IfBusy,
+    Never,
+}
+
+macro_rules! objects {
+    ($($type:ident: $name:literal, $table:ident.$slot:ident, $survives:expr;)*) => {$(
+        impl Object for sys::$type {
+            const NAME: &'static str = $name;
+            const SURVIVES: Survives = $survives;
+
+            unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
+                // SAFETY: the caller promises a live handle that has no children or users left.
+                unsafe { call!(api, $table.$slot(handle)) }
+            }
+        }
+    )*};
+}
+
+objects! {
+    amdf_instance_t: "instance", core.instance_destroy, Survives::Always;
+    amdf_endpoint_t: "endpoint", core.endpoint_close, Survives::Always;
+    amdf_device_t: "device", core.device_destroy, Survives::Always;
+    amdf_xdna_context_t: "context", xdna.context_destroy, Survives::Always;
+    amdf_user_queue_mapping_t: "queue mapping", core.user_queue_mapping_destroy, Survives::Always;
+    amdf_user_queue_t: "user queue", core.user_queue_destroy, Survives::IfBusy;
+    amdf_kernel_queue_t: "kernel queue", core.kernel_queue_destroy, Survives::IfBusy;
+    amdf_memory_reservation_t: "reservation", core.memory_reservation_destroy, Survives::Never;
+}
+
+// Not in the table, because its destroy call differs between ABIs.
+impl Object for sys::amdf_memory_t {
+    const NAME: &'static str = "memory";
+    const SURVIVES: Survives = Survives::Never;
+
+    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
+        // SAFETY: the caller promises that the memory is live and has no users left.
+        unsafe { version::memory_destroy(api, handle) }
+    }
 }
 
 /// What is left of an object after a destroy that failed at first.
@@ -53,8 +96,12 @@ pub(super) enum Remains {
 ///
 /// As for [`Object::destroy`].
 pub(super) unsafe fn destroy<T: Object>(api: &Api, handle: *mut T) -> Result<(), (Error, Remains)> {
-    // An error with no status means that the table lacks the entry, so nothing was consumed.
-    let survives = |error: &Error| error.status().is_none() || T::survives(error);
+    let survives = |error: &Error| match (error.status(), T::SURVIVES) {
+        // An error with no status means that the table lacks the entry, so nothing was consumed.
+        (None, _) | (_, Survives::Always) => true,
+        (Some(status), Survives::IfBusy) => status == Status::BUSY,
+        (_, Survives::Never) => false,
+    };
     // SAFETY: the caller promises that the handle is live and has no children or users left.
     unsafe { T::destroy(api, handle) }.map_err(|error| {
         // SAFETY: the handle survived, and the contract allows another attempt.

@@ -8,11 +8,11 @@ use amdf_sys as sys;
 
 use super::call::tagged;
 use super::memory::{Access, Handle};
-use super::owned::{Object, Owned};
+use super::owned::Owned;
 use super::scope::{address_domain, check_devices};
 use super::version::{self, RawSource};
-use super::{Api, Device, Instance, KernelQueue, Memory, Scope, mapping};
-use crate::error::{Error, Result};
+use super::{Device, Instance, KernelQueue, Memory, Scope, mapping};
+use crate::error::Result;
 use crate::info::*;
 
 /// The host, or a device, with the permissions that it gets on every binding.
@@ -66,19 +66,6 @@ impl Update<'_> {
             old: self.new,
             new: self.old,
         }
-    }
-}
-
-impl Object for sys::amdf_memory_reservation_t {
-    const NAME: &'static str = "reservation";
-
-    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller promises that the reservation is live and has no users left.
-        unsafe { call!(api, core.memory_reservation_destroy(handle)) }
-    }
-
-    fn survives(_: &Error) -> bool {
-        false
     }
 }
 
@@ -337,12 +324,13 @@ fn describe(
         && info.granularity.is_power_of_two()
         && info.permissions.contains(permissions);
     if !as_asked {
-        return Err(Error::misbehaved(
-            operation!(core.memory_reservation_query_access_info),
-            format_args!(
-                "access {ordinal} has {} bytes and is {info:?}",
-                raw.byte_length
-            ),
+        let answer = format!(
+            "access {ordinal} has {} bytes and is {info:?}",
+            raw.byte_length
+        );
+        return Err(misbehaved!(
+            core.memory_reservation_query_access_info,
+            answer
         ));
     }
     Ok(ReservationAccess {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use amdf_sys as sys;
 use smallvec::SmallVec;
 
-use super::call::{checked_count, enumerate, non_null, tagged};
+use super::call::{checked_count, non_null, tagged};
 use super::{Device, Instance, Keep, version};
 use crate::error::{Error, Result, Status};
 use crate::info::*;
@@ -37,57 +37,47 @@ pub(crate) struct AccessRequest {
     pub(crate) address_kind: AddressKind,
 }
 
-impl Scope {
-    pub(crate) fn of_instance(instance: &Arc<Instance>) -> Result<Vec<Self>> {
-        let (api, handle) = (&instance.api, instance.raw());
-        // SAFETY: `enumerate` passes room for `capacity` items, which last as long as the instance.
-        unsafe {
-            let operation = operation!(core.instance_enumerate_memory_scopes);
-            Self::list(operation, instance, None, |capacity, items, count| {
-                call_status!(
-                    api,
-                    core.instance_enumerate_memory_scopes(handle, capacity, items, count)
+/// Calls an entry that lists scopes of `$instance`, which must last as long as `$owner`. Unsafe.
+macro_rules! list_scopes {
+    ($instance:expr, $table:ident.$slot:ident($parent:expr), $owner:expr) => {
+        list!($instance.api, $table.$slot($parent), std::ptr::null_mut())?
+            .into_iter()
+            .map(|handle| {
+                Scope::new(
+                    non_null(operation!($table.$slot), handle)?,
+                    $instance,
+                    $owner,
                 )
             })
-        }
-    }
+            .collect()
+    };
+}
+pub(super) use list_scopes;
 
-    pub(crate) fn of_device(device: &Device) -> Result<Vec<Self>> {
-        let (api, handle) = (device.owned.api(), device.raw());
-        let endpoint = Arc::clone(device.endpoint());
-        // SAFETY: `enumerate` passes room for `capacity` items, which last as long as the endpoint.
+impl Scope {
+    pub(crate) fn of_instance(instance: &Arc<Instance>) -> Result<Vec<Self>> {
+        let handle = instance.raw();
+        // SAFETY: these scopes last as long as the instance.
         unsafe {
-            let operation = operation!(core.device_enumerate_memory_scopes);
-            Self::list(
-                operation,
-                device.instance(),
-                Some(endpoint),
-                |capacity, items, count| {
-                    call_status!(
-                        api,
-                        core.device_enumerate_memory_scopes(handle, capacity, items, count)
-                    )
-                },
+            list_scopes!(
+                instance,
+                core.instance_enumerate_memory_scopes(handle),
+                None
             )
         }
     }
 
-    /// # Safety
-    ///
-    /// `list` yields scopes of `instance` that last as long as `owner`.
-    pub(super) unsafe fn list(
-        operation: &'static str,
-        instance: &Arc<Instance>,
-        owner: Option<Keep>,
-        list: impl FnMut(u32, *mut *mut sys::amdf_memory_scope_t, *mut u32) -> Result<Status>,
-    ) -> Result<Vec<Self>> {
-        enumerate(operation, ptr::null_mut(), list)?
-            .into_iter()
-            // SAFETY: the caller promises that these scopes last as long as `owner`.
-            .map(|handle| unsafe {
-                Self::new(non_null(operation, handle)?, instance, owner.clone())
-            })
-            .collect()
+    pub(crate) fn of_device(device: &Device) -> Result<Vec<Self>> {
+        let (instance, handle) = (device.instance(), device.raw());
+        let owner: Option<Keep> = Some(device.endpoint().clone());
+        // SAFETY: these scopes last as long as the endpoint.
+        unsafe {
+            list_scopes!(
+                instance,
+                core.device_enumerate_memory_scopes(handle),
+                owner.clone()
+            )
+        }
     }
 
     /// # Safety
@@ -253,10 +243,7 @@ fn profile(
     let count = raw.external_memory_support_count;
     let Some(external) = raw.external_memory_support.get(..count as usize) else {
         let answer = format!("{count} external memory types do not fit its array");
-        return Err(Error::misbehaved(
-            operation!(core.memory_scope_query_device_profile),
-            answer,
-        ));
+        return Err(misbehaved!(core.memory_scope_query_device_profile, answer));
     };
     let roles = ProfileRoles::from_bits_retain(raw.roles);
     let limits_of = |role, raw| roles.contains(role).then(|| limits(raw));
@@ -277,7 +264,7 @@ fn profile(
                 granularity: raw.host_mapping.byte_length_granularity,
                 permissions: host_permissions(raw.host_mapping.supported_access),
             }),
-        external: external.iter().map(external_support).collect(),
+        external_memory: external.iter().map(external_support).collect(),
         accesses: capabilities.iter().map(access_capabilities).collect(),
     })
 }

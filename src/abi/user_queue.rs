@@ -7,9 +7,9 @@ use amdf_sys as sys;
 
 use super::call::tagged;
 use super::kernel_queue::nanoseconds;
-use super::owned::{Object, Owned, leak, lock};
-use super::{Api, Device, Health, HostRing, Keep, Memory};
-use crate::error::{Error, Result, Status};
+use super::owned::{Owned, leak, lock};
+use super::{Device, Health, HostRing, Keep, Memory};
+use crate::error::{Result, Status};
 use crate::info::*;
 
 /// How long teardown waits for the read index to pass packets that follow the last fence.
@@ -43,32 +43,6 @@ pub(crate) struct UserQueue {
     owned: Owned<sys::amdf_user_queue_t, Arc<Device>>,
     /// What the hardware queue may reach until it is proven gone.
     borrowed: Mutex<Vec<Keep>>,
-}
-
-impl Object for sys::amdf_user_queue_t {
-    const NAME: &'static str = "user queue";
-
-    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller promises a live handle that nothing uses afterwards.
-        unsafe { call!(api, core.user_queue_destroy(handle)) }
-    }
-
-    fn survives(error: &Error) -> bool {
-        error.is(Status::BUSY)
-    }
-}
-
-impl Object for sys::amdf_user_queue_mapping_t {
-    const NAME: &'static str = "queue mapping";
-
-    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller promises a live handle that nothing uses afterwards.
-        unsafe { call!(api, core.user_queue_mapping_destroy(handle)) }
-    }
-
-    fn survives(_: &Error) -> bool {
-        true
-    }
 }
 
 impl UserQueue {
@@ -209,10 +183,7 @@ impl UserQueue {
         let (published, consumed) = (raw.producer_index, raw.consumed_index);
         if consumed > published && health == Health::GOOD {
             let answer = format!("it consumed up to {consumed} of the {published} published");
-            return Err(Error::misbehaved(
-                operation!(core.user_queue_query_status),
-                answer,
-            ));
+            return Err(misbehaved!(core.user_queue_query_status, answer));
         }
         Ok((
             health,

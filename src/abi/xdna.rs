@@ -9,9 +9,10 @@ use amdf_sys as sys;
 
 use super::call::{non_null, tagged};
 use super::clock::clock_info;
-use super::owned::{Object, Owned};
-use super::{Api, Device, KernelQueue, Memory, Scope};
-use crate::error::{Error, Result};
+use super::owned::Owned;
+use super::scope::list_scopes;
+use super::{Device, KernelQueue, Memory, Scope};
+use crate::error::Result;
 use crate::info::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -38,19 +39,6 @@ pub(crate) enum ResultControl {
     Attach,
     Collect,
     Detach,
-}
-
-impl Object for sys::amdf_xdna_context_t {
-    const NAME: &'static str = "context";
-
-    unsafe fn destroy(api: &Api, handle: *mut Self) -> Result<()> {
-        // SAFETY: the caller promises that the context is live and has no queue or memory left.
-        unsafe { call!(api, xdna.context_destroy(handle)) }
-    }
-
-    fn survives(_: &Error) -> bool {
-        true
-    }
 }
 
 impl Context {
@@ -108,20 +96,13 @@ impl Context {
     }
 
     pub(crate) fn scopes(self: &Arc<Self>) -> Result<Vec<Scope>> {
-        let (api, handle) = (self.owned.api(), self.raw());
-        // SAFETY: `enumerate` passes room for `capacity` items, which last as long as the context.
+        let (instance, handle) = (&self.owned.instance, self.raw());
+        // SAFETY: these scopes last as long as the context.
         unsafe {
-            let operation = operation!(xdna.context_enumerate_memory_scopes);
-            Scope::list(
-                operation,
-                &self.owned.instance,
-                Some(self.clone()),
-                |capacity, items, count| {
-                    call_status!(
-                        api,
-                        xdna.context_enumerate_memory_scopes(handle, capacity, items, count)
-                    )
-                },
+            list_scopes!(
+                instance,
+                xdna.context_enumerate_memory_scopes(handle),
+                Some(self.clone())
             )
         }
     }

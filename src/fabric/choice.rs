@@ -101,10 +101,11 @@ fn installed() -> Result<Found> {
 /// The user then gets a version mismatch, and not "not installed" or a fallback to the mock.
 fn other_abi() -> Option<PathBuf> {
     const HIGHEST_TRIED: u32 = 32;
-    let versions = (1..=HIGHEST_TRIED)
+    if !cfg!(target_os = "linux") {
+        return None;
+    }
+    (1..=HIGHEST_TRIED)
         .rev()
-        .filter(|_| cfg!(target_os = "linux"));
-    versions
         .map(|abi| PathBuf::from(format!("libamdf.so.{abi}")))
         .find(|name| !load(name).is_err_and(|error| error.kind() == LoadErrorKind::NotFound))
 }

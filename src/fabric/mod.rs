@@ -187,7 +187,10 @@ impl Fabric {
         if positions.is_empty() {
             return Err(numbering.no_match(&value));
         }
-        Self::open_first(positions.iter().map(|&at| gpus[at].clone()), "GPU")
+        Self::open_first(
+            positions.iter().map(|&at| gpus[at].clone()).collect(),
+            "GPU",
+        )
     }
 
     /// Activates the first NPU that opens.
@@ -208,26 +211,15 @@ impl Fabric {
             .collect())
     }
 
-    fn open_first(endpoints: impl IntoIterator<Item = Endpoint>, name: &str) -> Result<Device> {
+    fn open_first(mut endpoints: Vec<Endpoint>, name: &str) -> Result<Device> {
+        // Those with no queues go last. The sort keeps the order of the others.
+        endpoints.sort_by_key(|endpoint| endpoint.queue_families().is_ok_and(<[_]>::is_empty));
         let mut first_error = None;
-        let mut device = |opened: Result<Device>| match opened {
-            Ok(device) => Some(device),
-            Err(error) => {
-                first_error.get_or_insert(error);
-                None
-            }
-        };
-        let mut queueless = Vec::new();
         for endpoint in endpoints {
-            let has_queues = endpoint.queue_families().map(|all| !all.is_empty());
-            if let Ok(false) = has_queues {
-                queueless.push(endpoint);
-            } else if let Some(device) = device(has_queues.and_then(|_| endpoint.open())) {
-                return Ok(device);
+            match endpoint.open() {
+                Ok(device) => return Ok(device),
+                Err(error) => first_error = first_error.or(Some(error)),
             }
-        }
-        if let Some(device) = queueless.iter().map(Endpoint::open).find_map(device) {
-            return Ok(device);
         }
         Err(first_error.unwrap_or_else(|| {
             Error::new(ErrorKind::NotFound, format!("the provider lists no {name}")).with_hint(

@@ -286,78 +286,31 @@ facts! {
         /// Which of the device's address spaces the addresses are in.
         address_domain: Option<u32>,
     }
-}
 
-/// One way of getting memory from a scope, with the limits that apply to one set of devices.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[doc(alias = "amdf_memory_profile_t")]
-pub struct MemoryProfile {
-    pub(crate) ordinal: u32,
-    pub(crate) class: MemoryClass,
-    pub(crate) roles: ProfileRoles,
-    pub(crate) guaranteed_flags: MemoryFlags,
-    pub(crate) supported_flags: MemoryFlags,
-    pub(crate) allocation: Option<MemoryLimits>,
-    pub(crate) registration: Option<MemoryLimits>,
-    pub(crate) import: Option<MemoryLimits>,
-    pub(crate) host_view: Option<HostViewLimits>,
-    pub(crate) external: Vec<ExternalMemorySupport>,
-    pub(crate) accesses: Vec<AccessCapabilities>,
-}
-
-impl MemoryProfile {
-    /// Its index within the scope.
-    pub fn ordinal(&self) -> u32 {
-        self.ordinal
-    }
-
-    /// Where its memory lies.
-    pub fn class(&self) -> MemoryClass {
-        self.class
-    }
-
-    /// What can be done through it.
-    pub fn roles(&self) -> ProfileRoles {
-        self.roles
-    }
-
-    /// Properties that its memory always has.
-    pub fn guaranteed_flags(&self) -> MemoryFlags {
-        self.guaranteed_flags
-    }
-
-    /// Properties that can be asked for.
-    pub fn supported_flags(&self) -> MemoryFlags {
-        self.supported_flags
-    }
-
-    /// The limits of allocating; `None` if the profile cannot allocate.
-    pub fn allocation(&self) -> Option<MemoryLimits> {
-        self.allocation
-    }
-
-    /// The limits of registering host pages; `None` if the profile cannot register them.
-    pub fn registration(&self) -> Option<MemoryLimits> {
-        self.registration
-    }
-
-    /// The limits of importing; `None` if the profile cannot import.
-    pub fn import(&self) -> Option<MemoryLimits> {
-        self.import
-    }
-
-    /// The limits of host views; `None` if the host cannot map the profile's memory.
-    pub fn host_view(&self) -> Option<HostViewLimits> {
-        self.host_view
-    }
-
-    /// The types of external memory that it imports or exports.
-    pub fn external_memory(&self) -> &[ExternalMemorySupport] {
-        &self.external
-    }
-
-    /// What it offers each device, in the order they were named.
-    pub fn accesses(&self) -> &[AccessCapabilities] {
-        &self.accesses
+    /// One way of getting memory from a scope, with the limits that apply to one set of devices.
+    #[doc(alias = "amdf_memory_profile_t")]
+    MemoryProfile {
+        /// Its index within the scope.
+        ordinal: u32,
+        /// Where its memory lies.
+        class: MemoryClass,
+        /// What can be done through it.
+        roles: ProfileRoles,
+        /// Properties that its memory always has.
+        guaranteed_flags: MemoryFlags,
+        /// Properties that can be asked for.
+        supported_flags: MemoryFlags,
+        /// The limits of allocating; `None` if the profile cannot allocate.
+        allocation: Option<MemoryLimits>,
+        /// The limits of registering host pages; `None` if the profile cannot register them.
+        registration: Option<MemoryLimits>,
+        /// The limits of importing; `None` if the profile cannot import.
+        import: Option<MemoryLimits>,
+        /// The limits of host views; `None` if the host cannot map the profile's memory.
+        host_view: Option<HostViewLimits>,
+        /// The types of external memory that it imports or exports.
+        external_memory: Vec<ExternalMemorySupport> => &[ExternalMemorySupport],
+        /// What it offers each device, in the order they were named.
+        accesses: Vec<AccessCapabilities> => &[AccessCapabilities],
     }
 }

@@ -105,10 +105,11 @@ impl<T: Pod> Buffer<T> {
     #[inline]
     #[doc(alias = "memory_map")]
     pub fn view(&self, range: impl RangeBounds<usize>) -> Result<&[T]> {
-        match byte_range::<T>(range, self.storage.len())? {
-            range if range.is_empty() => Ok(&[]),
-            range => self.storage.bytes(range).map(bytemuck::cast_slice),
+        let range = byte_range::<T>(range, self.storage.len())?;
+        if range.is_empty() {
+            return Ok(&[]);
         }
+        self.storage.bytes(range).map(bytemuck::cast_slice)
     }
 
     /// Borrows the elements in `range` to change them. The next submission flushes them.
@@ -119,10 +120,11 @@ impl<T: Pod> Buffer<T> {
     /// [`Unsupported`](crate::ErrorKind::Unsupported) as for [`view`](Self::view).
     #[inline]
     pub fn view_mut(&mut self, range: impl RangeBounds<usize>) -> Result<&mut [T]> {
-        match byte_range::<T>(range, self.storage.len())? {
-            range if range.is_empty() => Ok(&mut []),
-            range => self.storage.bytes_mut(range).map(bytemuck::cast_slice_mut),
+        let range = byte_range::<T>(range, self.storage.len())?;
+        if range.is_empty() {
+            return Ok(&mut []);
         }
+        self.storage.bytes_mut(range).map(bytemuck::cast_slice_mut)
     }
 
     /// As [`view`](Self::view), but also for exported, imported and write-combined memory. Reading
@@ -132,11 +134,12 @@ impl<T: Pod> Buffer<T> {
     ///
     /// No other process, API or buffer writes the elements while they are borrowed.
     pub unsafe fn view_unchecked(&self, range: impl RangeBounds<usize>) -> Result<&[T]> {
-        match byte_range::<T>(range, self.storage.len())? {
-            range if range.is_empty() => Ok(&[]),
-            // SAFETY: the caller promises that nothing else writes the elements.
-            range => unsafe { self.storage.bytes_unchecked(range) }.map(bytemuck::cast_slice),
+        let range = byte_range::<T>(range, self.storage.len())?;
+        if range.is_empty() {
+            return Ok(&[]);
         }
+        // SAFETY: the caller promises that nothing else writes the elements.
+        unsafe { self.storage.bytes_unchecked(range) }.map(bytemuck::cast_slice)
     }
 
     /// As [`view_mut`](Self::view_mut), but also for exported, imported and write-combined memory.
@@ -149,13 +152,12 @@ impl<T: Pod> Buffer<T> {
         &mut self,
         range: impl RangeBounds<usize>,
     ) -> Result<&mut [T]> {
-        match byte_range::<T>(range, self.storage.len())? {
-            range if range.is_empty() => Ok(&mut []),
-            range => {
-                // SAFETY: the caller promises that nothing else reads or writes the elements.
-                unsafe { self.storage.bytes_mut_unchecked(range) }.map(bytemuck::cast_slice_mut)
-            }
+        let range = byte_range::<T>(range, self.storage.len())?;
+        if range.is_empty() {
+            return Ok(&mut []);
         }
+        // SAFETY: the caller promises that nothing else reads or writes the elements.
+        unsafe { self.storage.bytes_mut_unchecked(range) }.map(bytemuck::cast_slice_mut)
     }
 
     /// Copies elements out, starting at `offset`, until `into` is full.
@@ -165,10 +167,11 @@ impl<T: Pod> Buffer<T> {
     /// As for [`view`](Self::view), except that exported and imported memory can be read.
     #[inline]
     pub fn read(&self, offset: usize, into: &mut [T]) -> Result<()> {
-        match byte_offset::<T>(offset, into.len(), self.storage.len())? {
-            _ if into.is_empty() => Ok(()),
-            offset => self.storage.read(offset, bytemuck::cast_slice_mut(into)),
+        let offset = byte_offset::<T>(offset, into.len(), self.storage.len())?;
+        if into.is_empty() {
+            return Ok(());
         }
+        self.storage.read(offset, bytemuck::cast_slice_mut(into))
     }
 
     /// Copies `data` in at `offset` and flushes it. It works on all memory with a host view.
@@ -178,10 +181,11 @@ impl<T: Pod> Buffer<T> {
     /// [`Busy`](crate::ErrorKind::Busy) while any work uses the buffer.
     #[inline]
     pub fn write(&mut self, offset: usize, data: &[T]) -> Result<()> {
-        match byte_offset::<T>(offset, data.len(), self.storage.len())? {
-            _ if data.is_empty() => Ok(()),
-            offset => self.storage.write(offset, bytemuck::cast_slice(data)),
+        let offset = byte_offset::<T>(offset, data.len(), self.storage.len())?;
+        if data.is_empty() {
+            return Ok(());
         }
+        self.storage.write(offset, bytemuck::cast_slice(data))
     }
 
     /// Copies all elements out, as by [`read`](Self::read).

@@ -183,7 +183,7 @@ fn imported_bytes<T>(info: &ExternalMemoryInfo) -> Result<usize> {
 
 fn accepts(profile: &MemoryProfile, info: &ExternalMemoryInfo) -> Result<(), String> {
     let memory_type = info.memory_type;
-    let mut offers = profile.external.iter().filter(|support| {
+    let mut offers = profile.external_memory.iter().filter(|support| {
         support.memory_type == memory_type && support.flags.contains(ExternalMemoryFlags::IMPORT)
     });
     if offers.clone().next().is_none() {

@@ -29,7 +29,7 @@ pub(crate) use pool::Heap;
 pub use pool::{Pool, PoolStats};
 pub use reservation::{Reservation, ReservationBuilder};
 pub use scope::Scope;
-pub(crate) use select::{Needs, Plan, Route};
+pub(crate) use select::{Needs, Route};
 pub use slice::{Slice, SliceMut};
 pub(crate) use storage::{CACHE_LINE_BYTES, Storage};
 pub(crate) use uses::{UseScratch, Uses};

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-pub(crate) use crate::abi::Plan;
-use crate::abi::{AccessRequest, Device, Scope};
+use crate::abi::{AccessRequest, Device, Plan, Scope};
 use crate::error::{Error, Result};
 use crate::info::*;
 
@@ -98,10 +97,10 @@ impl Needs {
         // A provider grants exactly the permissions asked for, or refuses. Private memory and some
         // Windows GPUs always grant execute, so the second attempt asks for it.
         let any_unstated = self.permissions.contains(&None);
-        for with_execute in [false, true]
-            .into_iter()
-            .take(1 + usize::from(any_unstated))
-        {
+        for with_execute in [false, true] {
+            if with_execute && !any_unstated {
+                break;
+            }
             let accesses = self.accesses(scope, with_execute);
             let requests = Vec::from_iter(self.devices.iter().zip(accesses.iter().copied()));
             if let Some(profile) = scope.profile(ordinal, &requests)? {

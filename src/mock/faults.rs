@@ -1,9 +1,8 @@
 //! Making the mock wait, fail and lie.
 
-use std::sync::PoisonError;
-
 use super::Mock;
 use super::builder::item;
+use crate::abi::lock;
 use crate::{Error, Result, Status};
 
 /// A wrong answer that the mock can give from a call that reports success.
@@ -73,8 +72,7 @@ impl Gate {
 
 impl Drop for Gate {
     fn drop(&mut self) {
-        let holds = &self.mock.world.holds;
-        let mut holds = holds.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut holds = lock(&self.mock.world.holds);
         *holds -= 1;
         if *holds == 0 {
             self.mock.fire("release");
@@ -87,8 +85,7 @@ impl Mock {
     /// Holds back submitted work: it is accepted, but does not start until every [`Gate`] is
     /// dropped.
     pub fn hold(&self) -> Gate {
-        let holds = &self.world.holds;
-        let mut holds = holds.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut holds = lock(&self.world.holds);
         self.fire("hold");
         *holds += 1;
         Gate { mock: self.clone() }

@@ -61,15 +61,11 @@ impl FromStr for Machine {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let mut machines = Self::ALL.iter().copied();
-        machines
-            .find(|machine| machine.name() == name)
-            .ok_or_else(|| {
-                let names: Vec<_> = Self::ALL.iter().map(|machine| machine.name()).collect();
-                Error::invalid(format!(
-                    "no machine is named {name:?}; choose from {}",
-                    names.join(", ")
-                ))
-            })
+        if let Some(&machine) = Self::ALL.iter().find(|machine| machine.name() == name) {
+            return Ok(machine);
+        }
+        let names = Vec::from_iter(Self::ALL.iter().map(|machine| machine.name())).join(", ");
+        let message = format!("no machine is named {name:?}; choose from {names}");
+        Err(Error::invalid(message))
     }
 }

@@ -5,105 +5,58 @@ use std::fmt;
 use super::Mock;
 use super::table::{Name, NameList};
 use crate::Status;
+use crate::abi::lock;
+use crate::macros::facts;
 
-/// Something that the libamdf contract forbids or leaves undefined.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[doc(alias = "amdf_mock_violation_t")]
-pub struct Violation {
-    rule: &'static str,
-    call: &'static str,
-    object: Object,
-    detail: String,
-}
-
-impl Violation {
-    /// The rule's stable name, one of [`Mock::rules`].
-    pub fn rule(&self) -> &'static str {
-        self.rule
+facts! {
+    /// Something that the libamdf contract forbids or leaves undefined.
+    #[doc(alias = "amdf_mock_violation_t")]
+    Violation {
+        /// The rule's stable name, one of [`Mock::rules`].
+        rule: &'static str,
+        /// The table entry whose call broke the rule, or `device` if running work broke it.
+        call: &'static str,
+        /// The object concerned. It may have been destroyed since.
+        object: Object,
+        /// What happened, for people.
+        detail: String => &str,
     }
 
-    /// The table entry whose call broke the rule, or `device` if running work broke it.
-    pub fn call(&self) -> &'static str {
-        self.call
+    /// An object of the provider.
+    #[derive(Copy, Hash)]
+    Object {
+        /// What it is, such as `memory` or `device`.
+        kind: &'static str,
+        /// The address of its native handle, or 0 if there is none.
+        handle: u64,
     }
 
-    /// The object concerned. It may have been destroyed since.
-    pub fn object(&self) -> Object {
-        self.object
-    }
-
-    /// What happened, for people.
-    pub fn detail(&self) -> &str {
-        &self.detail
+    /// One finished provider call.
+    #[derive(Copy)]
+    #[doc(alias = "amdf_mock_call_t")]
+    Call {
+        /// The entry's name, one of [`Mock::entries`].
+        entry: &'static str,
+        /// The address of the handle that the call was made on, or 0.
+        handle: u64,
+        /// What the call returned.
+        status: Status,
+        /// Whether the status came from an injected fault.
+        is_injected: bool,
     }
 }
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            rule,
-            call,
-            object,
-            detail,
-        } = self;
-        write!(f, "{rule} in {call} on {object}: {}", detail.escape_debug())
-    }
-}
-
-/// An object of the provider.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Object {
-    kind: &'static str,
-    handle: u64,
-}
-
-impl Object {
-    /// What it is, such as `memory` or `device`.
-    pub fn kind(&self) -> &'static str {
-        self.kind
-    }
-
-    /// The address of its native handle, or 0 if there is none.
-    pub fn handle(&self) -> u64 {
-        self.handle
+        let (rule, call, object) = (self.rule, self.call, self.object);
+        let detail = self.detail.escape_debug();
+        write!(f, "{rule} in {call} on {object}: {detail}")
     }
 }
 
 impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {:#x}", self.kind, self.handle)
-    }
-}
-
-/// One finished provider call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[doc(alias = "amdf_mock_call_t")]
-pub struct Call {
-    entry: &'static str,
-    handle: u64,
-    status: Status,
-    injected: bool,
-}
-
-impl Call {
-    /// The entry's name, one of [`Mock::entries`].
-    pub fn entry(&self) -> &'static str {
-        self.entry
-    }
-
-    /// The address of the handle that the call was made on, or 0.
-    pub fn handle(&self) -> u64 {
-        self.handle
-    }
-
-    /// What the call returned.
-    pub fn status(&self) -> Status {
-        self.status
-    }
-
-    /// Whether the status came from an injected fault.
-    pub fn is_injected(&self) -> bool {
-        self.injected
     }
 }
 
@@ -118,7 +71,7 @@ impl Mock {
     #[track_caller]
     pub fn assert_clean(&self) {
         let mut findings: Vec<_> = self.violations().iter().map(Violation::to_string).collect();
-        findings.extend(self.world.kernel_failures.messages());
+        findings.extend(lock(&self.world.kernel_failures).clone());
         findings.extend(
             self.live_objects()
                 .iter()
@@ -200,7 +153,7 @@ impl Mock {
                 entry: text(raw.entry),
                 handle: raw.object,
                 status: Status::from_raw(raw.status),
-                injected: raw.injected,
+                is_injected: raw.injected,
             })
             .collect();
         log.reverse();

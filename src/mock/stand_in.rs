@@ -3,12 +3,12 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
 
 use super::{Mock, table};
-use crate::abi::without_unwinding;
+use crate::abi::{lock, without_unwinding};
 use crate::{Error, ErrorKind, Result};
 
 /// A running stand-in's way to device memory.
@@ -62,18 +62,7 @@ impl<T> Call<T> {
 }
 
 /// Why stand-ins failed, which the C side has no way to carry.
-#[derive(Clone, Default)]
-pub(super) struct Failures(Arc<Mutex<Vec<String>>>);
-
-impl Failures {
-    fn lock(&self) -> MutexGuard<'_, Vec<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(super) fn messages(&self) -> Vec<String> {
-        self.lock().clone()
-    }
-}
+pub(super) type Failures = Arc<Mutex<Vec<String>>>;
 
 struct StandIn<T> {
     /// What it stands in for, in messages.
@@ -132,7 +121,7 @@ unsafe extern "C" fn run<T>(data: *mut c_void, raw: *const T) -> bool {
         None => "it panicked".to_owned(),
     };
     let message = format!("the stand-in for {} failed: {cause}", stand_in.subject);
-    stand_in.failures.lock().push(message);
+    lock(&stand_in.failures).push(message);
     false
 }
 

@@ -95,8 +95,7 @@ impl World {
         let mut error = Text::default();
         let text = c_text(text)?;
         // SAFETY: the world is live, the text is NUL-terminated and the error is writable.
-        let accepted = unsafe { control(self.handle, text.as_ptr(), &mut error) };
-        if accepted {
+        if unsafe { control(self.handle, text.as_ptr(), &mut error) } {
             Ok(())
         } else {
             Err(Error::invalid(error.read()))

@@ -84,7 +84,7 @@ impl Samples {
     #[doc(alias = "std_dev")]
     pub fn deviation(&self) -> Option<Duration> {
         let count = self.count() as u128;
-        let total = Some(self.total()).filter(|_| count > 1)?;
+        let total = (count > 1).then(|| self.total())?;
         // Subtracting in integers keeps a small spread of large samples exact.
         let squares = self.values.iter().map(|value| {
             let distance = (value.as_nanos() * count).abs_diff(total) as f64 / count as f64;

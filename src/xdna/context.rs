@@ -146,18 +146,15 @@ impl Context {
     pub fn geometry(&self) -> Result<Geometry> {
         let architecture = self.native.device().endpoint().xdna.clone()?.architecture;
         let ContextInfo { columns, rows, .. } = self.native.info;
-        u8::try_from(columns)
-            .ok()
-            .map(Geometry::aie2p)
-            .filter(|known| {
-                architecture == XdnaArchitecture::AIE2P && u32::from(known.rows()) == rows
-            })
-            .ok_or_else(|| {
-                Error::unsupported(format!(
-                    "no transaction header is known for {columns} columns and {rows} rows of \
-                     {architecture}"
-                ))
-            })
+        if let Ok(known) = u8::try_from(columns).map(Geometry::aie2p)
+            && architecture == XdnaArchitecture::AIE2P
+            && u32::from(known.rows()) == rows
+        {
+            return Ok(known);
+        }
+        Err(Error::unsupported(format!(
+            "no transaction header is known for {columns} columns and {rows} rows of {architecture}"
+        )))
     }
 
     /// Its private memory, for [`BufferBuilder::scope`](crate::memory::BufferBuilder::scope).

@@ -215,11 +215,8 @@ fn check_buffer(argument: &DesignArgument, buffer: &Use<'_>, npu: &abi::Device) 
 fn dma_address(buffer: &Use<'_>, npu: &abi::Device) -> Result<u64> {
     let memory = buffer.storage.memory();
     let access = memory.access(npu)?;
-    if !access
-        .info
-        .address_kinds
-        .contains(AddressKind::XDNA_FIRMWARE)
-    {
+    let kinds = access.info.address_kinds;
+    if !kinds.contains(AddressKind::XDNA_FIRMWARE) {
         return buffer.address(npu);
     }
     // A buffer in a context's private memory knows only the address that firmware uses.

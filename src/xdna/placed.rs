@@ -32,8 +32,11 @@ impl Placed {
             })
         };
         // Private memory cannot be asked for this much alignment, but it usually has it.
-        let aligned = Some(allocate(0)?).filter(|placed| placed.start == 0);
-        let mut placed = aligned.map_or_else(|| allocate(alignment), Ok)?;
+        let mut placed = allocate(0)?;
+        if placed.start != 0 {
+            drop(placed);
+            placed = allocate(alignment)?;
+        }
         placed.storage.write(placed.start, bytes)?;
         Ok(placed)
     }

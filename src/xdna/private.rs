@@ -7,12 +7,14 @@ use std::slice;
 use std::sync::{Mutex, OnceLock};
 
 use super::Context;
-use crate::abi::{Memory, Scope, lock};
-use crate::error::{Error, Result};
+use crate::abi::{Memory, Plan, Scope, lock};
+use crate::error::Result;
 use crate::info::MemoryFlags;
-use crate::memory::{Heap, Needs, Plan, Route, Storage};
+use crate::memory::{Heap, Needs, Route, Storage};
 
 const PAGE: u64 = 4096;
+const ONE_ALLOCATION: &str = "this driver grants a context one private allocation in its life, \
+    which a buffer or a failed attempt may have used up; make a new context";
 
 /// The native context cannot hold this, because the memory in it holds that context.
 #[derive(Default)]
@@ -62,7 +64,7 @@ impl Context {
             Some(heap) => heap,
             None => {
                 let alignment = self.device().xdna_info()?.instruction_alignment;
-                let memory = allocate().map_err(explain_single_claim)?;
+                let memory = allocate().map_err(|error| error.with_hint(ONE_ALLOCATION))?;
                 // SAFETY: the allocation is new.
                 let heap = unsafe { Heap::new(memory, PAGE.max(alignment.into())) }?;
                 self.private.aperture.get_or_init(|| heap)
@@ -77,11 +79,4 @@ impl Context {
             )
         })
     }
-}
-
-fn explain_single_claim(error: Error) -> Error {
-    error.with_hint(
-        "this driver grants a context one private allocation in its life, which a buffer or a \
-         failed attempt may have used up; make a new context",
-    )
 }

@@ -78,30 +78,23 @@ pub(super) fn check_fit(context: &Context, transaction: &Transaction) -> Result<
     let device = context.device();
     let limits = device.xdna_info()?;
     let (format, version) = (limits.instruction_format, limits.instruction_format_version);
-    if (format, version)
-        != (
-            InstructionFormat::TRANSACTION,
-            AMDF_XDNA_TRANSACTION_FORMAT_VERSION_0_1,
-        )
+    if format != InstructionFormat::TRANSACTION
+        || version != AMDF_XDNA_TRANSACTION_FORMAT_VERSION_0_1
     {
         let message = format!("the NPU takes {format} version {version}, not transactions 0.1");
         return Err(Error::unsupported(message));
     }
     let (made_for, own) = (transaction.geometry(), context.geometry()?);
-    let same_tiles = (
-        made_for.generation(),
-        made_for.rows(),
-        made_for.memory_tile_rows(),
-    ) == (own.generation(), own.rows(), own.memory_tile_rows());
+    let same_tiles = made_for.generation() == own.generation()
+        && made_for.rows() == own.rows()
+        && made_for.memory_tile_rows() == own.memory_tile_rows();
     if !same_tiles || made_for.columns() > own.columns() {
         let message = format!("the stream was made for {made_for:?}, but the context is {own:?}");
         return Err(Error::invalid(message));
     }
     let bytes = transaction.as_bytes().len() as u64;
-    let (most, unit) = (
-        limits.max_instruction_bytes,
-        limits.instruction_granularity.max(1),
-    );
+    let most = limits.max_instruction_bytes;
+    let unit = limits.instruction_granularity.max(1);
     if bytes > most || !bytes.is_multiple_of(unit.into()) {
         return Err(Error::out_of_range(format!(
             "the stream has {bytes} bytes; the NPU takes multiples of {unit} up to {most}"

@@ -66,10 +66,7 @@ pub(crate) fn free_bytes(scope: &Scope) -> Result<u64> {
     let (free, capacity) = (sample.available_byte_length, sample.capacity_byte_length);
     if free > capacity {
         let answer = format!("{free} of {capacity} bytes are free");
-        return Err(Error::misbehaved(
-            operation!(core.memory_scope_sample_observation),
-            answer,
-        ));
+        return Err(misbehaved!(core.memory_scope_sample_observation, answer));
     }
     Ok(free)
 }

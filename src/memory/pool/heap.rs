@@ -56,7 +56,7 @@ impl Heap {
         let rounded = rounded.filter(|&rounded| rounded <= self.memory.info.bytes);
         let take = || lock(&self.slabs).take(rounded?);
         let place = take().or_else(|| {
-            reclaim_from(self.memory.devices().iter());
+            reclaim_from(self.memory.devices());
             take()
         });
         let place = place.ok_or_else(|| self.no_room(bytes))?;

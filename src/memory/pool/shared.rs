@@ -21,7 +21,7 @@ pub(super) struct SharedPool {
     /// Held while getting a slab, so that threads share it and cannot pass the budget together.
     growing: Mutex<()>,
     pub(super) max_wait: Mutex<Duration>,
-    buffers: BufferBuilder,
+    devices: Vec<Arc<Device>>,
     plan: Plan,
     pub(super) sizes: Sizes,
     pub(super) has_view: bool,
@@ -50,7 +50,7 @@ impl SharedPool {
             slabs: Arc::new(Mutex::new(Slabs::new(sizes))),
             growing: Mutex::new(()),
             max_wait: Mutex::new(DEFAULT_MAX_WAIT),
-            buffers: buffers.clone(),
+            devices: buffers.needs.devices.clone(),
             has_view: plan.flags.contains(MemoryFlags::HOST_VISIBLE),
             plan,
             sizes,
@@ -68,7 +68,7 @@ impl SharedPool {
 
     /// Host pages that a device can reach are locked in place for it.
     pub(super) fn is_pinned(&self) -> bool {
-        self.plan.scope.kind != ScopeKind::LOCAL && !self.buffers.needs.devices.is_empty()
+        self.plan.scope.kind != ScopeKind::LOCAL && !self.devices.is_empty()
     }
 
     /// Takes a block of `bytes`, which are at most `isize::MAX`. Also says whether its slab is new,
@@ -106,7 +106,7 @@ impl SharedPool {
     }
 
     pub(super) fn reclaim(&self) {
-        reclaim_from(self.buffers.needs.devices.iter());
+        reclaim_from(&self.devices);
     }
 
     /// Frees empty slabs until at most `limit` bytes are held, and gives their size.
@@ -219,16 +219,14 @@ impl SharedPool {
     fn driver_size(&self, bytes: u64) -> Result<u64> {
         let rounded = bytes.checked_next_multiple_of(self.sizes.driver_unit);
         let rounded = rounded.and_then(|rounded| usize::try_from(rounded).ok());
-        Ok(self
+        let request = self
             .plan
-            .request(&self.buffers.needs.devices, rounded.unwrap_or(usize::MAX))?
-            .bytes)
+            .request(&self.devices, rounded.unwrap_or(usize::MAX))?;
+        Ok(request.bytes)
     }
 
     fn new_slab(&self, bytes: u64) -> Result<Arc<Memory>> {
-        let request = self
-            .plan
-            .request(&self.buffers.needs.devices, bytes as usize)?;
+        let request = self.plan.request(&self.devices, bytes as usize)?;
         let memory = allocate_reclaiming(request)?;
         let Some(view) = &memory.view else {
             return Ok(memory);
@@ -246,8 +244,8 @@ impl SharedPool {
 }
 
 /// Brings back the blocks of dropped buffers whose work on `devices` has finished meanwhile.
-pub(super) fn reclaim_from<'a>(devices: impl Iterator<Item = &'a Arc<Device>> + Clone) {
-    Event::reclaim(|device| devices.clone().any(|own| Arc::ptr_eq(own, device)));
+pub(super) fn reclaim_from(devices: &[Arc<Device>]) {
+    Event::reclaim(|device| devices.iter().any(|own| Arc::ptr_eq(own, device)));
 }
 
 impl Drop for SharedPool {

@@ -90,14 +90,12 @@ impl ReservationBuilder {
                 )));
             }
         }
-        let host = self.host.then_some((None, Permissions::READ_WRITE));
-        let devices = self.devices.iter().map(|(device, stated)| {
-            (
-                Some(Arc::clone(device)),
-                stated.unwrap_or(Permissions::READ_WRITE),
-            )
-        });
-        let mut consumers: Vec<_> = devices.chain(host).collect();
+        let mut consumers = Vec::new();
+        for (device, stated) in &self.devices {
+            let permissions = stated.unwrap_or(Permissions::READ_WRITE);
+            consumers.push((Some(Arc::clone(device)), permissions));
+        }
+        consumers.extend(self.host.then_some((None, Permissions::READ_WRITE)));
         if consumers.is_empty() {
             return Err(Error::invalid("a reservation needs the host or a device"));
         }

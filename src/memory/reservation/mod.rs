@@ -203,13 +203,10 @@ impl<T: Pod> Reservation<T> {
         consumer: Site<'_>,
     ) -> Result<Visibility> {
         let start = self.binding_at(offset)?.start;
-        let (memory, through) = (
-            self.ledger.bound[&start].memory(),
-            &self.ledger.native.memory,
-        );
-        producer
-            .on(memory, Some(through))
-            .visibility_to(consumer.on(memory, Some(through)))
+        let memory = self.ledger.bound[&start].memory();
+        let through = Some(&*self.ledger.native.memory);
+        let consumer = consumer.on(memory, through);
+        producer.on(memory, through).visibility_to(consumer)
     }
 
     /// The raw reservation. It stays owned by this crate: do not destroy or update it.

@@ -11,7 +11,7 @@ use crate::abi::{KernelQueue, changed_nothing};
 use crate::error::{Error, Rejected, Result, Status};
 use crate::info::KernelQueueCapabilities;
 use crate::memory::{Buffer, Storage};
-use crate::queue::{Destination, Event, Resource, Tracker};
+use crate::queue::{Destination, Event, Progress, Resource, Tracker};
 
 type Queue = Tracker<KernelQueue>;
 
@@ -38,14 +38,13 @@ impl<T: Pod> Reservation<T> {
     ///
     /// If an update has failed. Only [`detach`](Self::detach) gives back the buffers then.
     pub fn reclaim(&mut self) -> Result<Vec<Buffer<T>>> {
-        let polled = self
-            .ledger
+        let ledger = &mut self.ledger;
+        let polled = ledger
             .queued
             .iter()
             .try_for_each(|event| event.poll().map(drop));
-        self.ledger.check_usable().and(polled)?;
-        let removed = self
-            .ledger
+        ledger.check_usable().and(polled)?;
+        let removed = ledger
             .leaving
             .extract_if(.., |(event, _)| succeeded(*event));
         Ok(removed.map(|(_, backing)| returned(backing)).collect())
@@ -151,7 +150,5 @@ impl<T: Pod> Reservation<T> {
 /// Whether the update really happened. Retiring is not enough, because the work of a failed queue
 /// retires without having run.
 pub(super) fn succeeded(event: Event) -> bool {
-    event
-        .known_progress()
-        .is_ok_and(|progress| progress.is_done())
+    event.known_progress().is_ok_and(Progress::is_done)
 }

@@ -38,8 +38,10 @@ struct Reading {
 impl Reading {
     fn of(work: &Work, clock: Clock) -> Option<Self> {
         let values = work.what.times.as_ref()?.read().ok()?;
-        let timestamps =
-            Some(values.map(|value| clock.ticks(value))).filter(|_| values != [0; 2])?;
+        if values == [0; 2] {
+            return None;
+        }
+        let timestamps = values.map(|value| clock.ticks(value));
         Some(Self {
             timestamps,
             duration: timestamps[1].since(timestamps[0]).ok()?.duration()?,

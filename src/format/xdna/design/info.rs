@@ -165,7 +165,7 @@ impl DesignInfo {
                 return Ok(());
             }
         };
-        self.entry = Some(index).filter(|_| !self.entries.is_empty());
+        self.entry = (!self.entries.is_empty()).then_some(index);
 
         let mut instructions = streams.swap_remove(index);
         if let Err(error) = elf.check_sections(&entries[index]) {
