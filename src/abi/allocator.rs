@@ -11,7 +11,7 @@ use amdf_sys as sys;
 /// is handed out, in a header as long as the block's alignment.
 pub(crate) struct HostAllocator(Box<dyn GlobalAlloc + Send + Sync>);
 
-// A panic in the allocator is caught where it is called.
+// These hold because every call of the allocator catches its panic.
 impl std::panic::UnwindSafe for HostAllocator {}
 impl std::panic::RefUnwindSafe for HostAllocator {}
 
@@ -45,7 +45,8 @@ fn block_layout(bytes: u64, alignment: u64) -> Option<Layout> {
     Layout::from_size_align(size, header).ok()
 }
 
-/// Stops a panic short of C. The payload is leaked, since dropping it could panic again.
+/// Catches a panic, so that it cannot unwind into C. The payload is leaked, since dropping it could
+/// panic again.
 pub(crate) fn without_unwinding<T>(call: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(call))
         .map_err(super::leak)

@@ -104,7 +104,7 @@ unsafe fn header(operation: &'static str, table: *const c_void) -> Result<(usize
     Ok((size, unsafe { words.add(1).read_unaligned() }))
 }
 
-/// Copies the whole slots among the first `size` bytes of a table.
+/// Copies the slots that lie entirely within the first `size` bytes of a table.
 ///
 /// # Safety
 ///
@@ -117,7 +117,7 @@ unsafe fn copy_slots<T: Default>(table: *const c_void, size: usize) -> T {
     slots
 }
 
-/// Everything agreed with one library.
+/// The tables that were negotiated with one library.
 pub(crate) struct Api {
     pub(crate) entry: QueryApi,
     pub(crate) core: Table<sys::amdf_api_t>,
@@ -137,7 +137,8 @@ impl Api {
         const OPERATION: &str = "amdf_query_api";
         let query = |minimum, maximum| {
             let mut table = ptr::null();
-            // SAFETY: the caller vouches for `entry`, which only writes `table`.
+            // SAFETY: the caller promises that `entry` is `amdf_query_api`, which only writes
+            // `table`.
             Status::from_raw(unsafe { entry(minimum, maximum, &raw mut table) })
                 .check(OPERATION)?;
             // SAFETY: the negotiation succeeded.
@@ -188,7 +189,7 @@ impl Api {
     }
 }
 
-/// An [`Api`] whose extensions are still to be found.
+/// The core table alone, in the shape that `call!` needs, while the extensions are negotiated.
 struct Core<'a> {
     core: &'a Table<sys::amdf_api_t>,
 }

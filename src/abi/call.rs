@@ -146,7 +146,8 @@ pub(super) fn non_null<T>(operation: &'static str, handle: *mut T) -> Result<ptr
         .ok_or_else(|| Error::misbehaved(operation, "it reported success with a null pointer"))
 }
 
-/// The most endpoints, scopes, profiles, families or devices that we believe a provider has.
+/// The most endpoints, scopes, profiles, families or devices that a provider can have. A larger
+/// count is taken for a fault.
 pub(super) const MAX_COUNT: u32 = 4096;
 
 pub(super) fn checked_count(operation: &'static str, count: u32) -> Result<u32> {

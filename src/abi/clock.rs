@@ -21,7 +21,7 @@ pub(super) fn clock_info(raw: &sys::amdf_observation_clock_info_t) -> ClockInfo 
 }
 
 impl Api {
-    /// The host clock's facts, among which is always a rate.
+    /// The host clock's rate and width. A clock with no rate is an error.
     pub(crate) fn host_clock_info(&self) -> Result<ClockInfo> {
         let mut raw = Default::default();
         // SAFETY: the call only writes `raw`.

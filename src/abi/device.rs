@@ -11,10 +11,10 @@ use super::{Endpoint, Instance, Plan, version};
 use crate::error::{Error, Result};
 use crate::info::*;
 
-type Handle = Owned<sys::amdf_device_t, Arc<Endpoint>>;
+type OwnedDevice = Owned<sys::amdf_device_t, Arc<Endpoint>>;
 
 pub(crate) struct Device {
-    pub(super) owned: Handle,
+    pub(super) owned: OwnedDevice,
     pub(crate) id: Id,
     pub(crate) facts: DeviceFacts,
     /// How to make system memory for this device alone. The first such allocation sets it.
@@ -26,7 +26,7 @@ pub(crate) enum DeviceFacts {
     Xdna(XdnaDeviceInfo, LoadPdi),
 }
 
-/// Which queues of an NPU run LOADPDI ops, with which every compiled design starts.
+/// Whether the queues of an NPU can run the LOADPDI op. Every compiled design starts with one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LoadPdi {
     Always,
@@ -124,7 +124,7 @@ impl Device {
 }
 
 /// A device's identity, current reset epoch and fixed facts.
-fn describe(device: &Handle) -> Result<(Id, u64, DeviceFacts)> {
+fn describe(device: &OwnedDevice) -> Result<(Id, u64, DeviceFacts)> {
     let (api, handle) = (device.api(), device.raw());
     if device.parents.summary.kind == EngineKind::GPU {
         // SAFETY: a thread-safe query.

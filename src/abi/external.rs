@@ -76,7 +76,8 @@ mod os {
     }
 }
 
-/// Refuses types that are not descriptors, since the provider would read ours as an address.
+/// Refuses types that are not descriptors. For those, the provider would take the number of our
+/// descriptor for an address.
 fn check_type(memory_type: ExternalMemoryType) -> Result<()> {
     if os::TYPES.contains(&memory_type) {
         return Ok(());
@@ -137,7 +138,7 @@ impl Memory {
         Ok((transport?, exported))
     }
 
-    /// `request` is for the bytes of `external`. The memory does not need `transport` afterwards.
+    /// `request` must have the length of `external`. `transport` can be closed afterwards.
     pub(crate) fn import(
         request: MemoryRequest<'_>,
         transport: &OwnedTransport,

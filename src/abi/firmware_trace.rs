@@ -14,10 +14,11 @@ use crate::info::{Discontinuities, FirmwareTraceInfo, TraceCategories};
 const MAX_STORAGE_BYTES: u32 = 256 << 20;
 const MAX_ALIGNMENT: u32 = 1 << 20;
 
-/// Configuring must not overlap a read, and several devices can stand for one recorder.
+/// Keeps configuring from overlapping a read. It is global, because several devices can share one
+/// recorder.
 static RECORDER: Mutex<()> = Mutex::new(());
 
-/// One reader's storage and place.
+/// One reader's storage, and its position in the trace.
 pub(crate) struct TraceReader {
     storage: Vec<u8>,
     bytes: u32,
@@ -95,7 +96,7 @@ fn trace_info(raw: &sys::amdf_xdna_firmware_trace_info_t) -> FirmwareTraceInfo {
 }
 
 impl TraceReader {
-    /// Reads what is there. After an error the reader is where it was.
+    /// Reads the events that have arrived. An error leaves the position unchanged.
     pub(crate) fn read(&mut self, device: &Device) -> Result<TraceRead> {
         loop {
             match self.read_once(device) {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use amdf_sys as sys;
 
-use super::user_queue::Mapping;
+use super::user_queue::RingMapping;
 use super::version::Publication;
 use crate::error::{Error, Result};
 use crate::info::UserQueueInfo;
@@ -21,7 +21,7 @@ pub(crate) struct HostRing {
     write_index: *const AtomicU64,
     doorbell: *const AtomicU64,
     publication: Publication,
-    mapping: Mapping,
+    mapping: RingMapping,
 }
 
 // SAFETY: all access through the pointers is atomic.
@@ -32,9 +32,9 @@ unsafe impl Sync for HostRing {}
 impl HostRing {
     /// # Safety
     ///
-    /// `mapping` is a host mapping, and `raw` is what the provider says of it.
+    /// `mapping` is a host mapping, and `raw` is the provider's description of it.
     pub(super) unsafe fn new(
-        mapping: Mapping,
+        mapping: RingMapping,
         raw: &sys::amdf_user_queue_mapping_info_t,
         queue: &UserQueueInfo,
     ) -> Result<Self> {
@@ -75,7 +75,7 @@ impl HostRing {
         })
     }
 
-    pub(super) fn into_mapping(self) -> Mapping {
+    pub(super) fn into_mapping(self) -> RingMapping {
         self.mapping
     }
 
@@ -117,7 +117,7 @@ impl HostRing {
     /// Makes what was stored reach the device ahead of the header or index that will publish it.
     #[inline]
     pub(crate) fn finish_stores(&self) -> Result<()> {
-        // SAFETY: the mapping is a live host mapping, and `publication` is its own recipe.
+        // SAFETY: the mapping is a live host mapping, and `publication` was made from it.
         unsafe { self.publication.run(self.mapping.api(), self.mapping.raw()) }
     }
 

@@ -35,7 +35,7 @@ pub(crate) struct Rocjitsu {
 }
 
 impl Rocjitsu {
-    /// `instance` is new, and no other thread has it.
+    /// Adds the machines to `instance`, which must be new and not yet shared with another thread.
     fn add_to(&self, instance: &Instance) -> Result<()> {
         let c_string = |bytes: &[u8], what: &str| {
             CString::new(bytes).map_err(|_| Error::invalid(format!("{what} contains a NUL byte")))
@@ -50,8 +50,8 @@ impl Rocjitsu {
             let library = library
                 .map(|path| c_string(path, "the simulator's path"))
                 .transpose()?;
-            // SAFETY: `FabricBuilder::rocjitsu_library` has its caller vouch for the library, and
-            // the instance has not been shared yet.
+            // SAFETY: the caller of `FabricBuilder::rocjitsu_library` promised that the file is
+            // rocjitsu, and the instance has not been shared yet.
             unsafe { version::add_rocjitsu_machine(instance, library.as_deref(), &configuration) }
                 .map_err(|error| error.context(format_args!("adding rocjitsu machine {index}")))?;
         }
@@ -60,7 +60,7 @@ impl Rocjitsu {
 }
 
 impl InstanceOptions {
-    /// For an instance that was not destroyed, and so may still call its allocator.
+    /// Keeps the allocator for good. An instance that could not be destroyed may still call it.
     fn leak_allocator(&self) {
         if let Some(allocator) = &self.allocator {
             leak(Arc::clone(allocator));
@@ -188,7 +188,7 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        // Nobody is left to tell; `Fabric::close` is the way to see this error.
+        // There is nowhere left to report an error. Call `Fabric::close` to see it.
         let _ = self.release();
     }
 }

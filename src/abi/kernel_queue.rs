@@ -11,7 +11,7 @@ use super::{Instance, Keep};
 use crate::error::{Error, ErrorKind, Result, Status, StatusDomain};
 use crate::info::{CommandType, KernelQueueCapabilities, KernelQueueInfo, NotificationTypes};
 
-/// One look at a queue.
+/// The result of one query of a queue's progress.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Observation {
     /// The last point whose work is over, whether it succeeded or failed.
@@ -53,7 +53,7 @@ impl Health {
             let answer = format!("the queue is in state {} with no cause", self.state);
             return Some(Error::misbehaved(operation, answer));
         };
-        // An NPU calls itself lost when firmware fails one command; only the context is.
+        // When firmware fails a command, an NPU reports a lost device. Only the context is lost.
         let kind = match self.status.domain() {
             StatusDomain::FIRMWARE => ErrorKind::ExecutionFailed,
             _ if lost || self.status == Status::DEVICE_LOST => ErrorKind::DeviceLost,
@@ -103,7 +103,8 @@ impl KernelQueue {
         self.owned.raw()
     }
 
-    /// Asks the driver how far the queue has come. Nothing else but waiting moves it on.
+    /// Asks the driver how far the queue has come. The provider learns of progress only through
+    /// this call and through waits.
     #[inline]
     pub(crate) fn refresh(&self) -> Result<Observation> {
         let api = self.owned.api();
@@ -134,7 +135,7 @@ impl KernelQueue {
         }
     }
 
-    /// A failed wait says nothing of the queue itself: only its cached status does.
+    /// A wait can fail although the queue is healthy, so this reads the cached status to find out.
     fn after_failed_wait(&self, status: Status) -> Result<Observation> {
         let api = self.owned.api();
         // SAFETY: a thread-safe snapshot.

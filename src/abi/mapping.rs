@@ -30,12 +30,12 @@ unsafe impl Send for HostView {}
 unsafe impl Sync for HostView {}
 
 /// The handle behind a view. Its [`Memory`] destroys it before releasing itself.
-pub(super) struct Mapping(NonNull<sys::amdf_host_mapping_t>);
+pub(super) struct ViewHandle(NonNull<sys::amdf_host_mapping_t>);
 
 // SAFETY: libamdf ties no handle to a thread, and only `cache_control` shares this one.
-unsafe impl Send for Mapping {}
+unsafe impl Send for ViewHandle {}
 // SAFETY: libamdf ties no handle to a thread, and only `cache_control` uses this one shared.
-unsafe impl Sync for Mapping {}
+unsafe impl Sync for ViewHandle {}
 
 /// What it takes to carry out one cache operation on a view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,7 +79,7 @@ impl Memory {
         alignment: u64,
     ) -> Result<()> {
         const OPERATION: &str = operation!(core.host_mapping_query_info);
-        self.mapping = Some(Mapping(handle));
+        self.mapping = Some(ViewHandle(handle));
         let api = &self.instance().api;
         // SAFETY: a thread-safe query of cached facts.
         let raw = unsafe {
@@ -178,7 +178,7 @@ impl Memory {
     /// Destroys the view, if there is one. It is gone even after an error.
     pub(super) fn unmap(&mut self) -> Result<()> {
         self.view = None;
-        let Some(Mapping(handle)) = self.mapping.take() else {
+        let Some(ViewHandle(handle)) = self.mapping.take() else {
             return Ok(());
         };
         let instance = self.instance();

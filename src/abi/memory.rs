@@ -8,10 +8,10 @@ use amdf_sys as sys;
 use smallvec::SmallVec;
 
 use super::call::tagged;
-use super::mapping::Mapping;
+use super::mapping::ViewHandle;
 use super::memory_facts::{address, describe, establish};
 use super::owned::{Object, Owned, leak, lock};
-use super::version::{self, Unmade};
+use super::version::{self, CreateFailure};
 use super::{Device, HostView, Instance, Keep, MemoryRequest, Pages};
 use crate::error::{Error, ErrorKind, Result, Status};
 use crate::info::*;
@@ -30,7 +30,7 @@ pub(crate) struct Memory {
     pub(crate) info: MemoryInfo,
     /// One for each of the handle's devices, in their order.
     pub(super) accesses: SmallVec<[Access; 1]>,
-    pub(super) mapping: Option<Mapping>,
+    pub(super) mapping: Option<ViewHandle>,
     pub(super) handle: Handle,
     /// Dropped after a successful release, and leaked after any other.
     held: Mutex<Option<Held>>,
@@ -64,8 +64,8 @@ impl Memory {
             .map_err(|(error, _)| error)
     }
 
-    /// Lends devices the pages at `start`. An error gives `owner` back unless they may still be
-    /// pinned.
+    /// Registers the pages at `start`, so that devices can use them. An error gives `owner` back
+    /// unless they may still be pinned.
     ///
     /// # Safety
     ///
@@ -116,11 +116,11 @@ impl Memory {
         match (unsafe { version::memory_create(scope, &info) }, owner) {
             // SAFETY: the handle is new.
             (Ok(handle), owner) => unsafe { Self::adopt(handle, request, owner) },
-            (Err(Unmade { error, undone }), Some(owner)) if !undone => {
+            (Err(CreateFailure { error, undone }), Some(owner)) if !undone => {
                 leak(owner);
                 Err((request.explain(error).context(LEAKED), None))
             }
-            (Err(Unmade { error, .. }), owner) => Err((request.explain(error), owner)),
+            (Err(CreateFailure { error, .. }), owner) => Err((request.explain(error), owner)),
         }
     }
 
@@ -276,7 +276,8 @@ impl Memory {
 
 const LEAKED: &str = "the pages were leaked, because a device may still reach them";
 
-/// Destroys the object, or leaks it if it is to `stay`. Also says whether the driver let go of it.
+/// Destroys the object, or leaks it if it is to `stay`. Also returns whether the driver has
+/// released it.
 ///
 /// # Safety
 ///

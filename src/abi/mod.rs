@@ -52,7 +52,7 @@ pub(crate) use native_event::NativeEvent;
 pub(crate) use owned::{Keep, leak, lock};
 pub(crate) use pages::Pages;
 pub(crate) use plan::{MemoryRequest, Plan};
-pub(crate) use reservation::{Consumer, Reservation, Source, Update, reservation_capabilities};
+pub(crate) use reservation::{Backing, Consumer, Reservation, Update, reservation_capabilities};
 pub(crate) use scope::{AccessRequest, Scope};
 pub(crate) use user_queue::{Scratch, UserQueue, UserQueueOptions};
 pub(crate) use version::free_bytes;

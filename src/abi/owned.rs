@@ -13,7 +13,7 @@ use crate::error::{Error, Result, Status};
 /// Something held only so that it stays alive.
 pub(crate) type Keep = Arc<dyn Any + Send + Sync + RefUnwindSafe>;
 
-/// Locks a mutex whose data no panic leaves half changed.
+/// Locks a mutex even if it is poisoned. No panic may leave its data half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -80,7 +80,7 @@ impl Object for sys::amdf_memory_t {
     }
 }
 
-/// What is left of an object after a destroy that failed at first.
+/// What is left of an object after the first attempt to destroy it has failed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Remains {
     /// The second attempt succeeded.
@@ -153,11 +153,12 @@ impl<T: Object, P: Clone + Send> Owned<T, P> {
         &self.instance.api
     }
 
-    /// Destroys the object; if it will not go, its parents are leaked with it.
+    /// Destroys the object. If it survives that, its parents are leaked with it.
     ///
     /// # Safety
     ///
-    /// Nothing but dropping follows, and no child, host view or device still uses the object.
+    /// The owner is only dropped afterwards, and no child, host view or device still uses the
+    /// object.
     #[inline]
     pub(super) unsafe fn close(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.live) {
@@ -186,7 +187,7 @@ impl<T: Object, P: Clone + Send> Owned<T, P> {
         self.released
     }
 
-    /// Gives up on destroying the object, and with it on its parents.
+    /// Leaks the object and its parents.
     pub(super) fn abandon(&mut self) {
         self.live = false;
         leak((self.parents.clone(), Arc::clone(&self.instance)));

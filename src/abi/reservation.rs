@@ -10,7 +10,7 @@ use super::call::tagged;
 use super::memory::{Access, Handle};
 use super::owned::Owned;
 use super::scope::{address_domain, check_devices};
-use super::version::{self, RawSource};
+use super::version::{self, RawBacking};
 use super::{Device, Instance, KernelQueue, Memory, Scope, mapping};
 use crate::error::Result;
 use crate::info::*;
@@ -18,16 +18,16 @@ use crate::info::*;
 /// The host, or a device, with the permissions that it gets on every binding.
 pub(crate) type Consumer = (Option<Arc<Device>>, Permissions);
 
-/// Where one consumer finds a reservation. The name is libamdf's.
+/// The address and permissions of a reservation for one consumer. libamdf calls this a projection.
 pub(crate) struct Projection {
     pub(crate) device: Option<Arc<Device>>,
     pub(crate) info: ReservationAccess,
 }
 
 impl Projection {
-    fn name_source(&self, (memory, offset): Source<'_>) -> Result<RawSource> {
+    fn raw_backing(&self, (memory, offset): Backing<'_>) -> Result<RawBacking> {
         let access = self.device.as_ref().map(|device| memory.access(device));
-        Ok(RawSource {
+        Ok(RawBacking {
             memory: memory.raw(),
             // The host uses the backing itself, and its ordinal is 0.
             access_ordinal: access.transpose()?.map_or(0, |access| access.ordinal),
@@ -47,15 +47,15 @@ pub(crate) struct Reservation {
 }
 
 /// An allocation and an offset in it.
-pub(crate) type Source<'a> = (&'a Memory, usize);
+pub(crate) type Backing<'a> = (&'a Memory, usize);
 
 /// A change of what is behind a range of a reservation. `None` is a hole.
 #[derive(Clone)]
 pub(crate) struct Update<'a> {
     pub(crate) range: Range<usize>,
     /// What the whole range holds when the update takes effect.
-    pub(crate) old: Option<Source<'a>>,
-    pub(crate) new: Option<Source<'a>>,
+    pub(crate) old: Option<Backing<'a>>,
+    pub(crate) new: Option<Backing<'a>>,
 }
 
 impl Update<'_> {
@@ -195,7 +195,8 @@ impl Reservation {
         }
     }
 
-    /// One ordinal for each set of consumers that share their page tables.
+    /// Consumers that share their page tables form a group. This gives the ordinal of the first
+    /// consumer of each group, which is called its leader.
     pub(crate) fn groups(&self) -> impl Iterator<Item = u32> {
         (0..)
             .zip(&self.projections)
@@ -214,14 +215,14 @@ impl Reservation {
         };
         let side = &self.projections[group as usize];
         if let Some(source) = update.new {
-            let new = side.name_source(source)?;
+            let new = side.raw_backing(source)?;
             raw.memory = new.memory;
             raw.memory_access_ordinal = new.access_ordinal;
             raw.source_byte_offset = new.offset;
             raw.access = side.info.permissions.bits();
         }
         if let Some(source) = update.old {
-            version::set_previous_backing(&mut raw, side.name_source(source)?);
+            version::set_previous_backing(&mut raw, side.raw_backing(source)?);
         }
         Ok(raw)
     }

@@ -149,7 +149,7 @@ impl Scope {
         Ok(0)
     }
 
-    /// The profile `ordinal` as it is for these devices, or `None` if it cannot serve them.
+    /// What the profile `ordinal` offers these devices, or `None` if it cannot serve them.
     pub(crate) fn profile(
         &self,
         ordinal: u32,

@@ -15,7 +15,7 @@ use crate::info::*;
 /// How long teardown waits for the read index to pass packets that follow the last fence.
 const CONSUME_TIMEOUT: Duration = Duration::from_millis(250);
 
-pub(super) type Mapping = Owned<sys::amdf_user_queue_mapping_t, ()>;
+pub(super) type RingMapping = Owned<sys::amdf_user_queue_mapping_t, ()>;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct UserQueueOptions {
@@ -39,9 +39,9 @@ pub(crate) struct UserQueue {
     pub(crate) info: UserQueueInfo,
     /// Present until teardown.
     ring: Option<HostRing>,
-    device_mapping: Mutex<Option<(Mapping, RingAddresses)>>,
+    device_mapping: Mutex<Option<(RingMapping, RingAddresses)>>,
     owned: Owned<sys::amdf_user_queue_t, Arc<Device>>,
-    /// What the hardware queue may reach until it is proven gone.
+    /// Memory that the GPU may use until the queue has been destroyed.
     borrowed: Mutex<Vec<Keep>>,
 }
 
@@ -124,7 +124,7 @@ impl UserQueue {
     fn map(
         &self,
         producer: Option<&Device>,
-    ) -> Result<(Mapping, sys::amdf_user_queue_mapping_info_t)> {
+    ) -> Result<(RingMapping, sys::amdf_user_queue_mapping_info_t)> {
         let instance = &self.owned.instance;
         let producer = producer.map_or(std::ptr::null_mut(), Device::raw);
         // SAFETY: the mapping borrows this queue and, at most, the queue's own device.
@@ -147,7 +147,7 @@ impl UserQueue {
             .expect("a queue has its ring until teardown")
     }
 
-    /// Holds `keep` until the hardware queue is proven gone.
+    /// Holds `keep` until the queue has been destroyed, or for good if that fails.
     pub(crate) fn borrow(&self, keep: Keep) {
         lock(&self.borrowed).push(keep);
     }
@@ -232,7 +232,7 @@ impl UserQueue {
     fn release(&mut self) -> Result<()> {
         let ring = self.ring.take();
         if let Some(ring) = &ring {
-            // If this fails, destroying the queue is what tells whether it mattered.
+            // An error is ignored here: if packets are left, destroying the queue fails too.
             let _ = self.wait_consumed(ring.write_index(), CONSUME_TIMEOUT);
         }
         let device_mapping = lock(&self.device_mapping)

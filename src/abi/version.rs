@@ -18,7 +18,7 @@ use super::call::non_null;
 use super::{Api, Instance, Scope, changed_nothing};
 use crate::error::{Error, Result, Status};
 
-/// The build script has the range.
+/// The core ABIs that the safe layer supports, as the build script sets them.
 pub(super) const SUPPORTED: RangeInclusive<u32> =
     number(env!("AMDF_OLDEST_ABI"))..=number(env!("AMDF_NEWEST_ABI"));
 
@@ -49,7 +49,7 @@ pub(super) fn check_host_allocator() -> Result<()> {
 }
 
 /// Calls an entry that from ABI 12 also reports how its clean-up went, and gives both outcomes.
-/// Before that a failed clean-up replaces the call's own status. Unsafe.
+/// Before ABI 12, a failed clean-up replaces the call's own status. Unsafe.
 macro_rules! call_releasing {
     ($api:expr, core.$slot:ident($($argument:expr),*)) => {{
         #[cfg(amdf_abi_12)]
@@ -65,7 +65,7 @@ macro_rules! call_releasing {
 }
 
 /// A failure to create or import memory.
-pub(super) struct Unmade {
+pub(super) struct CreateFailure {
     pub(super) error: Error,
     /// Whether the provider is known to have let go of the pages that it was given.
     pub(super) undone: bool,
@@ -76,20 +76,20 @@ fn made(
     instance: &Instance,
     (outcome, rollback): (Result<()>, Status),
     handle: *mut sys::amdf_memory_t,
-) -> Result<NonNull<sys::amdf_memory_t>, Unmade> {
+) -> Result<NonNull<sys::amdf_memory_t>, CreateFailure> {
     let rolled_back = rollback.check(operation);
     instance.report(rolled_back.map_err(|error| error.context("undoing a failed allocation")));
     let undone = outcome.as_ref().is_err_and(|error| {
         if cfg!(amdf_abi_12) {
             rollback == Status::OK
         } else {
-            // Any native error may be that of the rollback.
+            // Before ABI 12, an error of the driver may come from a failed clean-up.
             changed_nothing(error)
         }
     });
     outcome
         .and_then(|()| non_null(operation, handle))
-        .map_err(|error| Unmade { error, undone })
+        .map_err(|error| CreateFailure { error, undone })
 }
 
 /// # Safety
@@ -98,7 +98,7 @@ fn made(
 pub(super) unsafe fn memory_create(
     scope: &Scope,
     info: &sys::amdf_memory_create_info_t,
-) -> Result<NonNull<sys::amdf_memory_t>, Unmade> {
+) -> Result<NonNull<sys::amdf_memory_t>, CreateFailure> {
     let (instance, mut handle) = (&scope.instance, ptr::null_mut());
     let _serial = instance.serialize();
     // SAFETY: the caller promises that `info` is valid for `memory_create`.
@@ -128,7 +128,8 @@ pub(super) unsafe fn memory_import(
             core.memory_import(scope.raw(), info, value, &raw mut handle)
         )
     };
-    made(operation!(core.memory_import), instance, outcomes, handle).map_err(|unmade| unmade.error)
+    made(operation!(core.memory_import), instance, outcomes, handle)
+        .map_err(|failure| failure.error)
 }
 
 /// # Safety

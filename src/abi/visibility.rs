@@ -93,7 +93,7 @@ impl Party<'_> {
 }
 
 impl MemoryRequest<'_> {
-    /// The answer for all memory that this request's plan can make, whatever its length.
+    /// The cache work between two parties, for any memory that this request's plan can make.
     pub(crate) fn visibility(
         &self,
         imported: Option<&ExternalMemoryInfo>,

@@ -29,7 +29,8 @@ pub(crate) struct Context {
     max_pending: Option<NonZeroU32>,
     /// Set while a queue owns the context's one result attachment.
     pub(crate) has_queue: AtomicBool,
-    /// Set for good once it is unknown whether firmware holds a result buffer.
+    /// Set after a failure that leaves it unknown whether firmware holds a result buffer. It is
+    /// never cleared.
     pub(crate) results_in_doubt: AtomicBool,
 }
 
@@ -183,7 +184,7 @@ impl Context {
 
     /// # Safety
     ///
-    /// `extension` is null or a live extension of a queue's request.
+    /// `extension` is null, or a live struct that may be chained to a queue's create info.
     unsafe fn create_extended_queue(
         self: &Arc<Self>,
         family: u32,
@@ -218,7 +219,7 @@ impl Context {
 #[repr(transparent)]
 pub(crate) struct XdnaCommand(sys::amdf_xdna_kernel_command_t);
 
-// SAFETY: the handle inside is only followed by `submit_xdna`, whose caller vouches for it.
+// SAFETY: only `submit_xdna` uses the handle inside, and its caller promises that it is live.
 unsafe impl Send for XdnaCommand {}
 // SAFETY: a shared reference only lets the handle be copied; `submit_xdna` alone follows it.
 unsafe impl Sync for XdnaCommand {}

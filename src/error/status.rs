@@ -97,7 +97,7 @@ const LOCKED_MEMORY: &str =
     "NPU memory counts against the locked-memory limit; if `ulimit -l` is small, raise it";
 
 impl Error {
-    /// For a failure to make memory that an NPU reaches.
+    /// Adds the hint about locked memory, if this failure to make memory for an NPU calls for it.
     pub(crate) fn of_npu_memory(self) -> Self {
         match self.status() {
             Some(EAGAIN | ENOMEM) => self.with_hint(LOCKED_MEMORY),
@@ -150,8 +150,8 @@ impl Status {
         }
     }
 
-    /// Spelled out here because the provider's platform need not be the one we run on: the mock
-    /// answers as Windows does on Linux.
+    /// The code's name and kind. The system's own tables would not do, because the mock can give
+    /// Windows codes on Linux.
     fn meaning(self) -> Option<(&'static str, ErrorKind)> {
         use ErrorKind::*;
         use StatusDomain as Domain;

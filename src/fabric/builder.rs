@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Fabric;
-use super::choice::{self, Source};
+use super::choice::{self, NamedLibrary};
 use crate::abi::{Api, HostAllocator, Instance, InstanceOptions, Rocjitsu};
 use crate::error::Result;
 use crate::info::{Lifetime, Provider, ProviderKind};
@@ -27,7 +27,7 @@ use crate::native::QueryApi;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct FabricBuilder {
-    source: Option<Source>,
+    library: Option<NamedLibrary>,
     mock_fallback: Option<bool>,
     options: InstanceOptions,
 }
@@ -35,7 +35,7 @@ pub struct FabricBuilder {
 impl Default for FabricBuilder {
     fn default() -> Self {
         Self {
-            source: None,
+            library: None,
             mock_fallback: None,
             options: InstanceOptions {
                 lifetime: Lifetime::PROCESS,
@@ -55,7 +55,7 @@ impl FabricBuilder {
     /// Opening runs the file's code. It must be a libamdf that keeps its contract, or a library
     /// that is harmless to load and does not export `amdf_query_api`.
     pub unsafe fn library(mut self, path: impl AsRef<Path>) -> Self {
-        self.source = Some(Source::File(path.as_ref().to_owned()));
+        self.library = Some(NamedLibrary::File(path.as_ref().to_owned()));
         self
     }
 
@@ -66,7 +66,7 @@ impl FabricBuilder {
     /// `entry` must be the `amdf_query_api` of a libamdf that is never unloaded.
     #[doc(alias = "amdf_query_api")]
     pub unsafe fn entry(mut self, entry: QueryApi) -> Self {
-        self.source = Some(Source::Entry(entry));
+        self.library = Some(NamedLibrary::Entry(entry));
         self
     }
 
@@ -78,7 +78,8 @@ impl FabricBuilder {
         self
     }
 
-    /// Sets how long driver state may last. The default is [`Lifetime::PROCESS`], under which a
+    /// Sets whether the state that the fabric acquires from the driver lasts until the process
+    /// ends, or only until the fabric is gone. The default is [`Lifetime::PROCESS`], under which a
     /// second fabric can get `EBUSY` when it opens a GPU.
     pub fn lifetime(mut self, lifetime: Lifetime) -> Self {
         self.options.lifetime = lifetime;
@@ -143,7 +144,8 @@ impl FabricBuilder {
         self
     }
 
-    /// Opens the fabric. Without a library or entry, the provider is chosen as by [`Fabric::open`].
+    /// Opens the fabric. Unless a [`library`](Self::library) or an [`entry`](Self::entry) was set,
+    /// it chooses the provider as [`Fabric::open`] does.
     ///
     /// # Errors
     ///
@@ -154,7 +156,7 @@ impl FabricBuilder {
     }
 
     pub(super) fn negotiate(&self) -> Result<(Api, Provider)> {
-        let found = choice::choose(self.source.clone(), self.mock_fallback)?;
+        let found = choice::choose(self.library.clone(), self.mock_fallback)?;
         // SAFETY: `choose` yields libamdf entry points only, and nothing unloads them.
         let api = unsafe { Api::negotiate(found.entry) }.map_err(|error| match &found.path {
             Some(path) => error.context(format_args!("{path:?}")),

@@ -9,7 +9,7 @@ use crate::native::{self, LoadError, LoadErrorKind, QueryApi};
 
 /// A library that the program named itself, in an `unsafe` call that promises it is libamdf.
 #[derive(Clone, Debug)]
-pub(super) enum Source {
+pub(super) enum NamedLibrary {
     File(PathBuf),
     Entry(QueryApi),
 }
@@ -36,10 +36,10 @@ const HOW_TO_GET_THE_MOCK: &str = if cfg!(feature = "mock") {
     "build it with the `mock` feature of amdf"
 };
 
-pub(super) fn choose(source: Option<Source>, mock_fallback: Option<bool>) -> Result<Found> {
-    match source {
-        Some(Source::Entry(entry)) => return Ok(entry.into()),
-        Some(Source::File(path)) => return load_file(&path),
+pub(super) fn choose(named: Option<NamedLibrary>, mock_fallback: Option<bool>) -> Result<Found> {
+    match named {
+        Some(NamedLibrary::Entry(entry)) => return Ok(entry.into()),
+        Some(NamedLibrary::File(path)) => return load_file(&path),
         None => {}
     }
     if let Some(path) = variable("AMDF_LIBRARY") {
@@ -120,8 +120,8 @@ fn load_file(path: &Path) -> Result<Found> {
 }
 
 fn load(path: &Path) -> Result<Found, LoadError> {
-    // SAFETY: the program vouched for `path`, or it is libamdf's installed name, or it comes from
-    // `AMDF_LIBRARY`, which is trusted as the loader's own variables are.
+    // SAFETY: the program promised that `path` is libamdf, or it is libamdf's installed name, or it
+    // comes from `AMDF_LIBRARY`, which is trusted as the loader's own variables are.
     let entry = unsafe { native::load(path) }?;
     Ok(Found {
         path: Some(path.to_owned()),

@@ -25,7 +25,7 @@ use crate::native::amdf_device_t;
 pub struct Device(pub(crate) Arc<abi::Device>);
 
 impl Device {
-    /// Its identity among live devices.
+    /// An id that no other open device has.
     pub fn id(&self) -> Id {
         self.0.id
     }

@@ -58,12 +58,13 @@ impl Endpoint {
         self.summary.kind
     }
 
-    /// What the operating system says it is for.
+    /// What it can be used for, such as display or compute, according to the operating system.
     pub fn flags(&self) -> EndpointFlags {
         self.summary.flags
     }
 
-    /// A name for people. It is the provider's text: escape it before printing it to a terminal.
+    /// A name to show to users. It comes from the provider unchecked, so escape it before printing
+    /// it to a terminal.
     pub fn name(&self) -> &str {
         &self.summary.name
     }

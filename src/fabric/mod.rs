@@ -109,7 +109,7 @@ impl Fabric {
         &self.0.provider
     }
 
-    /// How long this fabric's driver state may last.
+    /// The lifetime that it was [built](FabricBuilder::lifetime) with.
     pub fn lifetime(&self) -> Lifetime {
         self.0.options.lifetime
     }

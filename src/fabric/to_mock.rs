@@ -7,7 +7,7 @@ use crate::abi;
 use crate::error::Error;
 
 /// On the mock, tells which memory the launch with its arguments at `kernarg_address` may touch:
-/// the address and length of each range, and whether it is writable. Says whether the provider
+/// the address and length of each range, and whether it is writable. Returns whether the provider
 /// checks launches at all.
 #[cfg(feature = "kernels")]
 pub(crate) fn declare_launch(
@@ -19,7 +19,7 @@ pub(crate) fn declare_launch(
     crate::mock::declare_launch(&fabric, device.raw(), kernarg_address, ranges)
 }
 
-/// On the mock, puts the words of a failed or missing stand-in in front of a queue's `failure`.
+/// On the mock, adds to a queue's `failure` why a stand-in failed or was missing.
 pub(crate) fn explain_failure(device: &abi::Device, failure: Error) -> Error {
     match crate::mock::stand_in_failure(&Fabric(Arc::clone(device.instance()))) {
         Some(cause) => failure.context(cause),

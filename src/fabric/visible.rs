@@ -51,7 +51,8 @@ impl Numbering {
         }
     }
 
-    /// libamdf lists GPUs in directory order, so their render nodes tie them to KFD's order.
+    /// libamdf lists GPUs in directory order, which is not KFD's. So each is found in KFD's list by
+    /// its render node.
     pub(super) fn of_system(listed: Vec<Gpu>, root: &Path) -> Self {
         let matched = |gpu: kfd::KfdGpu| {
             let render_minor = Some(gpu.render_minor);

@@ -27,11 +27,11 @@ pub struct Track(u64);
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value<'a> {
-    /// A count.
+    /// An unsigned integer.
     Unsigned(u64),
-    /// A difference.
+    /// A signed integer.
     Signed(i64),
-    /// A ratio.
+    /// A floating-point number.
     Float(f64),
     /// Any text.
     Text(&'a str),

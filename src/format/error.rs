@@ -5,18 +5,18 @@ pub(super) type Result<T> = std::result::Result<T, FormatError>;
 /// Bytes that cannot be decoded, or arguments that cannot be encoded.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{}{}", self.message(), offset_suffix(self.offset()))]
-pub struct FormatError(Box<Cause>);
+pub struct FormatError(Box<Details>);
 
 // Boxed so that an encoder's `Result` is hardly larger than its packet.
 #[derive(Clone, PartialEq, Eq)]
-struct Cause {
+struct Details {
     message: String,
     offset: Option<usize>,
 }
 
 impl FormatError {
     pub(super) fn new(message: impl fmt::Display) -> Self {
-        Self(Box::new(Cause {
+        Self(Box::new(Details {
             message: message.to_string(),
             offset: None,
         }))

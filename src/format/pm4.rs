@@ -1,8 +1,9 @@
 //! Type-3 packets for PM4, the GPU's compute command processor.
 //!
-//! A transfer is: waits, [`barrier`](Encoder::barrier), copies and fills,
-//! [`drain`](Encoder::drain), `barrier` again, a completion write, then [`pad`](Encoder::pad).
-//! No packet may straddle the end of a ring: fill the gap with a [`nop`](Encoder::nop).
+//! The packets of a transfer go in this order: waits, [`barrier`](Encoder::barrier), copies and
+//! fills, [`drain`](Encoder::drain), `barrier` again, a completion write, then
+//! [`pad`](Encoder::pad). No packet may straddle the end of a ring: fill the gap with a
+//! [`nop`](Encoder::nop).
 //!
 //! ```
 //! use amdf::format::pm4::Encoder;

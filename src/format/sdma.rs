@@ -1,8 +1,8 @@
 //! Packets for SDMA, the GPU's copy engine.
 //!
-//! A submission is: waits, [`acquire`](Encoder::acquire), copies and fills,
-//! [`release`](Encoder::release), then a [`fence`](Encoder::fence). No packet may straddle the end
-//! of a ring: pad with [`NOP`] dwords.
+//! The packets of a submission go in this order: waits, [`acquire`](Encoder::acquire), copies and
+//! fills, [`release`](Encoder::release), then a [`fence`](Encoder::fence). No packet may straddle
+//! the end of a ring: pad with [`NOP`] dwords.
 //!
 //! ```
 //! use amdf::format::sdma::Encoder;

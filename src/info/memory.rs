@@ -44,7 +44,7 @@ open_enum! {
     /// How the CPU caches a host view.
     ///
     /// The raw values are those of ABI 10 in every build. Newer libraries report a set of
-    /// guarantees instead, and this is the strongest name that they add up to.
+    /// guarantees instead, which is translated to the strongest of these values that it implies.
     #[doc(alias = "amdf_host_cacheability_t", alias = "amdf_host_memory_properties_t")]
     Cacheability {
         /// The provider cannot say, or promises only that reads are cached.
@@ -112,9 +112,9 @@ open_flags! {
     ProfileRoles: u64 {
         /// Allocate.
         CREATE = AMDF_MEMORY_PROFILE_ROLE_CREATE,
-        /// Lend the program's own pages to devices.
+        /// Let devices use pages that the program has allocated.
         REGISTER = AMDF_MEMORY_PROFILE_ROLE_REGISTER,
-        /// Take in exported memory.
+        /// Import memory that was exported elsewhere.
         IMPORT = AMDF_MEMORY_PROFILE_ROLE_IMPORT,
         /// Export.
         EXPORT = AMDF_MEMORY_PROFILE_ROLE_EXPORT,

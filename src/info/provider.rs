@@ -13,7 +13,8 @@ open_enum! {
         /// second fabric with this lifetime can get `EBUSY` from that GPU, even after the first is
         /// gone.
         PROCESS = AMDF_NATIVE_LIFETIME_PROCESS,
-        /// Until the fabric is gone. Fabrics are independent; Linux GPUs need KFD 1.19 for it.
+        /// Until the fabric is gone. Such fabrics do not get in the way of each other. A Linux GPU
+        /// needs version 1.19 of the KFD driver for this.
         INSTANCE = AMDF_NATIVE_LIFETIME_INSTANCE,
     }
 }

@@ -13,7 +13,7 @@ open_enum! {
         AIE2 = AMDF_XDNA_ARCHITECTURE_AIE2,
         /// Strix, Strix Halo and Krackan.
         AIE2P = AMDF_XDNA_ARCHITECTURE_AIE2P,
-        /// The generation after those.
+        /// The generation after AIE2P.
         AIE4 = AMDF_XDNA_ARCHITECTURE_AIE4,
     }
 
@@ -67,7 +67,7 @@ facts! {
     /// The facts about an NPU that are known only once it is open.
     #[doc(alias = "amdf_xdna_device_info_t")]
     XdnaDeviceInfo {
-        /// What is promised about placement; empty if nothing is.
+        /// What the provider promises about where contexts lie in the array; empty if nothing.
         placement_modes: PlacementModes,
         /// The array's first column.
         column_origin: u32,

@@ -199,13 +199,13 @@ impl<T: Pod> Buffer<T> {
         self.read(0, &mut elements).map(|()| elements)
     }
 
-    /// Names the elements in `range` for a device to read.
+    /// Selects the elements in `range`, to pass to work that reads them.
     #[inline]
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Slice<'_, T>> {
         Slice::from(self).slice(range)
     }
 
-    /// Names the elements in `range` for a device to write.
+    /// Selects the elements in `range`, to pass to work that writes them.
     #[inline]
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<SliceMut<'_, T>> {
         SliceMut::from(self).slice(range)

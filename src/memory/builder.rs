@@ -14,7 +14,7 @@ use crate::info::{MemoryFlags, Permissions, ScopeKind};
 
 /// Describes a [`Buffer`] by what it is for, and picks the memory that meets all of it.
 ///
-/// It never settles for less: if no memory meets every requirement, the error is
+/// If no memory meets every requirement, the error is
 /// [`Unsupported`](crate::ErrorKind::Unsupported) and names the requirement that failed. One
 /// builder can make any number of buffers.
 ///
@@ -172,7 +172,7 @@ impl BufferBuilder {
         Ok(Buffer::new(storage))
     }
 
-    /// The scope to use, and the needs with those added that follow from the scope and the elements.
+    /// Chooses the scope, and adds to the needs what that scope and the element type require.
     pub(super) fn resolve(&self, element_alignment: usize) -> Result<(abi::Scope, Needs)> {
         let mut needs = self.needs.clone();
         let scope = match &self.scope {

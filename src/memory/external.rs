@@ -47,13 +47,13 @@ impl ExternalMemory {
         Self { descriptor, info }
     }
 
-    /// What the descriptor stands for.
+    /// The description of the memory.
     pub fn info(&self) -> &ExternalMemoryInfo {
         &self.info
     }
 
-    /// Splits it into what has to be sent. Child processes do not inherit the descriptor by
-    /// themselves.
+    /// Splits it into the descriptor and its description. The other process needs both. Child
+    /// processes do not inherit the descriptor by themselves.
     pub fn into_parts(self) -> (OwnedTransport, ExternalMemoryInfo) {
         (self.descriptor, self.info)
     }
@@ -62,10 +62,10 @@ impl ExternalMemory {
 impl<T: Pod> Buffer<T> {
     /// Makes a descriptor through which another process or API reaches the elements in `range`.
     ///
-    /// The range only tells the importer where to look: the descriptor opens the whole buffer. So
-    /// from now on the buffer is copied with [`read`](Self::read) and [`write`](Self::write) and is
-    /// not lent as a slice. This crate does not see the importer's work, so the two sides must
-    /// agree on whose turn it is.
+    /// The range only tells the importer where to look: the descriptor gives access to the whole
+    /// buffer. So from now on, access the buffer with [`read`](Self::read) and
+    /// [`write`](Self::write), because [`view`](Self::view) is refused. This crate does not see the
+    /// importer's work, so the two sides must agree on whose turn it is.
     ///
     /// `OPAQUE_FD` is for another libamdf, and tells it how the host caches the memory.
     /// `DMA_BUF_FD` and `D3D12_RESOURCE` are for other APIs.
@@ -117,9 +117,9 @@ impl<T: Pod> Buffer<T> {
 impl BufferBuilder {
     /// Makes a buffer of memory that another process or API exported, and closes the descriptor.
     ///
-    /// The buffer outlives its exporter. Like an [exported](Buffer::export) one it is not lent as a
-    /// slice. The provider may not know how the host caches a plain DMA-BUF. Devices can then use
-    /// the buffer, but the host cannot read or write it.
+    /// The buffer outlives its exporter. Like an [exported](Buffer::export) one, it can be read and
+    /// written but not [viewed](Buffer::view). The provider may not know how the host caches a
+    /// plain DMA-BUF. Devices can then use the buffer, but the host cannot read or write it.
     ///
     /// # Errors
     ///

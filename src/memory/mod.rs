@@ -1,6 +1,6 @@
 //! Memory that the host, GPUs and NPUs share.
 //!
-//! [`Buffer`] is the main type. This module has the ways to build one, to name part of one for a
+//! [`Buffer`] is the main type. This module has the ways to build one, to pass part of one to a
 //! device, and to see what a provider offers.
 
 mod binding;

@@ -78,7 +78,8 @@ impl<T: Pod> Deref for HostPages<T> {
 
 impl<T: Pod> DerefMut for HostPages<T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as for `deref`, and they are borrowed exclusively.
+        // SAFETY: the pages are ours and have been set, any bytes are a `T`, and `&mut self` rules
+        // out another borrow.
         unsafe { slice::from_raw_parts_mut(self.pages.pointer().as_ptr().cast(), self.len) }
     }
 }
@@ -124,8 +125,8 @@ impl BufferBuilder {
     /// Makes a buffer of memory that this crate did not allocate, such as a mapped file.
     ///
     /// `owner` is dropped, on any thread, once no device can reach the memory and the host sees all
-    /// that they wrote. That may be after the buffer has been dropped, and is never if the driver
-    /// fails to let go.
+    /// that they wrote. That may be after the buffer has been dropped. If the driver fails to
+    /// release the memory, `owner` is leaked.
     ///
     /// # Errors
     ///
@@ -208,8 +209,9 @@ impl<T: Pod> Buffer<T> {
     ///
     /// # Errors
     ///
-    /// The error holds the buffer while work uses it, or if it is not all of some [`HostPages`].
-    /// If the driver fails to let go it holds nothing, and the pages are leaked.
+    /// The error holds the buffer while work uses it, or if it is a part or was not made from
+    /// [`HostPages`]. If the driver fails to release the pages, they are leaked and the error holds
+    /// nothing.
     pub fn into_pages(mut self) -> Result<HostPages<T>, Rejected<Option<Self>>> {
         let ready = if !self.storage.memory().holds::<ProgramPages>() {
             Err(Error::invalid("the buffer was not made from HostPages"))

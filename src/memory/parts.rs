@@ -13,8 +13,8 @@ impl<T: Pod> Buffer<T> {
     /// Cuts the buffer into the first `mid` elements and the rest, with no copy and no provider call.
     ///
     /// Each part is an ordinary buffer that tracks its own work, so the host can use one while a
-    /// device uses the other. Work that is unfinished now keeps both parts busy as it did the whole.
-    /// The memory is freed, or returns to its pool, once all parts are gone. A part cannot be
+    /// device uses the other. Work on the whole buffer that is still unfinished keeps both parts
+    /// busy. The memory is freed, or returns to its pool, once all parts are gone. A part cannot be
     /// [exported](Self::export) or turned [into pages](Self::into_pages): [`join`](Self::join) all
     /// parts first.
     ///
@@ -100,7 +100,8 @@ impl<T: Pod> SliceMut<'_, T> {
     /// read one range of a buffer and write another, or write two. The cut can be at any element.
     ///
     /// The buffer is still tracked as a whole, so submit the pieces on the thread that made them;
-    /// another thread gets an error. For parts that go their own ways, use [`Buffer::split_at`].
+    /// another thread gets an error. For parts that are tracked separately, use
+    /// [`Buffer::split_at`].
     ///
     /// ```
     /// # let gpu = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?.open_gpu()?;

@@ -202,8 +202,8 @@ impl Needs {
         }
     }
 
-    /// A provider only says that a profile cannot serve an access list. Asking again with less
-    /// shows which part of the list is the reason.
+    /// A provider does not say why a profile cannot serve some devices. So this asks again with one
+    /// requirement after another removed, to find the one that cannot be met.
     fn diagnose(&self, scope: &Scope, route: Route) -> Result<String> {
         let served = |needs: &Self| -> Result<bool> {
             for ordinal in 0..scope.profile_count {

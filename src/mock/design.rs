@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::stand_in::Call;
+use super::stand_in::MemoryAccess;
 use super::{Mock, table};
 use crate::Result;
 
@@ -16,7 +16,7 @@ use crate::Result;
 /// go by the order of the ranges or compare with [`Buffer::device_address`](crate::Buffer::device_address).
 #[doc(alias = "amdf_mock_design_run_t")]
 pub struct DesignRun {
-    call: Call<table::DesignRun>,
+    access: MemoryAccess<table::DesignRun>,
     inputs: Vec<Range<u64>>,
     outputs: Vec<Range<u64>>,
 }
@@ -38,7 +38,7 @@ impl DesignRun {
     ///
     /// They do not lie in one of the [`inputs`](Self::inputs). The run then fails.
     pub fn read<T: Pod>(&self, address: u64, count: usize) -> Result<Vec<T>> {
-        self.call.read(address, count)
+        self.access.read(address, count)
     }
 
     /// Writes `values` to a device address.
@@ -47,7 +47,7 @@ impl DesignRun {
     ///
     /// They do not lie in one of the [`outputs`](Self::outputs). The run then fails.
     pub fn write<T: Pod>(&self, address: u64, values: &[T]) -> Result<()> {
-        self.call.write(address, values)
+        self.access.write(address, values)
     }
 }
 
@@ -102,7 +102,7 @@ impl Mock {
             // `DesignRun` is dropped before that.
             let run = unsafe {
                 DesignRun {
-                    call: Call::new(raw, (*raw).resolve),
+                    access: MemoryAccess::new(raw, (*raw).resolve),
                     inputs: ranges((*raw).inputs, (*raw).input_count),
                     outputs: ranges((*raw).outputs, (*raw).output_count),
                 }

@@ -5,7 +5,7 @@ use std::{fmt, slice};
 
 use bytemuck::Pod;
 
-use super::stand_in::Call;
+use super::stand_in::MemoryAccess;
 use super::world::c_text;
 use super::{Mock, table};
 use crate::{Error, ErrorKind, Result};
@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Result};
 /// One kernel launch, as its stand-in sees it. See [`Mock::register_kernel`].
 #[doc(alias = "amdf_mock_dispatch_t")]
 pub struct Dispatch<'a> {
-    call: Call<table::Dispatch>,
+    access: MemoryAccess<table::Dispatch>,
     // The provider finds its own state from this pointer, so it is not narrowed to a reference.
     raw: *const table::Dispatch,
     fields: &'a table::Dispatch,
@@ -96,7 +96,7 @@ impl Dispatch<'_> {
     /// The range is not in live, readable memory, or not within one buffer that a stream's launch
     /// declared. The launch then fails, whatever the stand-in does with the error.
     pub fn read<T: Pod>(&self, address: u64, count: usize) -> Result<Vec<T>> {
-        self.call.read(address, count).map_err(|_| self.refusal())
+        self.access.read(address, count).map_err(|_| self.refusal())
     }
 
     /// Writes `values` to a device address.
@@ -105,7 +105,9 @@ impl Dispatch<'_> {
     ///
     /// As [`read`](Self::read), and if the memory or the declaration allows only reading.
     pub fn write<T: Pod>(&self, address: u64, values: &[T]) -> Result<()> {
-        self.call.write(address, values).map_err(|_| self.refusal())
+        self.access
+            .write(address, values)
+            .map_err(|_| self.refusal())
     }
 
     /// Why the mock has just refused an access.
@@ -182,8 +184,13 @@ impl Mock {
         let body = move |raw: *const table::Dispatch| {
             // SAFETY: the provider lends the dispatch until this returns, and the `Dispatch` made
             // from it does not outlive that.
-            let (fields, call) = unsafe { (&*raw, Call::new(raw, (*raw).resolve)) };
-            Dispatch { call, raw, fields }.run(&stand_in)
+            let (fields, access) = unsafe { (&*raw, MemoryAccess::new(raw, (*raw).resolve)) };
+            Dispatch {
+                access,
+                raw,
+                fields,
+            }
+            .run(&stand_in)
         };
         self.register_stand_in(format!("{name:?}"), body, |run, data, release| {
             // SAFETY: the world is live, the name is NUL-terminated, and `data` is what both

@@ -3,8 +3,8 @@
 use super::Mock;
 use crate::Fabric;
 
-/// Has the mock hold the stand-in of a launch to `ranges`: address, length and whether writable.
-/// Says whether it will, which a provider that is no mock and the mock's fast mode do not.
+/// Tells the mock to confine the stand-in of a launch to `ranges`: address, length and whether
+/// writable. Returns false on another provider and in the mock's fast mode, which check nothing.
 #[cfg(feature = "kernels")]
 pub(crate) fn declare_launch(
     fabric: &Fabric,

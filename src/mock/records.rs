@@ -18,7 +18,7 @@ facts! {
         call: &'static str,
         /// The object concerned. It may have been destroyed since.
         object: Object,
-        /// What happened, for people.
+        /// A description of what happened.
         detail: String => &str,
     }
 
@@ -71,7 +71,7 @@ impl Mock {
     #[track_caller]
     pub fn assert_clean(&self) {
         let mut findings: Vec<_> = self.violations().iter().map(Violation::to_string).collect();
-        findings.extend(lock(&self.world.kernel_failures).clone());
+        findings.extend(lock(&self.world.stand_in_failures).clone());
         findings.extend(
             self.live_objects()
                 .iter()

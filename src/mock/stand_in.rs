@@ -11,14 +11,14 @@ use super::{Mock, table};
 use crate::abi::{lock, without_unwinding};
 use crate::{Error, ErrorKind, Result};
 
-/// A running stand-in's way to device memory.
-pub(super) struct Call<T> {
+/// Gives a running stand-in access to device memory.
+pub(super) struct MemoryAccess<T> {
     // The provider finds its own state from this pointer, so it is not narrowed to a reference.
     raw: *const T,
     resolve: table::Resolve<T>,
 }
 
-impl<T> Call<T> {
+impl<T> MemoryAccess<T> {
     /// # Safety
     ///
     /// `raw` is the argument of the stand-in that runs on this thread, `resolve` is its field, and
@@ -32,7 +32,7 @@ impl<T> Call<T> {
         let source = self.resolve(address, bytes, table::ACCESS_READ)?;
         let mut values = vec![V::zeroed(); count];
         // SAFETY: `source` is valid for `bytes`, the size of the new vector, and any bytes are a `V`.
-        // Whoever launched the device code vouched that nothing else writes what it reads.
+        // Whoever launched the device code promised that nothing else writes what it reads.
         unsafe { ptr::copy_nonoverlapping(source, values.as_mut_ptr().cast(), bytes) };
         Ok(values)
     }
@@ -40,7 +40,7 @@ impl<T> Call<T> {
     pub(super) fn write<V: Pod>(&self, address: u64, values: &[V]) -> Result<()> {
         let bytes: &[u8] = bytemuck::cast_slice(values);
         let target = self.resolve(address, bytes.len(), table::ACCESS_WRITE)?;
-        // SAFETY: `target` is valid for that many bytes. Whoever launched the device code vouched
+        // SAFETY: `target` is valid for that many bytes. Whoever launched the device code promised
         // that nothing else uses what it writes.
         unsafe { ptr::copy(bytes.as_ptr(), target, bytes.len()) };
         Ok(())
@@ -61,7 +61,7 @@ impl<T> Call<T> {
     }
 }
 
-/// Why stand-ins failed, which the C side has no way to carry.
+/// The error messages of stand-ins that failed. The callback can give C only a `bool`.
 pub(super) type Failures = Arc<Mutex<Vec<String>>>;
 
 struct StandIn<T> {
@@ -82,7 +82,7 @@ impl Mock {
         let data = Box::into_raw(Box::new(StandIn {
             subject,
             body: Box::new(body),
-            failures: self.world.kernel_failures.clone(),
+            failures: self.world.stand_in_failures.clone(),
         }))
         .cast();
         if register(run::<T>, data, release::<T>) {

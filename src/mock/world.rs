@@ -1,4 +1,4 @@
-//! Safe calls of the control table on one world.
+//! Safe calls of the mock's controls. A *world* is one simulated machine, as the C side calls it.
 
 use std::ffi::CString;
 use std::sync::Mutex;
@@ -17,7 +17,7 @@ pub(super) struct World {
     pub(super) options: String,
     /// How many gates are closed.
     pub(super) holds: Mutex<usize>,
-    pub(super) kernel_failures: stand_in::Failures,
+    pub(super) stand_in_failures: stand_in::Failures,
 }
 
 // SAFETY: `amdf_mock.h` makes every control thread-safe.
@@ -52,7 +52,7 @@ impl World {
             handle,
             options,
             holds: Mutex::default(),
-            kernel_failures: stand_in::Failures::default(),
+            stand_in_failures: stand_in::Failures::default(),
         }
     }
 

@@ -60,7 +60,7 @@ impl Timer {
     ///
     /// # Errors
     ///
-    /// If the stream has failed or is of another GPU.
+    /// If the stream has failed or belongs to another GPU.
     pub fn start(&mut self, stream: &mut Stream) -> Result<()> {
         (self.start, self.stop) = (None, None);
         self.start = Some(PendingTimes::write_timestamp(stream, &mut self.pairs[0])?);

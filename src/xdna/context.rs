@@ -20,14 +20,15 @@ use crate::native::amdf_xdna_context_t;
 
 /// Columns of an NPU that programs run on, with private memory for those programs.
 ///
-/// An NPU has a few dozen contexts at most, for all processes together. A context gives its
-/// place up as soon as its clones, its queue, its programs and its loaded designs are dropped. See
+/// An NPU has a few dozen contexts at most, for all processes together. A context is destroyed as
+/// soon as its clones, its queue, its programs and its loaded designs are dropped. See
 /// [the module](super) for an example.
 #[derive(Clone)]
 #[doc(alias = "amdf_xdna_context_t")]
 pub struct Context {
-    /// Every launch of a design ends by loading this PDI. It keeps its address for the context's
-    /// life, or firmware could take a later PDI at that address to be loaded already.
+    /// Every launch of a design ends by loading this PDI. It is kept for the context's life.
+    /// Otherwise a later PDI could get its address, and firmware would take that PDI to be loaded
+    /// already.
     empty_pdi: Arc<OnceLock<Placed>>,
     pub(super) private: Arc<PrivateMemory>,
     pub(super) native: Arc<abi::Context>,
@@ -132,7 +133,8 @@ impl Context {
         &self.native.info
     }
 
-    /// The physical columns that it runs on. It fails if the driver does not fix them.
+    /// The physical columns that it runs on. It fails if the driver does not keep a context on
+    /// fixed columns.
     #[doc(alias = "context_query_placement_info")]
     pub fn placement(&self) -> Result<ContextPlacement> {
         self.native.placement()

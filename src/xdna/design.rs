@@ -33,7 +33,7 @@ pub struct LoadedDesign {
     bytes: Vec<u8>,
     /// All the design's PDIs.
     pdis: Placed,
-    /// The one that was launched longest ago comes first.
+    /// Copies of the command. The one that was launched longest ago comes first.
     copies: VecDeque<CommandCopy>,
     /// The DMA address of each buffer of the launch that is being prepared.
     addresses: Vec<u64>,

@@ -1,7 +1,7 @@
 //! A context's private memory, which holds its programs and results.
 //!
-//! On Linux each gets an allocation. On Windows a context is granted one allocation in its life,
-//! of the whole aperture, so they are cut from that.
+//! On Linux each gets an allocation. On Windows a context can allocate only once, and gets all of
+//! its private memory, the *aperture*. Programs and results are then cut from that.
 
 use std::slice;
 use std::sync::{Mutex, OnceLock};
@@ -20,8 +20,8 @@ const ONE_ALLOCATION: &str = "this driver grants a context one private allocatio
 #[derive(Default)]
 pub(super) struct PrivateMemory {
     aperture: OnceLock<Heap>,
-    /// Held to make the aperture, which only the first attempt can.
-    claiming: Mutex<()>,
+    /// Held while the aperture is allocated, because a second attempt would fail.
+    making_aperture: Mutex<()>,
 }
 
 impl PrivateMemory {
@@ -44,7 +44,7 @@ impl Context {
         })
     }
 
-    /// At least `bytes`, by a plan of this context.
+    /// Allocates at least `bytes`. `plan` comes from [`private_plan`](Self::private_plan).
     ///
     /// # Safety
     ///
@@ -59,7 +59,7 @@ impl Context {
             // SAFETY: the allocation is new, and the caller promises to set its bytes.
             return Ok(unsafe { Storage::new(allocate()?, request.bytes as usize) });
         }
-        let claiming = lock(&self.private.claiming);
+        let making_aperture = lock(&self.private.making_aperture);
         let heap = match self.private.aperture.get() {
             Some(heap) => heap,
             None => {
@@ -71,7 +71,7 @@ impl Context {
             }
         };
         // Taking a block may free finished work, and so run the program's own destructors.
-        drop(claiming);
+        drop(making_aperture);
         // SAFETY: the caller promises to set the bytes before they are read.
         unsafe { heap.take(bytes) }.map_err(|error| {
             error.with_hint(

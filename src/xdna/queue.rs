@@ -33,7 +33,8 @@ pub struct Queue {
     program_uses: UseScratch,
 }
 
-/// The right to the context's one result attachment. Firmware keeps a buffer that is not detached.
+/// Owns the one result buffer that a context can have. It detaches the buffer when it is dropped,
+/// because firmware would otherwise keep using it.
 struct Attachment {
     context: Context,
     results: Option<Results>,
@@ -54,7 +55,7 @@ impl Attachment {
                 // SAFETY: every writer has retired, and `&mut self` rules out a submission.
                 unsafe { results.detach(&self.context.native) }?.close()
             }
-            // The queue has been leaked, and has said so.
+            // Work may still write records. The queue was leaked, which has been reported already.
             Some(results) => {
                 results.abandon(&self.context.native);
                 Ok(())
@@ -78,8 +79,8 @@ fn create_native(owner: &Context, family: u32) -> Result<(KernelQueue, Option<Er
     if context.device().load_pdi() != LoadPdi::OnRequest {
         return Ok((context.create_queue(family)?, None));
     }
-    // The driver is tried out with a command in the context's private memory, so that must exist.
-    // Placing a few bytes makes it. If there is no room, a buffer or programs have made it already.
+    // The provider tests the driver with a command in the context's private memory, so that memory
+    // must exist. Placing a few bytes allocates it. If there is no room, it exists already.
     let no_room = match Placed::new(owner, &[0; 4], 4) {
         Ok(_) => None,
         Err(error) if error.kind() == ErrorKind::ResourceExhausted => Some(error),
@@ -259,8 +260,9 @@ impl Queue {
             }
         };
         let uses = (Uses::new(code), memory);
-        // SAFETY: the programs were flushed and do not change while they run, their marks keep them and the
-        // bindings alive, the caller vouches for the rest, and `&mut self` rules out a control.
+        // SAFETY: the programs were flushed and do not change while they run, and marks keep them
+        // and the bindings alive. The caller promises that they touch nothing else, and `&mut self`
+        // rules out a call on the result buffer.
         let submitted = self
             .tracker
             .submit(uses, |queue| unsafe { queue.submit_xdna(commands) });
@@ -327,7 +329,7 @@ impl Queue {
             // SAFETY: every writer has retired, and `&mut self` rules out a submission.
             Some(old) => unsafe { old.detach(&attachment.context.native) }?,
             None => {
-                // Before the old one goes, so that a refused size loses no records.
+                // Allocate first, so that a refused size loses no records.
                 let storage = Results::allocate(&attachment.context, records)?;
                 attachment.release()?;
                 storage
@@ -364,7 +366,7 @@ impl Queue {
         unsafe { results.collect(&attachment.context.native) }
     }
 
-    /// Takes the result buffer back from firmware and frees it. Dropping the queue does too.
+    /// Takes the result buffer back from firmware and frees it. Dropping the queue does that too.
     ///
     /// # Errors
     ///

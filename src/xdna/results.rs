@@ -123,7 +123,7 @@ impl Results {
         unsafe { context.control_results(control, self.storage.memory(), range) }
     }
 
-    /// After a failed attach or detach nobody can tell whether firmware holds the memory.
+    /// Attaches or detaches. After a failure firmware may still hold the memory, so it is leaked.
     ///
     /// # Safety
     ///
@@ -136,7 +136,7 @@ impl Results {
         // SAFETY: the caller promises an idle queue, and keeps the memory while firmware holds it.
         match unsafe { self.control(context, control) } {
             Ok(()) => Ok(self),
-            // Firmware has not heard of the memory.
+            // The call never reached firmware, so the memory can be freed.
             Err(error) if changed_nothing(&error) && matches!(control, ResultControl::Attach) => {
                 Err(error)
             }

@@ -63,13 +63,14 @@ pub unsafe fn load(path: &Path) -> Result<QueryApi, LoadError> {
     if let Some(hazard) = file.and_then(|file| file_check::hazard(&file)) {
         return Err(error(LoadErrorKind::Unloadable, hazard, None));
     }
-    // SAFETY: the caller vouches for the file's initialization code.
+    // SAFETY: the caller promises that the file's initialization code is sound.
     let library = unsafe { open(path) }.map_err(|cause| {
         let (kind, message) = diagnose(path, loader_text(&cause));
         error(kind, message, Some(cause))
     })?;
     let library = mem::ManuallyDrop::new(library);
-    // SAFETY: the caller vouches for the symbol's type, and the library stays loaded.
+    // SAFETY: the caller promises that the symbol is libamdf's function, and the library stays
+    // loaded.
     match unsafe { library.get::<QueryApi>(AMDF_QUERY_API_SYMBOL) } {
         Ok(symbol) => Ok(*symbol),
         Err(cause) => Err(error(
@@ -138,7 +139,7 @@ fn diagnose(path: &Path, message: String) -> (LoadErrorKind, String) {
     }
 }
 
-/// Corrects a loader that says `file` is not there.
+/// Corrects a loader's message that calls `file` missing although it exists.
 fn despite(file: &Path, message: &str) -> String {
     let reason = if cfg!(windows) {
         ", so a DLL that it needs is missing"

@@ -120,7 +120,7 @@ pub(in crate::abi) fn query_ordinary_pages(query: &mut sys::amdf_memory_profile_
 }
 
 /// A source of backing, as an update names it.
-pub(in crate::abi) struct RawSource {
+pub(in crate::abi) struct RawBacking {
     pub(in crate::abi) memory: *mut sys::amdf_memory_t,
     pub(in crate::abi) access_ordinal: u32,
     pub(in crate::abi) offset: u64,
@@ -130,7 +130,7 @@ pub(in crate::abi) struct RawSource {
 /// library believes them.
 pub(in crate::abi) fn set_previous_backing(
     _update: &mut sys::amdf_memory_mapping_update_t,
-    _previous: RawSource,
+    _previous: RawBacking,
 ) {
     #[cfg(amdf_has_previous_memory)]
     {

@@ -35,7 +35,7 @@ fn undeclared(what: &str) -> Error {
     .with_hint("build for a newer libamdf; see docs/abi.md")
 }
 
-/// What a scope says of its size. The default knows nothing.
+/// What a scope reports about its size. In the default value, nothing is known.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Capacity {
     pub(crate) bytes: Option<u64>,
@@ -149,8 +149,8 @@ pub(in crate::abi) fn kernel_queue_stop_entry(
     stop_entry!(api, kernel_queue_inactivate)
 }
 
-/// Whether every queue of an NPU runs LOADPDI ops, or `None` if the headers have no word for it.
-/// Where they have, a queue of any other NPU can ask for it.
+/// Whether every queue of an NPU runs LOADPDI ops, or `None` if the headers cannot express that. If
+/// it is `Some(false)`, a queue can still ask for those ops.
 pub(in crate::abi) fn always_loads_pdis(npu: &sys::amdf_xdna_device_info_t) -> Option<bool> {
     #[cfg(amdf_has_load_pdi)]
     return Some(npu.instruction.features & sys::AMDF_XDNA_INSTRUCTION_FEATURE_LOAD_PDI != 0);
@@ -158,7 +158,7 @@ pub(in crate::abi) fn always_loads_pdis(npu: &sys::amdf_xdna_device_info_t) -> O
     return None;
 }
 
-/// Calls `create` with the extension of an NPU queue's request that asks for LOADPDI ops.
+/// Calls `create` with a struct that asks for LOADPDI ops, to chain to an NPU queue's create info.
 pub(in crate::abi) fn with_load_pdi_request<T>(
     create: impl FnOnce(*const std::ffi::c_void) -> Result<T>,
 ) -> Result<T> {

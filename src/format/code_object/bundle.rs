@@ -11,7 +11,7 @@ use crate::format::bytes::u64_at;
 use crate::format::error::Result;
 
 const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-/// A few bytes of a compressed file can list millions, and each takes memory.
+/// A small compressed file could list millions of entries, and each takes memory.
 const MAX_ENTRIES: usize = 1024;
 
 /// The code objects in a file, one for each target that it was built for.
@@ -85,9 +85,9 @@ impl<'a> Bundle<'a> {
     /// Code for the exact chip comes before code for a generic target such as `gfx11-generic`.
     ///
     /// libamdf does not report whether `xnack` and `sramecc` are on, so they never rule an entry
-    /// out. Among entries for one chip, a build that leaves them open comes first, then one that
-    /// has them on (`+`). Both work either way. A build that has one off (`-`) comes last, since
-    /// it is right only on a GPU that is set up so.
+    /// out. Among entries for one chip, a build that does not fix these settings comes first, then
+    /// one that has them on (`+`). Both work either way. A build that has one off (`-`) comes last,
+    /// since it works only on a GPU where that setting is off.
     ///
     /// # Errors
     ///
@@ -193,7 +193,7 @@ fn read_entries(bundle: &[u8]) -> Result<Vec<(Target, Range<usize>)>> {
 }
 
 /// The `.hip_fatbin` section of a program joins the bundles of its source files, with zeros between
-/// them. Reading only the first would lose kernels without a word.
+/// them. Reading only the first would silently lose kernels.
 fn refuse_second_bundle(rest: &[u8]) -> Result<()> {
     let padding = rest.iter().take_while(|&&byte| byte == 0).count();
     if is_bundle(&rest[padding..]) {

@@ -5,7 +5,7 @@ use super::{RefusedKernel, malformed};
 use crate::format::FormatError;
 use crate::format::error::Result;
 
-/// A refusal takes far more memory than the single byte that can cause it.
+/// One bad byte can make a kernel unreadable, and recording that takes far more than a byte.
 const MAX_UNREADABLE_KERNELS: usize = 65536;
 
 /// What all the notes of a file say.

@@ -6,8 +6,8 @@
 //!
 //! - The *image* is the code and its data, laid out as they must be in GPU memory.
 //! - A kernel's *descriptor* is a record in the image that tells the GPU how to start it.
-//! - The *kernarg block* holds the arguments of one launch. After those of the source come *hidden*
-//!   ones, such as the size of the grid.
+//! - The *kernarg block* holds the arguments of one launch. Those in the source code are followed
+//!   by *hidden* ones, such as the size of the grid.
 //!
 //! ```
 //! use amdf::format::aql::{Dispatch, Grid};

@@ -214,11 +214,11 @@ impl LaunchEncoder {
         let limits = bit_if(waves.is_multiple_of(4), LIMITS_SPREAD_OVER_SIMDS);
         set_registers(RESOURCE_LIMITS, &[limits], out);
         // This stops short of the next two registers, which belong to the driver's counters.
-        let Geometry {
+        let HardwareGrid {
             sizes,
             counts,
             mode,
-        } = Geometry::of(launch.grid);
+        } = HardwareGrid::of(launch.grid);
         set_registers(START_X, &[0, 0, 0, sizes[0], sizes[1], sizes[2]], out);
         set_user_registers(launch, out);
 
@@ -249,7 +249,7 @@ impl LaunchEncoder {
 }
 
 /// A grid as the hardware takes it.
-struct Geometry {
+struct HardwareGrid {
     /// The `NUM_THREAD` registers.
     sizes: [u32; 3],
     /// The x, y and z of `DISPATCH_DIRECT`.
@@ -258,7 +258,7 @@ struct Geometry {
     mode: u32,
 }
 
-impl Geometry {
+impl HardwareGrid {
     /// AMD's tests count work-items, and only ever in whole groups. For a grid that ends in a
     /// partial group this follows Mesa: count groups, and state the size of the last one.
     fn of(grid: Grid) -> Self {

@@ -183,8 +183,8 @@ impl<'a> Op<'a> {
         self.bytes.len() == self.kind.layout().least_bytes
     }
 
-    /// Only the exact bytes that the builder writes count. Firmware might step over a longer op
-    /// by its usual size and run the rest, or read the opcode as a whole word.
+    /// Whether it is a NOOP or a timer, encoded exactly as the builder does it. Firmware might step
+    /// over a longer op by its usual size and run the rest, or read the opcode as a whole word.
     pub(super) fn is_inert(&self) -> bool {
         matches!(self.kind, OpKind::Noop | OpKind::RecordTimer)
             && self.has_least_size()

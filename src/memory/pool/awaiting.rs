@@ -25,7 +25,8 @@ pub(in crate::memory) struct Dropped {
     pub(in crate::memory) usage: Usage,
 }
 
-/// Dropping an entry locks the slabs, so entries are only ever moved out of this.
+/// It lives behind the lock of the slabs. Dropping an entry takes that same lock, so entries are
+/// moved out and dropped after it is released.
 #[derive(Default)]
 pub(super) struct Awaiting {
     entries: BTreeMap<Key, Dropped>,
@@ -34,8 +35,8 @@ pub(super) struct Awaiting {
 }
 
 impl Awaiting {
-    /// Takes the smallest whole block of `bytes` to twice that, whose work has all either succeeded
-    /// or passes `follows`.
+    /// Takes the smallest whole block that has from `bytes` to twice as many. Each event of its
+    /// work must have succeeded, or pass `follows`.
     pub(super) fn take(
         &mut self,
         bytes: u64,
@@ -56,8 +57,8 @@ impl Awaiting {
         self.entries.remove(&key)
     }
 
-    /// At least as many bytes as waiting could bring back. Failed work may never end, and does not
-    /// count.
+    /// An upper bound on the bytes that waiting could bring back. Failed work may never end, and
+    /// does not count.
     pub(super) fn bytes_to_expect(&self) -> u64 {
         if self.returning > 0 {
             return u64::MAX;
@@ -69,8 +70,9 @@ impl Awaiting {
     }
 }
 
-/// Parked behind an entry's work. Dropping it gives the block back, unless a stream has taken it.
-struct Ticket {
+/// Is parked until an entry's work is over. Dropping it gives the block back, unless a stream has
+/// taken it.
+struct PendingReturn {
     slabs: Arc<Mutex<Slabs>>,
     key: Key,
     setting: Option<SetOnSuccess>,
@@ -85,17 +87,17 @@ pub(super) fn await_work(
 ) {
     static SERIAL: AtomicU64 = AtomicU64::new(0);
     let key = (bytes, Reverse(SERIAL.fetch_add(1, Relaxed)));
-    // This reference keeps the ticket from being dropped before its entry is in the map.
-    let ticket = Arc::new(Ticket {
+    // This reference keeps `pending` from being dropped before its entry is in the map.
+    let pending = Arc::new(PendingReturn {
         slabs,
         key,
         setting,
     });
-    dropped.usage.park(ticket.clone());
-    lock(&ticket.slabs).awaiting.entries.insert(key, dropped);
+    dropped.usage.park(pending.clone());
+    lock(&pending.slabs).awaiting.entries.insert(key, dropped);
 }
 
-impl Drop for Ticket {
+impl Drop for PendingReturn {
     fn drop(&mut self) {
         // The block's next buffer must find its bytes counted as set.
         drop(self.setting.take());

@@ -65,8 +65,9 @@ impl Block {
         Some(ranges)
     }
 
-    /// Ends a buffer that had a block, or a part of one. `set` is the range of the slab that it has
-    /// set, provided that the work it is marked with and `zeroed_by` succeed.
+    /// Handles the drop of a pooled buffer, or of a part of one. `set` is the range of the slab
+    /// that the buffer has written. It counts as set only once the buffer's work and `zeroed_by`
+    /// have succeeded.
     pub(in crate::memory) fn release(
         mut dropped: Dropped,
         set: Option<Range<usize>>,

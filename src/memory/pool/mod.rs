@@ -31,7 +31,9 @@ use crate::queue::Event;
 
 const DEFAULT_SLAB_BYTES: usize = 16 << 20;
 
-/// Makes ordinary [`Buffer`]s out of memory that it keeps, so that most never reach the driver.
+/// A caching allocator. It makes ordinary [`Buffer`]s out of memory that it keeps, so that most
+/// allocations need no driver call. The pool gets large allocations, called *slabs*, from the
+/// driver, and gives each buffer a *block* of one.
 ///
 /// A dropped buffer's block is given out again only after the last work that used it has finished,
 /// or [in stream order](crate::Stream::allocate). No two blocks share a cache line.
@@ -98,7 +100,7 @@ impl Pool {
     /// Makes a buffer of `len` elements without writing to them. They hold zeros, or what an
     /// earlier buffer of this pool left there; never bytes from elsewhere.
     ///
-    /// If there is no room, but dropped buffers only await their work, it waits for them for
+    /// If there is no room, but dropped buffers will make room once their work ends, it waits for
     /// [a bounded time](Self::set_max_wait).
     ///
     /// # Errors
@@ -178,8 +180,8 @@ impl Pool {
         byte_len::<T>(len)
     }
 
-    /// For a caller who sets every byte. Only a last cache line that it writes in part has to be
-    /// invalidated first.
+    /// Takes a block whose every byte the caller will set. Stale cache lines then do no harm,
+    /// except for a last line that is only partly written, which is invalidated.
     fn take_to_overwrite<T>(&self, len: usize) -> Result<(Storage, bool)> {
         let (mut storage, is_new) = self.take::<T>(len)?;
         let bytes = storage.len();

@@ -7,7 +7,7 @@ use crate::abi::lock;
 use crate::memory::storage::Extents;
 use crate::queue::{Event, Progress};
 
-/// The unset bytes of a slab with no host view. A buffer takes them as blank, so a stream clears
+/// The unset bytes of a slab with no host view. They are blank in a new buffer, so a stream clears
 /// them before use. All other bytes were set by the pool's own buffers, and need no clearing.
 #[derive(Clone)]
 pub(super) struct UnsetBytes(Arc<Mutex<Extents>>);

@@ -11,7 +11,8 @@ use crate::error::{Error, Rejected, Result, Status};
 use crate::memory::slice::byte_offset;
 use crate::memory::{Buffer, Storage};
 
-/// The error of a call that takes a buffer, with that buffer unless it may have been installed.
+/// The error of a call that takes a buffer. It holds the buffer, unless the page tables may point
+/// to it.
 pub(super) type Refusal<T> = Rejected<Option<Buffer<T>>>;
 
 impl<T: Pod> Reservation<T> {
@@ -21,8 +22,9 @@ impl<T: Pod> Reservation<T> {
     /// # Errors
     ///
     /// If `buffer` is busy, has never been written, or is not like those of
-    /// [`backing`](Self::backing); or if its range is not whole units within a hole. The error then
-    /// holds the buffer and nothing has changed.
+    /// [`backing`](Self::backing); or if its range is not entirely a hole, or does not start and
+    /// end at multiples of the [granularity](Self::granularity_bytes). The error then holds the
+    /// buffer and nothing has changed.
     ///
     /// If the driver fails, the reservation keeps the buffer and is good only for
     /// [`detach`](Self::detach) and closing.

@@ -12,7 +12,7 @@ use crate::fabric::{Device, Fabric};
 use crate::info::{Permissions, ReservationCapabilities};
 use crate::memory::slice::byte_len;
 
-/// Describes a [`Reservation`] by who uses it.
+/// Makes a [`Reservation`] for the host, for some devices, or for both.
 #[derive(Clone)]
 #[must_use]
 pub struct ReservationBuilder {
@@ -69,8 +69,8 @@ impl ReservationBuilder {
         self
     }
 
-    /// Reserves addresses for `len` elements, rounded up to one or more whole units. All of it is a
-    /// hole.
+    /// Reserves addresses for `len` elements, rounded up to a nonzero multiple of the granularity.
+    /// Nothing is bound yet.
     ///
     /// # Errors
     ///

@@ -5,7 +5,7 @@ use std::mem;
 use std::ops::Range;
 
 use super::queued::succeeded;
-use crate::abi::{self, Source, Update};
+use crate::abi::{self, Backing, Update};
 use crate::error::{Error, Result};
 use crate::memory::Storage;
 use crate::queue::Event;
@@ -45,10 +45,10 @@ impl Ledger {
         range: Range<usize>,
         backing: Option<&'a Storage>,
     ) -> Update<'a> {
-        let source = |backing: &'a Storage| -> Source<'a> { (backing.memory(), backing.offset()) };
+        let place = |storage: &'a Storage| -> Backing<'a> { (storage.memory(), storage.offset()) };
         Update {
-            old: self.bound.get(&range.start).map(source),
-            new: backing.map(source),
+            old: self.bound.get(&range.start).map(place),
+            new: backing.map(place),
             range,
         }
     }

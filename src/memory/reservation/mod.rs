@@ -25,9 +25,9 @@ use crate::native::amdf_memory_reservation_t;
 /// A range of addresses that never moves, with [`Buffer`]s bound behind parts of it.
 ///
 /// It suits an array that grows in place, such as a key-value cache. Binding takes the buffer and
-/// unbinding gives it back, so no byte can be reached in two ways. Bound ranges are read, written and given to
-/// devices like one buffer, across the seams between bindings. A range with a hole in it is
-/// [`OutOfRange`](crate::ErrorKind::OutOfRange).
+/// unbinding gives it back, so no byte can be reached in two ways. Adjoining bindings can be read,
+/// written and given to devices as if they were one buffer. A part with nothing bound is a *hole*,
+/// and a range with a hole in it is [`OutOfRange`](crate::ErrorKind::OutOfRange).
 ///
 /// Offsets, ranges and lengths count elements. Work on any part makes all of it busy, except for
 /// [`bind`](Self::bind). Dropping it frees the bound buffers once that work is over.
@@ -134,7 +134,8 @@ impl<T: Pod> Reservation<T> {
     }
 
     /// Borrows the elements in `range`, as [`Buffer::view`] does. Once an exported or imported
-    /// buffer has been bound, the reservation can only be copied to and from.
+    /// buffer has been bound, this fails, and only [`read`](Self::read) and [`write`](Self::write)
+    /// work.
     pub fn view(&self, range: impl RangeBounds<usize>) -> Result<&[T]> {
         self.whole.view(self.backed_range(range)?)
     }
@@ -154,12 +155,12 @@ impl<T: Pod> Reservation<T> {
         self.whole.write(self.backed_offset(offset, data)?, data)
     }
 
-    /// Names the elements in `range` for a device to read.
+    /// Selects the elements in `range`, to pass to work that reads them.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Slice<'_, T>> {
         self.whole.slice(self.backed_range(range)?)
     }
 
-    /// Names the elements in `range` for a device to write.
+    /// Selects the elements in `range`, to pass to work that writes them.
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<SliceMut<'_, T>> {
         self.whole.slice_mut(self.backed_range(range)?)
     }

@@ -122,8 +122,9 @@ impl<T: Pod> Reservation<T> {
     ) -> Result<Event> {
         let (update, mut touched) = (self.ledger.update_to(range, backing), false);
         let outcome = queue.submit(Remapping(&self.whole.storage), |queue| {
-            // SAFETY: `check_queue` has passed, admission keeps other queues away, the mark keeps
-            // the reservation, and the ledger keeps both backings until the update has succeeded.
+            // SAFETY: `check_queue` has passed, `admit` keeps other queues away, the mark
+            // keeps the reservation alive, and the ledger keeps both backings until the update has
+            // succeeded.
             let point = unsafe { self.ledger.native.enqueue(queue, &update) };
             let refused = |error: &Error| changed_nothing(error) || error.is(Status::BUSY);
             touched = !point.as_ref().is_err_and(refused);

@@ -66,7 +66,7 @@ impl Reading {
 }
 
 /// One finished piece of a stream's work.
-struct Entry<'a> {
+struct FinishedWork<'a> {
     work: &'a Work,
     /// The index of its queue in the log.
     queue: usize,
@@ -91,7 +91,7 @@ pub(super) fn spans(queues: &[QueueLog], axis: Axis) -> Vec<Vec<Span>> {
 }
 
 /// The work that has succeeded, stream by stream.
-fn streams(queues: &[QueueLog]) -> impl Iterator<Item = Vec<Entry<'_>>> {
+fn streams(queues: &[QueueLog]) -> impl Iterator<Item = Vec<FinishedWork<'_>>> {
     let mut streams = HashMap::<_, Vec<_>>::new();
     for (queue, log) in queues.iter().enumerate() {
         let Some((family, stream)) = &log.gpu else {
@@ -105,7 +105,7 @@ fn streams(queues: &[QueueLog]) -> impl Iterator<Item = Vec<Entry<'_>>> {
         };
         let entries = log.work.iter().filter_map(|work| {
             let [earliest, latest] = work.bracket()?;
-            Some(Entry {
+            Some(FinishedWork {
                 work,
                 queue,
                 drift_ppm,
@@ -118,8 +118,9 @@ fn streams(queues: &[QueueLog]) -> impl Iterator<Item = Vec<Entry<'_>>> {
     streams.into_values()
 }
 
-/// Bounds the start and end of each entry, by turns with their order and with the GPU's clocks.
-fn find_ends(entries: &mut [Entry<'_>], axis: Axis) -> Vec<Ends> {
+/// Narrows down when each entry started and ended. It alternates between two sources: the order of
+/// the entries, and the GPU's timestamps.
+fn find_ends(entries: &mut [FinishedWork<'_>], axis: Axis) -> Vec<Ends> {
     let mut ends: Vec<Ends> = entries.iter().map(|entry| [entry.bracket; 2]).collect();
     narrow_in_order(ends.as_flattened_mut());
     for round in 0..ROUNDS {
@@ -149,11 +150,11 @@ fn find_ends(entries: &mut [Entry<'_>], axis: Axis) -> Vec<Ends> {
 /// Bounds each entry by the readings of its queue that come before it in `entries`. A contradiction
 /// starts that queue's correlation again.
 fn sweep<'a>(
-    entries: impl Iterator<Item = (&'a Entry<'a>, &'a Ends)>,
+    entries: impl Iterator<Item = (&'a FinishedWork<'a>, &'a Ends)>,
     axis: Axis,
 ) -> Vec<Option<Ends>> {
     let mut relations = HashMap::new();
-    let bound = |(entry, &known): (&Entry<'_>, &Ends)| {
+    let bound = |(entry, &known): (&FinishedWork<'_>, &Ends)| {
         let (reading, fresh) = (entry.reading?, || Correlation::new(entry.drift_ppm));
         let relation = relations.entry(entry.queue).or_insert_with(fresh);
         reading.observe(known, relation, axis).or_else(|| {
@@ -165,7 +166,7 @@ fn sweep<'a>(
 }
 
 /// Lays one stream's spans out so that each ends before the next starts.
-fn place(entries: &[Entry<'_>], ends: &[Ends], axis: Axis) -> Vec<Span> {
+fn place(entries: &[FinishedWork<'_>], ends: &[Ends], axis: Axis) -> Vec<Span> {
     let time = |value| axis.time(axis.ticks(value));
     let (mut spans, mut previous_end) = (Vec::<Span>::new(), Duration::ZERO);
     for (entry, [start, end]) in entries.iter().zip(ends) {

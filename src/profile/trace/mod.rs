@@ -108,7 +108,7 @@ pub struct Track {
 }
 
 impl Track {
-    /// A name for people, such as `GPU 0 SDMA`, or `decode (GPU 0 SDMA)` for a stream with a
+    /// A name to show to users, such as `GPU 0 SDMA`, or `decode (GPU 0 SDMA)` for a stream with a
     /// [name](crate::stream::StreamBuilder::name).
     pub fn name(&self) -> &str {
         &self.name
@@ -224,7 +224,8 @@ pub enum Placement {
     /// The work itself was not timed. The span is a bracket around it: from just before the host
     /// submitted the work until the host first saw it finished.
     ///
-    /// On a stream it is cut to the room that the neighbouring spans leave, which can be none.
+    /// On a stream it is shortened so that it does not overlap its neighbours. Its duration can
+    /// then be zero.
     Bracket,
 }
 

@@ -15,7 +15,7 @@ impl Moment {
         (earliest <= latest).then_some(Self { earliest, latest })
     }
 
-    /// Rules out what `other` does, unless that would leave nothing.
+    /// Narrows it to what `other` allows too, unless the two contradict each other.
     pub(super) fn narrow(&mut self, other: Self) {
         *self = self.intersection(other).unwrap_or(*self);
     }

@@ -33,7 +33,8 @@ impl fmt::Display for ArgumentAccess {
 
 /// A buffer that a design's DMA reads or writes.
 ///
-/// No file states these facts. They come from following the transfers that the instructions start.
+/// A design's files do not list their arguments. This is worked out from the transfers that the
+/// instructions start.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DesignArgument {
     pub(super) index: usize,
@@ -44,7 +45,7 @@ pub struct DesignArgument {
 }
 
 impl DesignArgument {
-    /// Its place among the buffers of a launch, from 0.
+    /// Its position among the buffers of a launch, counted from 0.
     pub fn index(&self) -> usize {
         self.index
     }
@@ -54,12 +55,13 @@ impl DesignArgument {
         self.access
     }
 
-    /// The least size of its buffer.
+    /// The smallest size that its buffer can have, in bytes.
     pub fn bytes(&self) -> u64 {
         self.extent.end
     }
 
-    /// From the first byte that the DMA touches to just past the last. It may skip bytes between.
+    /// The range of the buffer from the first byte that the DMA touches to the last. The DMA may
+    /// skip bytes within it.
     pub fn extent(&self) -> Range<u64> {
         self.extent.clone()
     }

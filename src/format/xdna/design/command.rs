@@ -8,16 +8,18 @@ use crate::format::xdna::Transaction;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DesignTimers {
-    /// None but those in the design's own instructions.
+    /// Only the timers in the design's own instructions.
     #[default]
     None,
-    /// Three: before the configuration, between it and the run, and after the run.
+    /// Three more timers: before the tiles are configured, between that and the run, and after the
+    /// run.
     Phases,
-    /// Those, and one after each TCT, which is a wait for a DMA task to finish.
+    /// The timers of `Phases`, and one after each TCT op. Such an op waits for a DMA task to
+    /// finish.
     EachTct,
 }
 
-/// Where the timers of a command are, as places in the order of its records.
+/// The ids of a command's timers, in order. `phases` and `tcts` hold indices into `ids`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TimerPlaces {
     pub(crate) ids: Vec<u32>,

@@ -80,7 +80,7 @@ impl<'a> Elf<'a> {
         let (mut sections, mut content_bytes) = (Vec::new(), 0);
         for section in table.records(SECTION_HEADER_BYTES) {
             let content = content(section)?;
-            // With this, work that is linear in each section is linear in the file.
+            // Overlapping sections would let a small file cause a great deal of work.
             content_bytes += content.len();
             if content_bytes > file.len() {
                 return Err(section.fault(16, "the ELF sections overlap"));
@@ -140,7 +140,7 @@ impl<'a> Elf<'a> {
             .map(|(index, section)| (index, section.content))
     }
 
-    /// At least one entry.
+    /// The entries of the file. A file that has none is an error.
     pub(super) fn entries(&self) -> Result<Vec<Entry>> {
         let mut entries: Vec<Entry> = Vec::new();
         for (section, stream) in self.streams() {
@@ -290,7 +290,7 @@ fn demangle(symbol: &str) -> Option<&str> {
     rest.get(..length.parse().ok()?)
 }
 
-/// The refusal that the name of a section or symbol calls for.
+/// Why a design with a section or symbol of this name cannot run, if it cannot.
 fn unsupported_by_name(name: &[u8]) -> Option<&'static str> {
     let name = name.strip_prefix(b".").unwrap_or(name);
     let causes = [

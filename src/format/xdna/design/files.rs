@@ -108,7 +108,7 @@ fn unknown_file(bytes: &[u8]) -> FormatError {
 
 /// Refuses a file whose stream is for Phoenix, however damaged the rest may be.
 ///
-/// Mending any other fault would not make such a design run, so this one is told first.
+/// Fixing any other fault would not make such a design run, so this one is reported first.
 pub(super) fn refuse_phoenix(bytes: &[u8]) -> Result<()> {
     let check = |start: &[u8], origin: usize| match start {
         [0, 1, PHOENIX, ..] | [1, 0, PHOENIX, ..] => Err(FormatError::at(

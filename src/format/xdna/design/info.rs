@@ -254,12 +254,13 @@ impl DesignInfo {
         self.kind
     }
 
-    /// The NPU that it was compiled for: 4 is AIE2P and 3 is Phoenix. Only instructions tell.
+    /// The NPU that it was compiled for: 4 is AIE2P and 3 is Phoenix. It is `None` if the files
+    /// hold no instructions.
     pub fn generation(&self) -> Option<u8> {
         Some(self.instructions()?.geometry().generation())
     }
 
-    /// The width of the partition that it was compiled for. A PDI alone does not tell.
+    /// The width of the partition that it was compiled for. It is `None` for a PDI alone.
     pub fn columns(&self) -> Option<u32> {
         self.columns
     }
@@ -284,7 +285,8 @@ impl DesignInfo {
         self.instructions.as_ref().map(|code| &code.stream)
     }
 
-    /// The register writes of the PDIs, as ops. Their offsets are not places in a file.
+    /// The register writes of the PDIs, as ops. The ops are made from the PDIs, so their offsets do
+    /// not refer to any file.
     pub fn configuration_ops(&self) -> impl Iterator<Item = Op<'_>> {
         self.pdis.iter().flat_map(|pdi| pdi.writes.ops())
     }

@@ -35,7 +35,7 @@ struct Lowering<'a> {
     last_timer_id: u32,
 }
 
-/// With no `pdis` the command is of no use, but the arguments are still found.
+/// Builds the command, and finds the arguments. With no `pdis`, only the arguments are of use.
 pub(super) fn lower(
     instructions: &Instructions,
     pdis: &[Pdi],
@@ -89,7 +89,7 @@ impl Lowering<'_> {
         let instructions = self.instructions;
         let mut ops = instructions.stream.ops();
         let configuration_ops = configuration_op_count(&instructions.stream);
-        self.mark_phase(timers);
+        self.add_phase_timer(timers);
         if configuration_ops == 0 && !self.pdis.is_empty() && !self.names_its_pdis() {
             let first_load = ops.clone().find(|op| op.kind() == OpKind::LoadPdi);
             self.load(first_load.map_or(1, pdi_id), 0)?;
@@ -97,7 +97,7 @@ impl Lowering<'_> {
         for op in ops.by_ref().take(configuration_ops) {
             self.write_op(op)?;
         }
-        self.mark_phase(timers);
+        self.add_phase_timer(timers);
         for op in ops {
             self.write_op(op)?;
             if op.kind() == OpKind::Tct && timers == DesignTimers::EachTct {
@@ -105,7 +105,7 @@ impl Lowering<'_> {
                 self.add_timer();
             }
         }
-        self.mark_phase(timers);
+        self.add_phase_timer(timers);
 
         self.pdi_ids.sort_unstable();
         let free_id = (1..=u16::MAX).find(|id| self.pdi_ids.binary_search(id).is_err());
@@ -140,7 +140,7 @@ impl Lowering<'_> {
         relocations.is_some_and(|all| !all.pdis.is_empty())
     }
 
-    fn mark_phase(&mut self, timers: DesignTimers) {
+    fn add_phase_timer(&mut self, timers: DesignTimers) {
         if timers != DesignTimers::None {
             self.timers.phases.push(self.timers.ids.len());
             self.add_timer();

@@ -59,11 +59,11 @@ impl Design {
     const MAX_PDIS: usize = 256;
     const MAX_NAME_BYTES: usize = 1024;
 
-    /// Reads a design. Of a full ELF it takes the one entry that can run alone.
+    /// Reads a design. From a full ELF it takes the one entry that can run alone.
     ///
     /// # Errors
     ///
-    /// - The design is for Phoenix. This is told before any other fault.
+    /// - The design is for Phoenix. This is reported before any other fault.
     /// - It needs control packets, a scratch pad, preemption or a scalar argument, or the memory
     ///   that its DMA touches cannot be worked out.
     /// - Half of a pair is missing, or there are several entries to choose from.
@@ -76,7 +76,7 @@ impl Design {
     }
 
     /// Reads one entry of a full ELF, or one kernel of an xclbin. An ELF's entry is named
-    /// `kernel:instance`, and either half will do if no other entry has it.
+    /// `kernel:instance`, and either half of the name is enough if no other entry shares it.
     ///
     /// # Errors
     ///
@@ -89,7 +89,7 @@ impl Design {
         info.refusal.take().map_or(Ok(Self { info }), Err)
     }
 
-    /// The kind of its files, their entries and their ops.
+    /// More about its files: their kind, their entries and their ops.
     pub fn info(&self) -> &DesignInfo {
         &self.info
     }
@@ -109,8 +109,8 @@ impl Design {
         self.info.arguments()
     }
 
-    /// How many buffers a launch takes: one more than the last argument's index. Any buffer can
-    /// fill a place that the design does not use.
+    /// How many buffers a launch takes: one more than the last argument's index. Where the design
+    /// does not use an index, pass any buffer.
     pub fn buffer_count(&self) -> usize {
         self.arguments().last().map_or(0, |last| last.index + 1)
     }

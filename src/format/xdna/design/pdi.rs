@@ -22,7 +22,8 @@ pub(super) struct Pdi {
     pub(super) bytes: Vec<u8>,
     /// Where it starts in its file.
     pub(super) origin: usize,
-    /// Its CDO as transaction ops. A PDI names no array, so the header of these means nothing.
+    /// Its CDO as transaction ops. A PDI does not state the array's size, so ignore the header of
+    /// this transaction.
     pub(super) writes: Transaction,
 }
 

@@ -18,11 +18,11 @@ const CONTROL_PORT: u32 = 0x3f000;
 const OUT_OF_ORDER: u32 = 1 << 3;
 const TILE_BYTES: u32 = 1 << 20;
 
-/// The cause of a refusal. The caller knows where in the file it lies.
+/// A result whose error is only a message. The caller adds the offset in the file.
 pub(super) type Checked<T> = Result<T, String>;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Descriptor {
+pub(super) struct ShimDescriptor {
     words: [u32; 8],
     /// A bit for each word whose whole value is known.
     written: u8,
@@ -32,7 +32,7 @@ pub(super) struct Descriptor {
     pub(super) address_written_at: Option<usize>,
 }
 
-impl Descriptor {
+impl ShimDescriptor {
     /// Words 1 and 2.
     pub(super) fn address_words(&self) -> u64 {
         u64::from(self.words[2]) << 32 | u64::from(self.words[1])
@@ -79,7 +79,7 @@ impl Descriptor {
     /// The greatest offset, in words, that one run of a descriptor with a length touches.
     fn farthest_word(&self) -> u64 {
         let last = u64::from(self.words[0]) - 1;
-        // A wrap of 0 never wraps.
+        // A wrap count of 0 means that the dimension never wraps.
         let wrap = |word| match self.field(word, 20, 10) {
             0 => last + 1,
             wrap => wrap,
@@ -96,7 +96,8 @@ impl Descriptor {
             .max(offset(end_of_whole(plane)))
     }
 
-    /// The bytes from its address that `repeats` runs touch. Each run moves its iteration on.
+    /// The bytes from its address that `repeats` runs touch. Each run advances the descriptor's
+    /// iteration counter, which shifts the address.
     fn run(&mut self, repeats: u64) -> Range<u64> {
         let wrap = self.field(6, 20, 6) + 1;
         let current = self.field(6, 26, 6) % wrap;
@@ -113,7 +114,7 @@ impl Descriptor {
 
 #[derive(Clone, Default)]
 struct Shim {
-    descriptors: [Descriptor; 16],
+    descriptors: [ShimDescriptor; 16],
     controls: [u32; 4],
 }
 
@@ -178,7 +179,7 @@ impl Shims {
     }
 
     /// The descriptor that has its word 1 at a checked `address`.
-    pub(super) fn descriptor(&mut self, address: u32) -> Option<&mut Descriptor> {
+    pub(super) fn descriptor(&mut self, address: u32) -> Option<&mut ShimDescriptor> {
         let (column, _, register) = split(address);
         let index = is_address_word(address).then(|| (register - DESCRIPTORS.start) / 32)?;
         Some(&mut self.shims.entry(column).or_default().descriptors[index as usize])

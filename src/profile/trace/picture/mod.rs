@@ -38,7 +38,7 @@ impl Trace {
 /// Draws a [`Trace`] as an SVG timeline, 1000 pixels wide.
 ///
 /// The kernels that took longest get a colour each, and a table of their times. A picture from the
-/// mock says that its time is simulated. In a browser, each span tells its details under the pointer.
+/// mock says that its time is simulated. In a browser, hover over a span to see its details.
 ///
 /// ```
 /// # let fabric = amdf::mock::Mock::new(amdf::mock::Machine::StrixHalo)?.open()?;
