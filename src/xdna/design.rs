@@ -200,12 +200,16 @@ fn check_buffer(argument: &DesignArgument, buffer: &Use<'_>, npu: &abi::Device) 
         }
         buffer.storage.require_permission(npu, true)?;
     }
-    let address = dma_address(buffer, npu)?;
+    check_address(dma_address(buffer, npu)?, needed)
+}
+
+/// Gives `address` back if DMA can transfer `bytes` from there. A design has at most 2^48.
+fn check_address(address: u64, bytes: u64) -> Result<u64> {
     if !address.is_multiple_of(DMA_ALIGNMENT) {
         let message = format!("the buffer is at {address:#x}, and DMA needs a multiple of 4");
         return Err(Error::invalid(message).with_hint("start the slice at a multiple of 4 bytes"));
     }
-    if address > DMA_ADDRESS_END - needed {
+    if address > DMA_ADDRESS_END - bytes {
         let message = format!("the buffer is at {address:#x}, past the 48 bits that DMA reaches");
         return Err(Error::out_of_range(message));
     }
@@ -239,6 +243,18 @@ mod tests {
     use super::*;
     use crate::Buffer;
     use crate::mock::{Machine, Mock};
+
+    /// The mock's addresses are all far lower, but a provider's need not be.
+    #[test]
+    fn an_argument_must_end_within_48_bits() {
+        let last = (1 << 48) - 64;
+        assert_eq!(check_address(last, 64).unwrap(), last);
+        for address in [last + 4, 1 << 48, u64::MAX - 3] {
+            let error = check_address(address, 64).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::OutOfRange);
+            assert!(error.to_string().contains("past the 48 bits"), "{error}");
+        }
+    }
 
     /// The mock offers an NPU no memory without a host view, but the ABI allows it.
     #[test]

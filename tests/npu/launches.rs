@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use amdf::format::xdna::{ArgumentAccess, Design, DesignTimers};
-use amdf::memory::Binding;
+use amdf::info::Permissions;
+use amdf::memory::{Binding, Reservation};
 use amdf::mock::{Machine, Mock};
 use amdf::profile::NpuTimers;
 use amdf::xdna::{Context, LoadedDesign, Queue};
@@ -218,6 +219,92 @@ fn buffers_that_do_not_suit_are_refused_before_anything_runs() {
         assert_eq!(output.view(..)?, [2; 32]);
         Ok(())
     });
+}
+
+/// An NPU can always write a buffer, so only a reservation can give it less.
+#[test]
+#[cfg_attr(windows, ignore = "the mock has no host reservations on Windows")]
+fn memory_that_the_npu_may_only_read_serves_as_an_input_but_not_as_an_output() {
+    cleanly(adding_mock(), |mock, fabric| {
+        let mut loaded = Loaded::new(fabric, &copy_design(), DesignTimers::None)?;
+        let builder = Reservation::builder(fabric).device(&fabric.open_gpu()?);
+        let builder = builder.device_with(&loaded.npu, Permissions::READ);
+        let mut read_only = builder.reserve::<u32>(32)?;
+        let ones = vec![1; read_only.len()];
+        read_only.bind(0, read_only.backing().copied(&ones)?)?;
+        let mut buffer = loaded.words(0)?;
+
+        let into_it = [
+            Binding::read(&buffer),
+            Binding::write(read_only.slice_mut(..32)?),
+        ];
+        let cause = "argument 1: the device needs WRITE on a buffer that grants it only READ";
+        fails(loaded.launch(&into_it), ErrorKind::InvalidArgument, cause);
+        assert_eq!(mock.calls("xdna.kernel_queue_submit"), 0);
+
+        let out_of_it = [
+            Binding::read(read_only.slice(..32)?),
+            Binding::write(&mut buffer),
+        ];
+        loaded.launch(&out_of_it)?.wait()?;
+        assert_eq!(buffer.view(..)?, [2; 32]);
+        Ok(())
+    });
+}
+
+#[test]
+fn with_private_memory_full_a_launch_is_busy_until_an_earlier_one_ends() {
+    cleanly(adding_mock(), |mock, fabric| {
+        let mut loaded = Loaded::new(fabric, &copy_design(), DesignTimers::None)?;
+        let input = loaded.words(1)?;
+        let (mut first, mut second) = (loaded.words(0)?, loaded.words(0)?);
+        mock.set_option("memory_capacity", mock.allocated_bytes())?;
+
+        let gate = mock.hold();
+        let earlier = loaded.copy(&input, &mut first)?;
+        let refused = loaded.copy(&input, &mut second);
+        fails(
+            refused,
+            ErrorKind::Busy,
+            "each unfinished launch holds private memory",
+        );
+        assert_eq!(mock.calls("xdna.kernel_queue_submit"), 1);
+        assert_eq!(second.view(..)?, [0; 32]);
+
+        drop(gate);
+        earlier.wait()?;
+        loaded.copy(&first, &mut second)?.wait()?;
+        assert_eq!(second.view(..)?, [3; 32]);
+        Ok(())
+    });
+}
+
+/// A full ELF whose one entry loads `count` PDIs in turn, and then copies 64 bytes.
+fn elf_with_pdis(count: u32) -> Vec<u8> {
+    let mut elf = Elf::new(Elf::FULL);
+    let section = elf.copy((1..=count).fold(Stream::new(), Stream::load_pdi));
+    for id in 1..=count {
+        let name = format!(".pdi.{id}");
+        elf.section(&name, pdi());
+        // The header and each LOADPDI have 16 bytes, and the op's address starts at its byte 8.
+        elf.relocate(section, 16 * id + 8, &name, 8, 0);
+    }
+    elf.entry("main", "copy", section);
+    elf.build()
+}
+
+#[test]
+fn an_entry_runs_with_256_pdis_and_is_refused_with_more() {
+    cleanly(adding_mock(), |_, fabric| {
+        let design = Design::parse(&[elf_with_pdis(256)])?;
+        let mut loaded = Loaded::new(fabric, &design, DesignTimers::None)?;
+        let (input, mut output) = (loaded.words(4)?, loaded.words(0)?);
+        loaded.copy(&input, &mut output)?.wait()?;
+        assert_eq!(output.view(..16)?, [5; 16]);
+        Ok(())
+    });
+    let refused = Design::parse(&[elf_with_pdis(257)]);
+    fails(refused, ErrorKind::InvalidData, "loads more than 256 PDIs");
 }
 
 #[test]
