@@ -161,7 +161,7 @@ MOCK_INTERNAL mock_step_t engine_poll(mock_engine_t* engine, const engine_poll_t
       [ENGINE_GREATER_EQUAL] = value >= poll->reference,
       [ENGINE_GREATER] = value > poll->reference,
   };
-  if (!holds[poll->function]) return MOCK_STEP_BLOCKED;
+  if (!holds[poll->function] && !engine->config.defects.ignores_waits) return MOCK_STEP_BLOCKED;
   // Whatever was awaited may have written memory that the caches hold stale.
   engine->state.acquired = false;
   return MOCK_STEP_PROGRESSED;

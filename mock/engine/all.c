@@ -3,6 +3,7 @@
 #include "aql.c"
 #include "aql_decode.c"
 #include "code_object.c"
+#include "defects.c"
 #include "engine.c"
 #include "kernel_launch.c"
 #include "kernel_metadata.c"

@@ -37,7 +37,9 @@ static mock_step_t aql_wait(mock_engine_t* engine, const aql_packet_t* packet) {
     listed |= 1u << i;
     aql_signal_t signal = {0};
     ENGINE_TRY(aql_read_signal(engine, packet->dependencies[i], &signal));
-    if (aql_satisfies(packet, signal.value)) *satisfied |= 1u << i;
+    if (aql_satisfies(packet, signal.value) || engine->config.defects.ignores_waits) {
+      *satisfied |= 1u << i;
+    }
   }
   if (packet->op == AQL_BARRIER_OR ? !*satisfied : *satisfied != listed) return MOCK_STEP_BLOCKED;
   *satisfied = 0;

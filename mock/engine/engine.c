@@ -79,5 +79,5 @@ MOCK_INTERNAL mock_step_t mock_engine_step_buffer(mock_engine_t* engine, uint64_
   uint32_t dwords = 0;
   ENGINE_TRY(engine_step_dwords(engine, &stream, &dwords));
   *offset += 4 * (uint64_t)dwords;
-  return MOCK_STEP_PROGRESSED;
+  return *offset < bytes ? MOCK_STEP_PROGRESSED : engine_finish_copies(engine);
 }

@@ -146,6 +146,21 @@ typedef struct mock_engine_host_t {
 // Each word that a design without a stand-in writes.
 #define MOCK_ENGINE_DESIGN_FILL UINT32_C(0xa1e0f111)
 
+// Ways in which a GPU engine is broken on purpose, to show that a client's checks can fail.
+typedef struct mock_engine_defects_t {
+  // The end of a long copy lands only after the next copy, if no completion comes first.
+  bool copies_overtake;
+  // The end of a long copy lands only before the next copy, and so after its completion.
+  bool completes_early;
+  // A copy that repeats the one before leaves the old bytes.
+  bool caches_go_stale;
+  bool ignores_waits;
+} mock_engine_defects_t;
+
+typedef struct mock_engine_copy_t {
+  uint64_t target, source, bytes;
+} mock_engine_copy_t;
+
 typedef struct mock_engine_config_t {
   mock_engine_kind_t kind;
   // The family's `format_features`.
@@ -165,6 +180,7 @@ typedef struct mock_engine_config_t {
   bool loads_pdis;
   // For benchmarks: a stream or a transaction runs without being validated first.
   bool trusting;
+  mock_engine_defects_t defects;
 } mock_engine_config_t;
 
 enum { MOCK_ENGINE_FIRST_REGISTER = 0x2e00, MOCK_ENGINE_REGISTER_COUNT = 0x50 };
@@ -196,6 +212,8 @@ typedef struct mock_engine_state_t {
   mock_engine_registers_t compute_registers;
   // The dependencies of the current AQL barrier that have been seen at zero.
   uint32_t satisfied_dependencies;
+  // Only for defects: the last copy, and the end of one that has not landed yet.
+  mock_engine_copy_t last_copy, late_copy;
 } mock_engine_state_t;
 
 // One per queue. Plain data: it needs no teardown and may be moved between steps.

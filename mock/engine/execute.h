@@ -86,6 +86,14 @@ MOCK_INTERNAL mock_step_t aql_run_dispatch(mock_engine_t* engine, mock_engine_di
 MOCK_INTERNAL mock_step_t txn_step(mock_engine_t* engine, uint64_t address, uint64_t bytes,
                                    uint64_t* offset);
 
+// defects.c
+
+// Runs a copy packet, with whatever defects the engine has.
+MOCK_INTERNAL mock_step_t engine_run_copy(mock_engine_t* engine, uint64_t target, uint64_t source,
+                                          uint64_t bytes);
+// Comes before whatever tells a client that earlier copies are complete.
+MOCK_INTERNAL mock_step_t engine_finish_copies(mock_engine_t* engine);
+
 // xdna_array.c
 
 MOCK_INTERNAL bool array_has_register(const mock_engine_t* engine, uint64_t address);

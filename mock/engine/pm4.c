@@ -55,6 +55,7 @@ static mock_step_t pm4_store_data(mock_engine_t* engine, const pm4_packet_t* pac
 static mock_step_t pm4_run(mock_engine_t* engine, const engine_stream_t* stream,
                            const pm4_packet_t* packet) {
   pm4_track_caches(engine, packet);
+  if (pm4_is_completion(packet)) ENGINE_TRY(engine_finish_copies(engine));
   switch (packet->op) {
     case PM4_WRITE_DATA:
       return engine_store_payload(engine, stream, packet->target, packet->bytes);
@@ -62,7 +63,7 @@ static mock_step_t pm4_run(mock_engine_t* engine, const engine_stream_t* stream,
     case PM4_RELEASE_MEM:
       return pm4_store_data(engine, packet);
     case PM4_DMA_COPY:
-      return engine_copy(engine, packet->target, packet->source, packet->bytes);
+      return engine_run_copy(engine, packet->target, packet->source, packet->bytes);
     case PM4_DMA_FILL:
       return engine_fill(engine, packet->target, (uint32_t)packet->value, packet->bytes);
     case PM4_WAIT:

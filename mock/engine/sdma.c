@@ -67,7 +67,7 @@ MOCK_INTERNAL mock_step_t sdma_step(mock_engine_t* engine, const engine_stream_t
   sdma_track_caches(engine, packet.op);
   switch (packet.op) {
     case SDMA_COPY:
-      return engine_copy(engine, packet.target, packet.source, packet.bytes);
+      return engine_run_copy(engine, packet.target, packet.source, packet.bytes);
     case SDMA_COPY_RECT:
       return sdma_copy_rect(engine, &packet);
     case SDMA_WRITE:
@@ -75,6 +75,7 @@ MOCK_INTERNAL mock_step_t sdma_step(mock_engine_t* engine, const engine_stream_t
     case SDMA_FILL:
       return engine_fill(engine, packet.target, packet.value, packet.bytes);
     case SDMA_FENCE:
+      ENGINE_TRY(engine_finish_copies(engine));
       return engine_store(engine, packet.target, 4, packet.value);
     case SDMA_TIMESTAMP:
       return engine_store(engine, packet.target, 8, engine->host.clock(engine->host.context));

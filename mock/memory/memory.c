@@ -93,6 +93,10 @@ static void fill_fresh_memory(const mock_memory_t* memory) {
   } else if (memory->info.access_count) {
     mock_poison(backing, 0, mock_min(backing->length, POISON_LIMIT));
     mock_poison(backing, backing->length - MOCK_PAGE, MOCK_PAGE);
+    // As a provider that clears memory through the cache and does not flush.
+    if (memory->object.world->config.broken & MOCK_BROKEN_NEW_MEMORY) {
+      memset(backing->host, 0, MOCK_CACHE_LINE);
+    }
   }
 }
 

@@ -109,6 +109,7 @@ amdf_status_t mock_core_host_mapping_query_info(mock_view_t* view,
   const mock_world_t* world = view->object.world;
   MOCK_CHECK(out_info, HOST_MAPPING_INFO);
   MOCK_ANSWER(out_info, view->info);
+  if (world->config.broken & MOCK_BROKEN_CACHE_LINES) out_info->cache_line_size = 512;
   if (mock_lies(world, MOCK_LIE_NULL_POINTERS)) out_info->pointer = NULL;
   if (mock_lies(world, MOCK_LIE_SHORT_MAPPINGS)) out_info->byte_length /= 2;
   if (mock_lies(world, MOCK_LIE_UNKNOWN_VALUES)) {

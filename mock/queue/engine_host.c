@@ -94,6 +94,11 @@ void mock_queue_init(mock_queue_t* queue, mock_device_t* device, mock_context_t*
   config.trusting = mock_is_fast(queue->object.world);
   config.format_features = queue->family->format_features;
   if (gpu) {
+    const uint64_t broken = queue->object.world->config.broken;
+    config.defects = (mock_engine_defects_t){.copies_overtake = broken & MOCK_BROKEN_ORDER,
+                                             .completes_early = broken & MOCK_BROKEN_COMPLETION,
+                                             .caches_go_stale = broken & MOCK_BROKEN_CACHES,
+                                             .ignores_waits = broken & MOCK_BROKEN_WAITS};
     config.gfx_major = gpu->gfx_major;
     config.gfx_minor = gpu->gfx_minor;
     config.xcc_count = gpu->xcc_count;

@@ -29,13 +29,26 @@ static mock_run_t run_queue(mock_queue_t* queue) {
   return run;
 }
 
+// For `broken=scheduling`: no ring runs while another one waits.
+static mock_run_t run_ring_unfairly(mock_queue_t* queue) {
+  MOCK_FOR_EACH(queue->object.world, user_queue, other) {
+    if (other->base.is_waiting && &other->base != queue) return MOCK_RUN_BLOCKED;
+  }
+  const mock_run_t run = run_queue(queue);
+  queue->is_waiting = run & MOCK_RUN_BLOCKED;
+  return run;
+}
+
 static mock_run_t run_all_queues(mock_world_t* world) {
+  const bool is_unfair = world->config.broken & MOCK_BROKEN_SCHEDULING;
   mock_thread_state_t* thread = mock_thread();
   const char* call = thread->call;
   thread->call = "device";
   mock_run_t run = MOCK_RUN_IDLE;
   MOCK_FOR_EACH(world, kernel_queue, queue) run |= run_queue(&queue->base);
-  MOCK_FOR_EACH(world, user_queue, queue) run |= run_queue(&queue->base);
+  MOCK_FOR_EACH(world, user_queue, queue) {
+    run |= is_unfair ? run_ring_unfairly(&queue->base) : run_queue(&queue->base);
+  }
   thread->call = call;
   if (run & MOCK_RUN_PROGRESSED) mock_condition_wake(&world->progress);
   return run;

@@ -28,6 +28,8 @@ typedef struct mock_queue_t {
   uint32_t waiter_count;
   // Whether it has reported progress, for the lie that takes it back.
   bool showed_progress;
+  // Whether its last run ended at a wait. Kept only for `broken=scheduling`.
+  bool is_waiting;
 } mock_queue_t;
 
 // One command or, with length 0, one batch of mapping updates.

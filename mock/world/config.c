@@ -15,7 +15,9 @@ typedef struct option_t {
 
 // In the order of the matching constants in config.h.
 static const char* const family_names[] = {"pm4", "aql", "sdma", NULL};
-static const char* const broken_names[] = {"copies", "timers", NULL};
+static const char* const broken_names[] = {"copies",     "timers", "order",      "completion",
+                                           "caches",     "waits",  "scheduling", "cache_lines",
+                                           "new_memory", NULL};
 static const char* const publish_names[] = {"none", "fence", "flush", NULL};
 static const char* const caching_names[] = {"write_back", "read_cached", "unstated", NULL};
 static const char* const odd_names[] = {"npu_revision", "engine_kind", "flags",
