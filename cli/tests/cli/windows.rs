@@ -135,6 +135,20 @@ fn doctor_wants_the_bridge_beside_a_library_that_names_it() {
 }
 
 #[test]
+fn doctor_follows_the_variable_that_names_the_bridge() {
+    let install = Install::new();
+    install.change_library(|bytes| bytes.extend(BRIDGE.as_bytes()));
+    let bridge = install.folder.path().join("elsewhere.dll");
+    for (status, finding) in [(1, "which is no file"), (0, "AMDF_WKMI_BRIDGE_PATH names")] {
+        let [mut command, _] = install.commands(&["doctor"]);
+        let (code, text) = doctor(command.env("AMDF_WKMI_BRIDGE_PATH", &bridge));
+        assert!(text.contains(finding), "{text}");
+        assert_eq!(code, Some(status));
+        fs::write(&bridge, "").unwrap();
+    }
+}
+
+#[test]
 fn doctor_names_the_device_that_does_not_activate() {
     let settings = [
         ("AMDF_PROVIDER", "mock"),
