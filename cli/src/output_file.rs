@@ -23,9 +23,9 @@ impl OutputFile {
         }
         // Write through a symbolic link instead of replacing it.
         let target = fs::canonicalize(target).unwrap_or_else(|_| target.to_owned());
-        let scratch = beside(&target, "scratch");
-        let file = BufWriter::new(File::create_new(&scratch)?);
-        fs::remove_file(scratch)?;
+        // This also shows, before any long work, that such a name can be made.
+        let fallback = unlinked(&target)?;
+        let file = BufWriter::new(linkable::create(&target).unwrap_or(fallback));
         let target = Some(target);
         Ok(Self { file, target })
     }
@@ -35,19 +35,77 @@ impl OutputFile {
         let Some(target) = self.target else {
             return Ok(());
         };
-        // A file cannot get its name back, so it is copied to one that replaces the target at once.
+        if linkable::link(&contents, &target).is_ok() {
+            return Ok(());
+        }
+        // Only a file with a name can replace the target at once. If this one cannot get a name, it
+        // is copied to one that has, and a kill during that copy leaves the copy behind.
         let path = beside(&target, "part");
-        let mut draft = File::create_new(&path)?;
+        let copy = match linkable::link(&contents, &path) {
+            Ok(()) => None,
+            Err(_) => Some(File::create_new(&path)?),
+        };
         let replace = || {
             if let Ok(existing) = fs::metadata(&target) {
-                draft.set_permissions(existing.permissions())?;
+                copy.as_ref()
+                    .unwrap_or(&contents)
+                    .set_permissions(existing.permissions())?;
             }
-            contents.rewind()?;
-            io::copy(&mut contents, &mut draft)?;
-            drop(draft);
+            if let Some(mut copy) = copy {
+                contents.rewind()?;
+                io::copy(&mut contents, &mut copy)?;
+            }
             fs::rename(&path, &target)
         };
         replace().inspect_err(|_| drop(fs::remove_file(&path)))
+    }
+}
+
+fn unlinked(target: &Path) -> io::Result<File> {
+    let scratch = beside(target, "scratch");
+    let file = File::create_new(&scratch)?;
+    fs::remove_file(scratch)?;
+    Ok(file)
+}
+
+/// Files that start with no name and can be given one. Most of Linux's file systems have them.
+#[cfg(target_os = "linux")]
+mod linkable {
+    use std::os::fd::AsRawFd;
+
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+
+    use super::*;
+
+    pub(super) fn create(target: &Path) -> io::Result<File> {
+        let folder = target.with_file_name(".");
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+        Ok(rustix::fs::open(folder, flags, Mode::from_raw_mode(0o666))?.into())
+    }
+
+    /// Fails if `path` exists.
+    pub(super) fn link(file: &File, path: &Path) -> io::Result<()> {
+        let open = format!("/proc/self/fd/{}", file.as_raw_fd());
+        Ok(rustix::fs::linkat(
+            CWD,
+            open,
+            CWD,
+            path,
+            AtFlags::SYMLINK_FOLLOW,
+        )?)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod linkable {
+    use super::*;
+
+    pub(super) fn create(_: &Path) -> io::Result<File> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(super) fn link(_: &File, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 }
 
@@ -76,4 +134,37 @@ pub(crate) fn is_input(input: Option<&Path>, path: &Path) -> bool {
         None => Handle::stdin().ok(),
     };
     input.is_some() && input == regular(path)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    /// Commits `text` to `target`, and tells whether that took a copy.
+    fn is_copied(mut output: OutputFile, target: &Path, text: &str) -> bool {
+        output.write_all(text.as_bytes()).unwrap();
+        let written = output.file.get_ref().try_clone().unwrap();
+        output.commit().unwrap();
+        assert_eq!(fs::read_to_string(target).unwrap(), text);
+        assert_eq!(fs::read_dir(target.parent().unwrap()).unwrap().count(), 1);
+        written.metadata().unwrap().ino() != fs::metadata(target).unwrap().ino()
+    }
+
+    #[test]
+    fn a_file_gets_its_name_without_a_copy_where_the_system_can() {
+        let folder = tempfile::tempdir().unwrap();
+        let target = folder.path().join("trace.json");
+        let can_link = linkable::create(&target).is_ok();
+        for text in ["new", "replaced"] {
+            let output = OutputFile::create(&target).unwrap();
+            assert_eq!(is_copied(output, &target, text), !can_link);
+        }
+        let output = OutputFile {
+            file: BufWriter::new(unlinked(&target).unwrap()),
+            target: Some(target.clone()),
+        };
+        assert!(is_copied(output, &target, "copied"));
+    }
 }
