@@ -13,6 +13,7 @@ use crate::selftest::{self, Report};
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "A case that needs something the machine lacks is skipped, with the reason. \
+Indented lines say what a case saw. \
 No case provokes a device fault, and every wait is bounded.\n\n\
 Examples:\n  amdf selftest --json > selftest.json\n  amdf selftest --filter npu\n  amdf selftest --device 3"
 )]
@@ -77,6 +78,7 @@ pub(crate) fn run(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
     }
     selftest::run(&selection, cases, may_trace, |result| {
         show(&result);
+        result.observation_lines().for_each(|line| show(&line));
         report.add(result);
     })?;
     show(&"");

@@ -91,6 +91,12 @@ pub(crate) fn same_bytes(actual: &[u8], expected: &[u8]) -> Outcome {
     }
 }
 
+/// In how many places two lists of one length differ.
+pub(crate) fn differing<T: PartialEq>(actual: &[T], expected: &[T]) -> usize {
+    assert_eq!(actual.len(), expected.len());
+    actual.iter().zip(expected).filter(|(a, b)| a != b).count()
+}
+
 /// Bytes that differ with the seed and do not repeat by page, so a misplaced range shows.
 pub(crate) fn pattern(seed: u64, length: u64) -> Vec<u8> {
     let byte = |index: u64| (index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8;

@@ -6,6 +6,8 @@
 #[macro_use]
 mod check;
 #[macro_use]
+mod observation;
+#[macro_use]
 mod raw;
 
 mod cases;

@@ -7,6 +7,7 @@ use amdf::{Endpoint, Fabric};
 use serde::Serialize;
 
 use super::check::{Outcome, Stop};
+use super::observation::Observation;
 use crate::host::Host;
 use crate::provider::ProviderSummary;
 
@@ -26,10 +27,16 @@ pub(crate) struct CaseResult {
     devices: Vec<usize>,
     outcome: Verdict,
     reason: Option<String>,
+    observations: Vec<Observation>,
 }
 
 impl CaseResult {
-    pub(super) fn new(name: &'static str, devices: Vec<usize>, outcome: Outcome) -> Self {
+    pub(super) fn new(
+        name: &'static str,
+        devices: Vec<usize>,
+        outcome: Outcome,
+        observations: Vec<Observation>,
+    ) -> Self {
         let (outcome, reason) = match outcome {
             Ok(()) => (Verdict::Pass, None),
             Err(Stop::Skip(reason)) => (Verdict::Skip, Some(reason)),
@@ -40,7 +47,15 @@ impl CaseResult {
             devices,
             outcome,
             reason,
+            observations,
         }
+    }
+
+    /// The lines that follow its own in the text report.
+    pub(crate) fn observation_lines(&self) -> impl Iterator<Item = String> {
+        self.observations
+            .iter()
+            .map(|seen| format!("        {seen}"))
     }
 }
 

@@ -8,6 +8,7 @@ use amdf::native::{AMDF_ENGINE_KIND_GPU as GPU, AMDF_ENGINE_KIND_XDNA as NPU, am
 
 use super::cases::{Body, Case};
 use super::check::{Outcome, Stop};
+use super::observation;
 use super::raw::{self, Api, Device, Endpoint, PATIENCE};
 use super::watchdog::Progress;
 use crate::selection::Selection;
@@ -111,7 +112,9 @@ impl Runner<'_> {
     }
 
     fn end_chore(&self, failure: Option<Stop>) {
-        self.send(failure.map_or(Progress::Prepared, |stop| Progress::Ended(Err(stop))));
+        self.send(failure.map_or(Progress::Prepared, |stop| {
+            Progress::Ended(Err(stop), Vec::new())
+        }));
     }
 
     fn run_case(&self, case: &Case, subjects: &[Subject<'_>]) {
@@ -176,10 +179,11 @@ impl Runner<'_> {
                     .for_each(|subject| subject.is_stuck.set(true));
             }
         }
-        self.send(Progress::Ended(match (outcome, cleanup_failure) {
+        let outcome = match (outcome, cleanup_failure) {
             (Err(Stop::Fail(reason)), _) => Err(Stop::Fail(reason)),
             (_, Some(failure)) => Err(failure),
             (outcome, None) => outcome,
-        }));
+        };
+        self.send(Progress::Ended(outcome, observation::take()));
     }
 }

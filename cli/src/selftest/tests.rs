@@ -73,6 +73,22 @@ fn a_hung_device_costs_one_wait_and_keeps_its_memory() {
 }
 
 #[test]
+fn a_wait_on_the_gpu_ends_even_if_its_case_fails() {
+    let mock = Mock::new(Machine::StrixHalo).unwrap();
+    // The first status is asked for just after the wait was published.
+    mock.fail("core.user_queue_query_status", 1, amdf::Status::BUSY)
+        .unwrap();
+    mock.set_option("broken", "scheduling").unwrap();
+    let lines = run(&mock, "a_waiting_queue", false);
+    assert!(lines[0].starts_with("FAIL"), "{lines:?}");
+    mock.settle();
+    // On this mock, a queue that still waited would keep every other from running.
+    let lines = run(&mock, "aql_barrier", false);
+    assert!(lines[0].starts_with("pass"), "{lines:?}");
+    assert!(mock.violations().is_empty(), "{:?}", mock.violations());
+}
+
+#[test]
 fn the_locked_memory_limit_is_restored_after_a_failure() {
     let state = || {
         (

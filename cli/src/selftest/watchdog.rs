@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::cases::Case;
 use super::check::{Outcome, Stop};
+use super::observation::Observation;
 use super::report::CaseResult;
 use super::runner;
 use crate::selection::Selection;
@@ -16,7 +17,7 @@ const CASE_LIMIT: Duration = Duration::from_secs(120);
 pub(super) enum Progress {
     /// A case's name, and the positions of its devices.
     Started(&'static str, Vec<usize>),
-    Ended(Outcome),
+    Ended(Outcome, Vec<Observation>),
     /// What started last was only preparation, and needs no line in the report.
     Prepared,
 }
@@ -46,7 +47,7 @@ pub(crate) fn run(
 fn watch(progress: &Receiver<Progress>, limit: Duration, mut on_result: impl FnMut(CaseResult)) {
     let mut running = None;
     loop {
-        let (outcome, is_last) = match progress.recv_timeout(limit) {
+        let (outcome, seen, is_last) = match progress.recv_timeout(limit) {
             Ok(Progress::Started(name, devices)) => {
                 running = Some((name, devices));
                 continue;
@@ -55,15 +56,19 @@ fn watch(progress: &Receiver<Progress>, limit: Duration, mut on_result: impl FnM
                 running = None;
                 continue;
             }
-            Ok(Progress::Ended(outcome)) => (outcome, false),
+            Ok(Progress::Ended(outcome, seen)) => (outcome, seen, false),
             Err(RecvTimeoutError::Disconnected) if running.is_none() => return,
-            Err(RecvTimeoutError::Disconnected) => (Err(abort("the case panicked")), true),
-            Err(RecvTimeoutError::Timeout) => {
-                (Err(abort(&format!("no return within {limit:?}"))), true)
+            Err(RecvTimeoutError::Disconnected) => {
+                (Err(abort("the case panicked")), Vec::new(), true)
             }
+            Err(RecvTimeoutError::Timeout) => (
+                Err(abort(&format!("no return within {limit:?}"))),
+                Vec::new(),
+                true,
+            ),
         };
         let (name, devices) = running.take().unwrap_or((runner::TEARDOWN, Vec::new()));
-        on_result(CaseResult::new(name, devices, outcome));
+        on_result(CaseResult::new(name, devices, outcome, seen));
         if is_last {
             return;
         }
@@ -89,7 +94,7 @@ mod tests {
     fn a_case_that_blocks_or_panics_fails_and_ends_the_run() {
         let (sender, receiver) = mpsc::channel();
         sender.send(Progress::Started("a.fine", vec![])).unwrap();
-        sender.send(Progress::Ended(Ok(()))).unwrap();
+        sender.send(Progress::Ended(Ok(()), vec![])).unwrap();
         sender.send(Progress::Started("a.blocks", vec![1])).unwrap();
         let blocked = "FAIL  a.blocks [1]: no return within 1ms; the remaining cases were not run";
         assert_eq!(lines(&receiver), ["pass  a.fine", blocked]);

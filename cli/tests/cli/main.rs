@@ -15,6 +15,7 @@ mod mock;
 mod profile;
 mod profile_design;
 mod selftest;
+mod selftest_observations;
 mod support;
 mod timers;
 #[cfg(windows)]

@@ -19,25 +19,25 @@ const MACHINES: [&str; 7] = [
 /// One line for each of the 55 behaviours taken from the vendor's conformance suite.
 const VENDOR_BEHAVIOURS: &str = include_str!("selftest_vendor_cases.txt");
 
-fn selftest(args: &[&str]) -> Command {
+pub(crate) fn selftest(args: &[&str]) -> Command {
     let mut command = amdf(&["selftest"]);
     command.args(args).env("AMDF_PROVIDER", "mock");
     command
 }
 
 /// A finished run: the self-test's report and the mock's own.
-struct Run {
-    code: Option<i32>,
-    report: Value,
-    mock: Value,
+pub(crate) struct Run {
+    pub(crate) code: Option<i32>,
+    pub(crate) report: Value,
+    pub(crate) mock: Value,
 }
 
 impl Run {
-    fn with(settings: &[(&str, &str)]) -> Self {
+    pub(crate) fn with(settings: &[(&str, &str)]) -> Self {
         Self::of(&["--json"], settings)
     }
 
-    fn of(args: &[&str], settings: &[(&str, &str)]) -> Self {
+    pub(crate) fn of(args: &[&str], settings: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("mock.json");
         let outcome = run(selftest(args)
@@ -52,7 +52,7 @@ impl Run {
     }
 
     /// The names and reasons of the results with this outcome.
-    fn results(&self, outcome: &str) -> BTreeMap<String, String> {
+    pub(crate) fn results(&self, outcome: &str) -> BTreeMap<String, String> {
         let results = self.report["results"].as_array().unwrap().iter();
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         results
@@ -69,7 +69,7 @@ impl Run {
     }
 
     #[track_caller]
-    fn assert_clean(&self, setting: &str) {
+    pub(crate) fn assert_clean(&self, setting: &str) {
         assert_eq!(self.results("fail"), BTreeMap::new(), "{setting}");
         assert_eq!(self.code, Some(0), "{setting}");
         assert_eq!(self.mock["violations"], json!([]), "{setting}");
@@ -378,7 +378,7 @@ fn the_report_names_provider_versions_and_devices() {
         (&report["passed"], &report["skipped"]),
         (&json!(0), &json!(1))
     );
-    let skip = json!({"name": "npu.context_matches_its_device", "devices": [], "outcome": "skip", "reason": "no NPU"});
+    let skip = json!({"name": "npu.context_matches_its_device", "devices": [], "outcome": "skip", "reason": "no NPU", "observations": []});
     assert_eq!(report["results"], json!([skip]));
 }
 

@@ -46,6 +46,12 @@ fn gpu_queue_clocks_have_a_rate(gpu: &Device<'_>) -> Outcome {
     for family in 0..count {
         let info =
             query_or_skip(|out| ask!(api.gpu.device_query_queue_clock_info(handle, family, out)))?;
+        observe!(
+            format!("family {family}"),
+            "{} Hz, {} bits",
+            info.frequency_hz,
+            info.counter_bit_count
+        );
         ensure!(info.frequency_hz > 0);
         ensure!(info.counter_bit_count <= 64);
     }
@@ -84,6 +90,12 @@ fn npu_timer_has_a_rate(npu: &Device<'_>) -> Outcome {
     let api = npu.api;
     let _admitted = npu.context()?;
     let info = query_or_skip(|out| ask!(api.xdna.device_query_timer_clock_info(&npu.handle, out)))?;
+    observe!(
+        "timer",
+        "{} Hz, {} bits",
+        info.frequency_hz,
+        info.counter_bit_count
+    );
     ensure!(info.frequency_hz > 0);
     ensure!(info.counter_bit_count <= 64);
     Ok(())

@@ -99,6 +99,18 @@ fn open_refuses_unknown_id(endpoint: &Endpoint<'_>) -> Outcome {
 fn queue_families_are_described(endpoint: &Endpoint<'_>) -> Outcome {
     require!(!endpoint.families.is_empty(), "no queue family");
     for (ordinal, family) in (0..).zip(&endpoint.families) {
+        observe!(
+            format!("family {ordinal}, {}", commands::engine_name(family)),
+            "modes {:#x}, features {:#x}, roles {:#x}, producers {:#x}, producer modes {:#x}, \
+             priorities {:#x}, least ring {}",
+            family.publication_modes,
+            family.format_features,
+            family.roles,
+            family.user_queue_capabilities,
+            family.producer_modes,
+            family.priority_capabilities,
+            family.minimum_ring_byte_length
+        );
         ensure_eq!(family.ordinal, ordinal);
         ensure!(family.command_type != AMDF_QUEUE_COMMAND_TYPE_UNKNOWN);
         ensure!(family.publication_modes != 0);

@@ -7,7 +7,8 @@ use amdf::xdna::{Context, Queue};
 use amdf::{Buffer, Device, ErrorKind, Event, Progress};
 
 use crate::selection::Selection;
-use crate::selftest::check::{Outcome, Stop, optional, pattern, same_bytes};
+use crate::selftest::check::{Outcome, Stop, differing, optional, pattern};
+use crate::selftest::observation;
 use crate::selftest::raw::{PATIENCE, WITHHELD};
 
 cases! { "end_to_end":
@@ -45,10 +46,13 @@ pub(super) fn on_each(
         "NPU"
     };
     let mut overall = Err(Stop::skip(format_args!("no {name}")));
+    let all = selection.fabric().endpoints()?;
     for endpoint in selection.endpoints(kind)? {
+        let position = all.iter().position(|other| other.id() == endpoint.id());
         let outcome = match endpoint.open() {
             Err(error) if WITHHELD.contains(&error.kind()) => Err(Stop::skip(error)),
-            opened => offered(opened).and_then(|device| task(&device)),
+            opened => offered(opened)
+                .and_then(|device| observation::on_device(position, || task(&device))),
         };
         let teardown_errors = selection.fabric().take_teardown_errors();
         optional(outcome.clone())?;
@@ -105,6 +109,7 @@ fn check_npu_copies(
     mut submit: impl FnMut(&mut Queue, &Buffer, &mut Buffer) -> amdf::Result<Event>,
 ) -> Outcome {
     let (npu, mut queue) = (context.device(), offered(context.queue())?);
+    let mut wrong = Vec::new();
     for run in 0..3 {
         let mut expected = pattern(run, 2 * COPY_BYTES as u64);
         let source = Buffer::from_slice(&npu, &expected)?;
@@ -112,8 +117,10 @@ fn check_npu_copies(
         let copied = submit(&mut queue, &source, &mut target)?;
         ensure_eq!(copied.wait_timeout(PATIENCE)?, Progress::Done);
         expected[COPY_BYTES..].fill(0);
-        same_bytes(target.view(..)?, &expected)?;
+        wrong.push(differing(target.view(..)?, &expected));
     }
+    observe!("wrong bytes in each run", "{wrong:?}");
+    ensure!(wrong == [0; 3], "the NPU's copy differs from its source");
     Ok(queue.close()?)
 }
 

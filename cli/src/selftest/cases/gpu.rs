@@ -40,6 +40,17 @@ fn endpoint_info_is_plausible(endpoint: &Endpoint<'_>) -> Outcome {
         )
     };
     let info = endpoint.gpu_info()?;
+    observe!("ASIC revision", "{}", info.asic_revision);
+    observe!(
+        "compute units",
+        "{} in {} x {} shader engines, each with {} waves of {} and {} bytes of LDS",
+        info.compute.compute_unit_count,
+        info.topology.xcc_count,
+        info.topology.shader_engine_count_per_xcc,
+        info.compute.maximum_wave_count_per_compute_unit,
+        info.compute.wavefront_size,
+        info.compute.local_data_share_byte_length
+    );
     let (counts, ..) = facts(info);
     ensure!(!counts.contains(&0), "a count is zero in {counts:?}");
     let compute = info.compute;
@@ -97,6 +108,7 @@ fn device_create_refuses_malformed_info(endpoint: &Endpoint<'_>) -> Outcome {
 }
 
 fn live_device_keeps_endpoint_busy(gpu: &Device<'_>) -> Outcome {
+    observe!("device features", "{:#x}", gpu.gpu_info()?.features);
     ensure!(gpu.id != [0, 0]);
     ensure_eq!(gpu.reset_epoch, 1);
     // SAFETY: the device is a child of its endpoint.

@@ -23,6 +23,11 @@ fn create_follows_the_publication_mode(gpu: &Device<'_>) -> Outcome {
     for family in &gpu.endpoint.families {
         if has(family.publication_modes, KERNEL) {
             let info = KernelQueue::on_gpu(gpu, family.ordinal, 0)?.info;
+            observe!(
+                format!("{} notification types", commands::engine_name(family)),
+                "{:#x}",
+                info.notification_types
+            );
             ensure_eq!(info.device_id.words, gpu.id);
             ensure_eq!(info.queue_family_ordinal, family.ordinal);
             ensure_eq!(info.command_type, family.command_type);

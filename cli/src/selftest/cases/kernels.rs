@@ -7,7 +7,7 @@ use amdf::{Buffer, Device, Stream};
 use super::end_to_end::{offered, on_each};
 use super::streams::{finish, on_each_stream};
 use crate::selection::Selection;
-use crate::selftest::check::{Outcome, Stop, optional};
+use crate::selftest::check::{Outcome, Stop, differing, optional};
 use crate::selftest::kernels::{STEP_A, STEP_B, THROUGH_SCRATCH, THROUGH_SHARED, WORKGROUP};
 
 cases! { "kernel":
@@ -59,9 +59,18 @@ fn launch(
 
 #[track_caller]
 fn check(stream: &mut Stream, buffer: &Buffer<u32>, expected: &[u32]) -> Outcome {
+    same_values(&read_back(stream, buffer)?, expected)
+}
+
+#[track_caller]
+fn read_back(stream: &mut Stream, buffer: &Buffer<u32>) -> Outcome<Vec<u32>> {
     let pending = stream.read_back(buffer)?;
     finish(pending.event())?;
-    let actual = pending.wait()?;
+    Ok(pending.wait()?)
+}
+
+#[track_caller]
+fn same_values(actual: &[u32], expected: &[u32]) -> Outcome {
     ensure_eq!(actual.len(), expected.len());
     match actual.iter().zip(expected).position(|(a, b)| a != b) {
         None => Ok(()),
@@ -100,7 +109,10 @@ fn a_partial_workgroup_runs_no_extra_items(selection: &Selection) -> Outcome {
         unsafe { stream.launch(&kernel, size, &arguments(&input, &mut output)) }?;
         let mut expected = STEP_A.on_host(&data[..COUNT]);
         expected.resize(ITEMS, 0);
-        check(stream, &output, &expected)
+        let actual = read_back(stream, &output)?;
+        let ran = actual.iter().filter(|&&value| value != 0).count();
+        observe!(format!("work-items that ran of {COUNT}"), "{ran}");
+        same_values(&actual, &expected)
     })
 }
 
@@ -124,11 +136,15 @@ fn newly_loaded_code_replaces_the_old(selection: &Selection) -> Outcome {
     on_each_stream(selection, |stream| {
         let ([mut input, mut output], data) = (pair(&stream.device())?, values(5));
         stream.upload(&data, &mut input)?;
+        let mut addresses = Vec::new();
         for test in [STEP_A, STEP_B, STEP_A, STEP_B] {
             let kernel = offered(test.load(&stream.device()))?;
+            addresses.push(kernel.descriptor_address());
             launch(stream, &kernel, &input, &mut output)?;
             check(stream, &output, &test.on_host(&data))?;
         }
+        let reused = addresses.windows(2).filter(|it| it[0] == it[1]).count();
+        observe!("loads at the address of the one before", "{reused} of 3");
         Ok(())
     })
 }
@@ -147,7 +163,13 @@ fn relay(stream: &mut Stream, [mut first, mut second]: [Buffer<u32>; 2]) -> Outc
         stream.fill(&mut first, 0)?;
         expected = STEP_A.on_host(&STEP_A.on_host(&expected));
     }
-    check(stream, &second, &expected)
+    let actual = read_back(stream, &second)?;
+    observe!(
+        "wrong values after 6 launches",
+        "{} of {ITEMS}",
+        differing(&actual, &expected)
+    );
+    same_values(&actual, &expected)
 }
 
 fn transfers_and_kernels_alternate_in_one_stream(selection: &Selection) -> Outcome {

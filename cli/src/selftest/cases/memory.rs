@@ -34,6 +34,7 @@ fn instance_has_a_system_scope(api: &Api) -> Outcome {
     .expect(BUFFER_TOO_SMALL)?;
     ensure!(count.get() >= 1);
     let system = Scope::system(api)?;
+    observe!("profiles", "{}", system.info.memory_profile_count);
     ensure!(system.info.memory_profile_count >= 1);
     ensure_eq!(system.info.physical_endpoint_id.words, [0, 0]);
     Ok(())

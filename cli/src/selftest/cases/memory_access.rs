@@ -100,6 +100,20 @@ fn cache_control_checks_its_range(device: &Device<'_>) -> Outcome {
         .expect(INVALID_ARGUMENT)
 }
 
+/// Who has to do the cache work on each side, and how far atomics reach.
+fn describe_pair(pair: &amdf_memory_pair_info_t) -> String {
+    let worker = |step: amdf_cache_transition_t| match (step.kind, step.executor) {
+        (AMDF_CACHE_TRANSITION_KIND_NONE, _) => "nobody",
+        (_, AMDF_CACHE_TRANSITION_EXECUTOR_QUEUE) => "the queue",
+        (_, AMDF_CACHE_TRANSITION_EXECUTOR_HOST_DIRECT) => "the host",
+        (_, AMDF_CACHE_TRANSITION_EXECUTOR_HOST_API) => "the provider",
+        _ => "someone unknown",
+    };
+    let (release, acquire) = (worker(pair.release), worker(pair.acquire));
+    let atomics = pair.atomic_reach.scope_32;
+    format!("{release} releases, {acquire} acquires, atomic scope {atomics}")
+}
+
 fn scope_pair_predicts_memory_pair(device: &Device<'_>) -> Outcome {
     let api = device.api;
     let plan = plan(device)?;
@@ -126,6 +140,7 @@ fn scope_pair_predicts_memory_pair(device: &Device<'_>) -> Outcome {
             ..Default::default()
         };
         queue.value.device.queue_family_ordinal = family.ordinal;
+        let mut answers = Vec::new();
         let (host, queue) = ((host, view.site()), (queue, memory.site(family.ordinal)));
         for (producer, consumer) in [(host, queue), (queue, host)] {
             let request = amdf_memory_profile_pair_query_t {
@@ -147,8 +162,10 @@ fn scope_pair_predicts_memory_pair(device: &Device<'_>) -> Outcome {
                 }
             });
             let Some(predicted) = optional(answer)? else {
+                answers.push("unsupported".to_owned());
                 continue;
             };
+            answers.push(describe_pair(&predicted));
             // SAFETY: the sites name memory and views that are still in scope.
             let actual = unsafe { pair(api, &producer.1, &consumer.1) }?;
             ensure!(has(
@@ -168,6 +185,9 @@ fn scope_pair_predicts_memory_pair(device: &Device<'_>) -> Outcome {
             }
             compared += 1;
         }
+        let engine = commands::engine_name(family);
+        observe!(format!("host to {engine}"), "{}", answers[0]);
+        observe!(format!("{engine} to host"), "{}", answers[1]);
     }
     require!(
         compared > 0,
@@ -185,6 +205,16 @@ fn local_scopes_belong_to_the_endpoint(device: &Device<'_>) -> Outcome {
         ensure_eq!(
             scope.info.physical_endpoint_id.words,
             device.endpoint.info.id.words
+        );
+        let imports = optional(scope.plan(IMPORT, 0, &[device.access(READ_WRITE, 0)]))?;
+        observe!(
+            "a profile that imports",
+            "{}",
+            if imports.is_some() {
+                "offered"
+            } else {
+                "not offered"
+            }
         );
         let plan = scope.plan(
             CREATE,

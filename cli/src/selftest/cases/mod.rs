@@ -1,6 +1,7 @@
 //! The cases, by area. To add one, write a function and list it in its file's `cases!`.
 //!
 //! A name is `area.function` and is stable: people filter by it and quote it in bug reports.
+//! Where only a real machine can give an answer, a case also reports it with `observe!`.
 
 /// Lists an area's cases as `Kind(function)`, where `Kind` is a variant of [`Body`].
 macro_rules! cases {
@@ -18,6 +19,7 @@ mod end_to_end;
 mod facts;
 mod gpu;
 mod gpu_kernel_queue;
+mod host_cache;
 mod instance;
 mod interop;
 mod kernels;
@@ -27,11 +29,14 @@ mod npu;
 mod npu_queue;
 mod npu_timer;
 mod npu_trace;
+mod ordering;
 mod query;
 mod reservation;
+mod scratch;
 mod streams;
 mod timestamps;
 mod user_queue;
+mod waits;
 
 use super::check::Outcome;
 use super::raw::{Api, Device, Endpoint};
@@ -68,8 +73,11 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         gpu::CASES,
         npu::CASES,
         memory_access::CASES,
+        host_cache::CASES,
         clock::CASES,
         user_queue::CASES,
+        scratch::CASES,
+        waits::CASES,
         gpu_kernel_queue::CASES,
         npu_queue::CASES,
         npu_timer::CASES,
@@ -78,6 +86,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> {
         interop::CASES,
         facts::CASES,
         streams::CASES,
+        ordering::CASES,
         timestamps::CASES,
         kernels::CASES,
         end_to_end::CASES,

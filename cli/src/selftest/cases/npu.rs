@@ -39,8 +39,21 @@ fn device_info_is_plausible(npu: &Device<'_>) -> Outcome {
         array,
         context,
         instruction,
+        placement_modes,
         ..
     } = npu.npu_info()?;
+    observe!(
+        "array",
+        "{} columns, {} rows",
+        array.column_count,
+        array.row_count
+    );
+    observe!(
+        "contexts",
+        "{} to {} columns, placement modes {placement_modes:#x}",
+        context.minimum_column_count,
+        context.maximum_column_count
+    );
     ensure!(npu.id != [0, 0]);
     ensure!(array.column_count > 0 && array.row_count > 0 && array.column_stride > 0);
     if context.scheduling_modes != 0 {

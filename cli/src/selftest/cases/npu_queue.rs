@@ -13,6 +13,7 @@ cases! { "npu_queue":
     Npu(wait_refuses_points_never_issued),
     Npu(refresh_advances_monotonically),
     Npu(submit_refuses_memory_of_another_context),
+    Npu(too_many_commands_get_an_answer),
     Npu(context_takes_a_new_queue),
     Npu(load_pdi_is_granted_where_promised),
     Npu(notifications_lead_to_retirement),
@@ -22,6 +23,7 @@ fn queue_describes_itself_and_keeps_context_busy(npu: &Device<'_>) -> Outcome {
     let context = npu.context()?;
     let queue = KernelQueue::on_npu(&context)?;
     let info = queue.info;
+    observe!("notification types", "{:#x}", info.notification_types);
     ensure_eq!(info.device_id.words, npu.id);
     ensure_eq!(info.reset_epoch, npu.reset_epoch);
     ensure_eq!(info.command_type, XDNA);
@@ -107,6 +109,19 @@ fn submit_refuses_memory_of_another_context(npu: &Device<'_>) -> Outcome {
         let foreign = NoOp::new(&other)?;
         foreign.is_refused(&queue, INVALID_ARGUMENT)?;
     }
+    program.run(&queue)
+}
+
+/// The contract names no status for this. Every command is valid, so accepting them does no harm.
+fn too_many_commands_get_an_answer(npu: &Device<'_>) -> Outcome {
+    let context = npu.context()?;
+    let program = NoOp::new(&context)?;
+    let queue = KernelQueue::on_npu(&context)?;
+    let most = queue.info.maximum_command_count;
+    observe!("most commands", "{most}");
+    require!(most <= 4096, "the limit is too high to try");
+    observe!("one more", "{}", program.run_many(&queue, most + 1)?);
+    // A refusal must have changed nothing.
     program.run(&queue)
 }
 

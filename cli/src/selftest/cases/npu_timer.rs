@@ -206,6 +206,13 @@ fn records_append_in_execution_order(npu: &Device<'_>) -> Outcome {
             queue.run(second.command())
         }
     })?;
+    if let [(_, start), (_, end), ..] = records[..] {
+        observe!(
+            "ticks across a no-op, with no tile configured",
+            "{}",
+            end.wrapping_sub(start).cast_signed()
+        );
+    }
     ensure_eq!(ids(&records), [7, 0x8000_0001, 9, 7]);
     // Only markers of one command share an epoch, and an unconfigured array's timer may stand still.
     for command in records.chunks(2) {

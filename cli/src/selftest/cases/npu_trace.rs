@@ -1,5 +1,7 @@
 //! The NPU's firmware recorder, which is shared by every process.
 
+use std::time::Duration;
+
 use amdf::ErrorKind;
 use amdf::native::*;
 
@@ -8,8 +10,10 @@ use crate::selftest::raw::*;
 
 cases! { "npu_trace":
     Npu(recorder_describes_itself),
+    NpuRecorder(a_read_while_off_gets_an_answer),
     NpuRecorder(configure_refuses_bad_arguments),
     NpuRecorder(capture_shows_a_command_begin_and_end),
+    NpuRecorder(each_category_can_be_captured),
 }
 
 const EINVAL: Status = Status::errno(22);
@@ -62,6 +66,12 @@ fn with_idle_recorder(npu: &Device<'_>, work: impl FnOnce() -> Outcome) -> Outco
 
 fn recorder_describes_itself(npu: &Device<'_>) -> Outcome {
     let info = recorder(npu)?;
+    observe!(
+        "bytes for a read",
+        "at least {}, best {}",
+        info.minimum_buffer_byte_length,
+        info.recommended_buffer_byte_length
+    );
     ensure!(info.enabled <= 1);
     if info.enabled == 0 {
         ensure_eq!((info.categories, info.format_version), (0, 0));
@@ -80,19 +90,24 @@ fn configure_refuses_bad_arguments(npu: &Device<'_>) -> Outcome {
     })
 }
 
+fn start_capture(npu: &Device<'_>, categories: u32) -> Outcome<amdf_xdna_firmware_trace_info_t> {
+    admitted(configure(npu, 1, categories))?;
+    let info = recorder(npu)?;
+    ensure_eq!(info.enabled, 1);
+    let format = info.format_version;
+    require!(
+        format == AMDF_XDNA_FIRMWARE_TRACE_FORMAT_2_0,
+        "the recorder has format {format:#x}"
+    );
+    Ok(info)
+}
+
 fn capture_shows_a_command_begin_and_end(npu: &Device<'_>) -> Outcome {
     let context = npu.context()?;
     let program = NoOp::new(&context)?;
     let queue = KernelQueue::on_npu(&context)?;
     with_idle_recorder(npu, || {
-        admitted(configure(npu, 1, EVERY_CATEGORY))?;
-        let info = recorder(npu)?;
-        ensure_eq!(info.enabled, 1);
-        let format = info.format_version;
-        require!(
-            format == AMDF_XDNA_FIRMWARE_TRACE_FORMAT_2_0,
-            "the recorder has format {format:#x}"
-        );
+        let info = start_capture(npu, EVERY_CATEGORY)?;
         program.run(&queue)?;
 
         let (mut position, mut has_begun, mut has_ended) = (0, false, false);
@@ -108,14 +123,51 @@ fn capture_shows_a_command_begin_and_end(npu: &Device<'_>) -> Outcome {
     })
 }
 
-fn read(
+/// The contract does not say which category a command's events are in.
+fn each_category_can_be_captured(npu: &Device<'_>) -> Outcome {
+    // Most categories will show no command, and each of those costs this long.
+    const LIMIT: Duration = Duration::from_millis(200);
+    let context = npu.context()?;
+    let program = NoOp::new(&context)?;
+    let queue = KernelQueue::on_npu(&context)?;
+    with_idle_recorder(npu, || {
+        let mut showing = 0;
+        for category in (0..EVERY_CATEGORY.count_ones()).map(|bit| 1 << bit) {
+            let (info, mut position) = (start_capture(npu, category)?, 0);
+            program.run(&queue)?;
+            let shows_command = || {
+                let mut events = read(npu, &info, &mut position)?.into_iter();
+                Ok(events.any(|it| it.event_id == AMDF_XDNA_FIRMWARE_TRACE_EVENT_COMMAND_BEGIN))
+            };
+            if happens_within(LIMIT, shows_command)? {
+                showing |= category;
+            }
+            admitted(configure(npu, 0, 0))?;
+        }
+        observe!(
+            format!("categories that show a command within {LIMIT:?}"),
+            "{showing:#x}"
+        );
+        Ok(())
+    })
+}
+
+fn a_read_while_off_gets_an_answer(npu: &Device<'_>) -> Outcome {
+    with_idle_recorder(npu, || {
+        let (reply, ..) = call_read(npu, &recorder(npu)?, 0)?;
+        observe!("status", "{}", reply.answer()?);
+        Ok(())
+    })
+}
+
+/// The answer to one read in the one known format, the storage that it had, and its result.
+fn call_read(
     npu: &Device<'_>,
     info: &amdf_xdna_firmware_trace_info_t,
-    position: &mut u64,
-) -> Outcome<Vec<amdf_xdna_firmware_trace_event_t>> {
-    const EVENT_LENGTH: u64 = size_of::<amdf_xdna_firmware_trace_event_t>() as u64;
+    position: u64,
+) -> Outcome<(Reply, Slot<u64>, amdf_observation_read_result_t)> {
     let Device { api, handle, .. } = npu;
-    let (format, capacity) = (info.format_version, info.recommended_buffer_byte_length);
+    let capacity = info.recommended_buffer_byte_length;
     require!(
         info.buffer_alignment <= 8 && capacity <= 1 << 26,
         "the recorder needs unusual storage"
@@ -123,23 +175,35 @@ fn read(
     let mut buffer = Slot::<u64>::zeroed(capacity.div_ceil(8) as usize);
     let mut result = Slot::zeroed(1);
     // SAFETY: `buffer` has `capacity` bytes, with the alignment that was checked above.
-    admitted(unsafe {
+    let reply = unsafe {
         call!(api.xdna.device_read_firmware_trace(
             handle,
-            format,
-            *position,
+            AMDF_XDNA_FIRMWARE_TRACE_FORMAT_2_0,
+            position,
             buffer.storage(),
             capacity,
             &mut result
         ))
-    })?;
+    };
+    Ok((reply, buffer, result.get()))
+}
+
+fn read(
+    npu: &Device<'_>,
+    info: &amdf_xdna_firmware_trace_info_t,
+    position: &mut u64,
+) -> Outcome<Vec<amdf_xdna_firmware_trace_event_t>> {
+    const EVENT_LENGTH: u64 = size_of::<amdf_xdna_firmware_trace_event_t>() as u64;
+    let (reply, buffer, result) = call_read(npu, info, *position)?;
+    admitted(reply)?;
     let amdf_observation_read_result_t {
         byte_offset,
         byte_length,
         next_position,
         flags,
         ..
-    } = result.get();
+    } = result;
+    let capacity = info.recommended_buffer_byte_length;
     ensure!(byte_offset.saturating_add(byte_length) <= capacity.into());
     ensure_eq!((byte_offset % 8, byte_length % EVENT_LENGTH), (0, 0));
     ensure!(next_position >= *position || has(flags, AMDF_OBSERVATION_READ_FLAG_RESTART));

@@ -86,6 +86,15 @@ fn negotiates(api: &Api, id: amdf_extension_id_t, slot_counts: &[usize]) -> Outc
     let null_slot = table.null_slots.iter().find(|&&slot| slot < slots);
     ensure_eq!(null_slot, None);
 
+    let mut first = Slot::zeroed(1);
+    let status = ask!(api.core.query_extension(id, 1, 1, &mut first)).answer()?;
+    if status == OK {
+        let version = Table::extension(api, id, 1)?.version;
+        observe!("asking for version 1 alone", "gives version {version}");
+    } else {
+        observe!("asking for version 1 alone", "{status}");
+    }
+
     let newer = table.version + 1;
     refused(VERSION_MISMATCH, |out| {
         ask!(api.core.query_extension(id, newer, newer, out))

@@ -86,24 +86,31 @@ fn bad_batch_changes_nothing(api: &Api) -> Outcome {
     // SAFETY: both slots are bound whenever the view is used.
     let view = unsafe { reservation.map(MAP_READ_WRITE) }?;
     let (first, second) = (reservation.binding(0, 1, 0), reservation.binding(1, 1, 0));
-    let mut bad_entries = vec![Update {
+    let misaligned = Update {
         source_byte_offset: 1,
         ..second
-    }];
+    };
+    let mut bad_entries = vec![
+        (first, INVALID_ARGUMENT),
+        (reservation.binding(Reservation::SLOTS, 1, 0), OUT_OF_RANGE),
+        (misaligned, UNSUPPORTED),
+    ];
     if !has(unprepared.info.flags, AMDF_MEMORY_FLAG_HOST_MAPPING_SOURCE) {
-        bad_entries.push(Update {
-            memory: unprepared.handle.pointer(),
-            ..second
-        });
+        let memory = unprepared.handle.pointer();
+        bad_entries.push((Update { memory, ..second }, UNSUPPORTED));
     }
-    for bad in bad_entries {
+    let mut refusals = Vec::new();
+    for (bad, status) in bad_entries {
         let hold = api.hold();
         // SAFETY: no device can reach a host reservation. If `unprepared` is bound after all,
         // the case fails, and the hold keeps it for good.
-        unsafe { reservation.update(&[first, bad]) }.expect(UNSUPPORTED)?;
+        unsafe { reservation.update(&[first, bad]) }.expect(status)?;
         hold.release();
         shows(&reservation, &view, [(0, 0), (0, 1)])?;
+        refusals.push(status);
     }
+    refusals.dedup();
+    observe!("nothing changed after", "{refusals:?}");
     // SAFETY: no device can reach a host reservation.
     unsafe { bind(&reservation, &[(0, 1, 0), (1, 1, 0)]) }?;
     shows(&reservation, &view, [(1, 0), (1, 0)])
@@ -154,6 +161,10 @@ fn detach_keeps_the_address(api: &Api) -> Outcome {
 }
 
 fn device_projection_binds_and_detaches(device: &Device<'_>) -> Outcome {
+    match optional(Reservation::offered_by(device))? {
+        Some(offer) => observe!("reservations", "in units of {}", offer.mapping_granularity),
+        None => observe!("reservations", "not offered"),
+    }
     let reservation = Reservation::for_device(device)?;
     let Reservation {
         info, capabilities, ..

@@ -8,6 +8,7 @@ use amdf::{Buffer, Device, Event, Progress, Stream};
 use super::end_to_end::{offered, on_each};
 use crate::selection::Selection;
 use crate::selftest::check::{Outcome, Stop, optional, pattern, same_bytes};
+use crate::selftest::observation;
 use crate::selftest::raw::{PATIENCE, abi};
 
 cases! { "stream":
@@ -33,7 +34,7 @@ pub(super) fn on_each_stream(
             else {
                 continue;
             };
-            task(&mut stream).map_err(|stop| match stop {
+            observation::about(engine, || task(&mut stream)).map_err(|stop| match stop {
                 Stop::Fail(cause) => Stop::Fail(format!("on {engine}: {cause}")),
                 skip => skip,
             })?;
@@ -50,7 +51,7 @@ pub(super) fn finish(event: Event) -> Outcome {
 }
 
 /// Memory that the host cannot reach, if the GPU has any.
-fn local(gpu: &Device, len: usize) -> Outcome<Buffer> {
+pub(super) fn local(gpu: &Device, len: usize) -> Outcome<Buffer> {
     let mut builder = Buffer::builder(&gpu.fabric()).device(gpu);
     if gpu
         .gpu_info()?

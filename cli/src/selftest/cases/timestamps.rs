@@ -15,6 +15,7 @@ cases! { "timestamp":
     Fabric(stamps_advance_in_stream_order),
     Fabric(a_reused_timer_follows_the_host_clock),
     Fabric(stamps_relate_to_the_host_clock),
+    Fabric(stamps_compare_with_clock_samples),
     Fabric(traced_transfers_fit_their_brackets),
     Fabric(npu_spans_fit_their_bracket),
 }
@@ -33,10 +34,15 @@ fn stamps_advance_in_stream_order(selection: &Selection) -> Outcome {
             timestamps.push(stream.timestamp()?);
         }
         finish(stream.record())?;
+        let mut ticks = Vec::new();
         for pair in timestamps.windows(2) {
-            let interval = pair[1].since(&pair[0])?;
-            ensure!(interval.ticks() > 0, "a fill took {interval}");
+            ticks.push(pair[1].since(&pair[0])?.ticks());
         }
+        observe!("ticks for each fill of 1 MiB", "{ticks:?}");
+        ensure!(
+            ticks.iter().all(|&ticks| ticks > 0),
+            "a fill took no time, or less"
+        );
         Ok(())
     })
 }
@@ -78,6 +84,26 @@ fn stamps_relate_to_the_host_clock(selection: &Selection) -> Outcome {
             offered(relation.observe(before, timestamp.ticks()?, host.now()?))?;
             std::thread::sleep(PAUSE);
         }
+        Ok(())
+    })
+}
+
+/// The contract does not promise the two an epoch in common. If they have one, the range holds 0.
+fn stamps_compare_with_clock_samples(selection: &Selection) -> Outcome {
+    on_each_stream(selection, |stream| {
+        let gpu = stream.device();
+        let before = offered(gpu.clock_sample(stream.family()))?;
+        let timestamp = stream.timestamp()?;
+        finish(timestamp.event())?;
+        let (after, stamp) = (gpu.clock_sample(stream.family())?, timestamp.ticks()?);
+        let [least, most] =
+            [before, after].map(|sample| stamp.clock().ticks(sample.ticks().value()).since(stamp));
+        observe!(
+            "ticks by which samples lead",
+            "{} to {}",
+            least?.ticks(),
+            most?.ticks()
+        );
         Ok(())
     })
 }

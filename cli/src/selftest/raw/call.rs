@@ -179,16 +179,20 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
+    /// Whatever it answered. Skips if there was no entry to call.
+    pub(crate) fn answer(self) -> Outcome<Status> {
+        let entry = self.entry;
+        (self.status).ok_or_else(|| Stop::skip(format_args!("the provider has no {entry}")))
+    }
+
     #[track_caller]
     pub(crate) fn expect(self, expected: Status) -> Outcome {
-        let entry = self.entry;
-        match self.status {
-            None => Err(Stop::skip(format_args!("the provider has no {entry}"))),
-            Some(status) if status == expected => Ok(()),
-            Some(status) => Err(Stop::fail(format_args!(
-                "{entry} returned {status:?}, expected {expected:?}"
-            ))),
-        }
+        let (entry, status) = (self.entry, self.answer()?);
+        ensure!(
+            status == expected,
+            "{entry} returned {status:?}, expected {expected:?}"
+        );
+        Ok(())
     }
 
     #[track_caller]

@@ -1,10 +1,10 @@
 //! The command bytes that cases submit.
 
 use amdf::format::xdna::{Geometry, Transaction};
-use amdf::format::{aql, pm4, sdma};
+use amdf::format::{Compare, aql, pm4, sdma};
 use amdf::native::*;
 
-use super::{SDMA, Transfer};
+use super::{AQL, PM4, SDMA, Transfer, XDNA};
 use crate::selftest::check::{Outcome, Stop};
 
 /// What a copy writes to its fence when it is done.
@@ -17,6 +17,16 @@ fn pm4_encoder(
     // Guessing at the cache control of an unknown chip could hang it.
     pm4::Encoder::new(family.format_features, gpu.gfx_ip.major, gpu.gfx_ip.minor)
         .map_err(Stop::skip)
+}
+
+pub(crate) fn engine_name(family: &amdf_queue_family_info_t) -> &'static str {
+    match family.command_type {
+        PM4 => "PM4",
+        SDMA => "SDMA",
+        AQL => "AQL",
+        XDNA => "XDNA",
+        _ => "unknown",
+    }
 }
 
 pub(crate) fn bytes(words: &[u32]) -> Vec<u8> {
@@ -73,6 +83,50 @@ pub(crate) fn copy(
 /// An AQL packet that waits for nothing and then counts a signal down.
 pub(crate) fn barrier(signal: u64) -> Outcome<[u32; 16]> {
     Ok(aql::Encoder::new(0).barrier_and(aql::Header::SYSTEM, &[], signal)?)
+}
+
+/// Packets that take the AQL signal at `signal` from 1 to 0.
+pub(crate) fn clear_signal(
+    gpu: &amdf_gpu_endpoint_info_t,
+    family: &amdf_queue_family_info_t,
+    signal: u64,
+) -> Outcome<Vec<u32>> {
+    let value = signal + aql::Signal::VALUE_OFFSET as u64;
+    Ok(match family.command_type {
+        AQL => barrier(signal)?.to_vec(),
+        SDMA => sdma::Encoder::new(family.format_features)?
+            .fence(value, 0)?
+            .to_vec(),
+        _ => {
+            let encoder = pm4_encoder(gpu, family)?;
+            padded(encoder, &encoder.write(value, 0)?)
+        }
+    })
+}
+
+/// Packets that block their queue, without a time limit, until the AQL signal at `signal` is 0.
+pub(crate) fn await_signal(
+    gpu: &amdf_gpu_endpoint_info_t,
+    family: &amdf_queue_family_info_t,
+    signal: u64,
+) -> Outcome<Vec<u32>> {
+    let value = signal + aql::Signal::VALUE_OFFSET as u64;
+    Ok(match family.command_type {
+        AQL => aql::Encoder::new(0)
+            .barrier_and(aql::Header::SYSTEM, &[signal], 0)?
+            .to_vec(),
+        SDMA => sdma::Encoder::new(family.format_features)?
+            .wait(value, Compare::Equal, 0, u32::MAX)?
+            .to_vec(),
+        _ => {
+            let encoder = pm4_encoder(gpu, family)?;
+            padded(encoder, &encoder.wait(value, Compare::Equal, 0, u32::MAX)?)
+        }
+    })
+}
+
+fn padded(encoder: pm4::Encoder, packet: &[u32]) -> Vec<u32> {
+    [packet, &encoder.pad(packet.len())].concat()
 }
 
 /// A no-op, then each timer marker followed by another.

@@ -7,7 +7,7 @@ use std::ptr;
 use amdf::Fabric;
 use amdf::native::*;
 
-use super::{Argument, BUSY, Reply, Slot, abi, query, query_or_skip};
+use super::{Argument, BUSY, OK, Reply, Slot, Status, abi, query, query_or_skip};
 use crate::selftest::check::{Outcome, Stop};
 
 /// The exported function, in the shape of a table so that `call!` reaches it.
@@ -176,6 +176,22 @@ impl<'a, T: Object> Handle<'a, T> {
         call: impl FnOnce(&mut Slot<*mut T>) -> Reply,
     ) -> Outcome<Self> {
         Self::adopt(api, query_or_skip(call)?)
+    }
+
+    /// The status of a call that may succeed or fail. What it creates is destroyed at once.
+    #[track_caller]
+    pub(crate) fn try_create(
+        api: &'a Api,
+        call: impl FnOnce(&mut Slot<*mut T>) -> Reply,
+    ) -> Outcome<Status> {
+        let mut slot = Slot::zeroed(1);
+        let reply = call(&mut slot);
+        if reply.is(OK) {
+            Self::adopt(api, slot.get())?;
+        } else {
+            slot.kept(reply)?;
+        }
+        reply.answer()
     }
 
     #[track_caller]

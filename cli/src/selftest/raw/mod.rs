@@ -38,7 +38,7 @@ pub(crate) use amdf::native::{
 
 pub(crate) use self::{
     call::*, device::*, external::*, handle::*, kernel_queue::*, memory::*, reservation::*,
-    ring::UserQueue, slot::*, table::*, view::*, work::*,
+    ring::Ring, ring::UserQueue, slot::*, table::*, view::*, work::*,
 };
 use super::check::Outcome;
 
@@ -53,15 +53,27 @@ pub(crate) const MAP_READ_WRITE: amdf_memory_map_flags_t =
 pub(crate) const PATIENCE: Duration = Duration::from_millis(if cfg!(test) { 100 } else { 10_000 });
 pub(crate) const PATIENCE_NANOSECONDS: u64 = PATIENCE.as_nanos() as u64;
 
-/// Polls until `done`, for at most [`PATIENCE`].
-pub(crate) fn eventually(what: &str, mut done: impl FnMut() -> Outcome<bool>) -> Outcome {
+/// Polls until `done`, and fails after [`PATIENCE`].
+pub(crate) fn eventually(what: &str, done: impl FnMut() -> Outcome<bool>) -> Outcome {
+    ensure!(
+        happens_within(PATIENCE, done)?,
+        "waited {PATIENCE:?} for {what}"
+    );
+    Ok(())
+}
+
+/// Polls until `done`, and for the last time after `limit`.
+pub(crate) fn happens_within(
+    limit: Duration,
+    mut done: impl FnMut() -> Outcome<bool>,
+) -> Outcome<bool> {
     let start = Instant::now();
     loop {
-        let is_late = start.elapsed() > PATIENCE;
-        if done()? {
-            return Ok(());
+        let is_late = start.elapsed() > limit;
+        let is_done = done()?;
+        if is_done || is_late {
+            return Ok(is_done);
         }
-        ensure!(!is_late, "waited {PATIENCE:?} for {what}");
         std::thread::sleep(Duration::from_micros(100));
     }
 }

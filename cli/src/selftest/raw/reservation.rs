@@ -43,7 +43,10 @@ impl<'a> Reservation<'a> {
         )
     }
 
-    pub(crate) fn for_device(device: &'a Device<'_>) -> Outcome<Self> {
+    /// What the device offers in the address domain of its ordinary memory. Skips if that is nothing.
+    pub(crate) fn offered_by(
+        device: &Device<'_>,
+    ) -> Outcome<amdf_memory_reservation_capabilities_t> {
         let api = device.api;
         let ordinary = Plan::system(api, &[device.access(READ_WRITE, 0)])?;
         let domain = ordinary.capabilities[0]
@@ -56,6 +59,11 @@ impl<'a> Reservation<'a> {
             )
         })?;
         ensure_eq!(capabilities.address_domain_ordinal, domain);
+        Ok(capabilities)
+    }
+
+    pub(crate) fn for_device(device: &'a Device<'_>) -> Outcome<Self> {
+        let (api, capabilities) = (device.api, Self::offered_by(device)?);
         let permissions = READ_WRITE | capabilities.required_access;
         let access = device.access(permissions, AMDF_MEMORY_FLAG_MAPPING_SOURCE);
         Self::new(api, Some(device), capabilities, 0, &[access])

@@ -104,16 +104,18 @@ impl<'a> UserQueue<'a> {
             mapping,
             info,
             words_written: 0,
+            words_consumed: 0,
         })
     }
 }
 
-/// A host mapping of a new queue. Each publication is consumed before the next is written.
+/// A host mapping of a new queue.
 pub(crate) struct Ring<'a> {
     queue: &'a UserQueue<'a>,
     mapping: Handle<'a, amdf_user_queue_mapping_t>,
     info: amdf_user_queue_mapping_info_t,
     words_written: u64,
+    words_consumed: u64,
 }
 
 impl Ring<'_> {
@@ -138,9 +140,31 @@ impl Ring<'_> {
     /// AQL), which touch only live memory. Consumption is not completion, so the caller holds that
     /// memory until they complete, and meanwhile makes no access that races with theirs.
     pub(crate) unsafe fn publish(&mut self, words: &[u32]) -> Outcome {
+        let hold = self.mapping.api.hold();
+        // SAFETY: the caller vouches for the packets, and the hold keeps the ring.
+        unsafe { self.post(words) }?;
+        self.drain()?;
+        hold.release();
+        Ok(())
+    }
+
+    /// Waits until all that was published is consumed.
+    pub(crate) fn drain(&mut self) -> Outcome {
+        self.queue.wait_consumed(self.index()).ok()?;
+        self.words_consumed = self.words_written;
+        Ok(())
+    }
+
+    /// Publishes packets without waiting.
+    ///
+    /// # Safety
+    ///
+    /// As for [`publish`](Self::publish), and the caller's hold lasts until a [`drain`](Self::drain).
+    pub(crate) unsafe fn post(&mut self, words: &[u32]) -> Outcome {
         let capacity = self.info.ring_byte_length / 4;
         let (start, count) = (self.words_written % capacity, words.len() as u64);
-        ensure!(count > 0 && count < capacity && start + count <= capacity);
+        let unconsumed = self.words_written - self.words_consumed;
+        ensure!(count > 0 && unconsumed + count < capacity && start + count <= capacity);
         let is_aql = self.info.command_type == AQL;
         require!(
             self.info.metadata_ring_byte_length == 0,
@@ -149,10 +173,9 @@ impl Ring<'_> {
 
         let ring = self.info.ring_address as *mut u32;
         let store = |at: usize, order| {
-            // SAFETY: the word is inside the mapped ring, and everything before was consumed.
+            // SAFETY: the word is inside the mapped ring, and holds no unconsumed packet.
             unsafe { AtomicU32::from_ptr(ring.add(start as usize + at)) }.store(words[at], order);
         };
-        let hold = self.mapping.api.hold();
         // An AQL packet becomes live with its first word, so that one goes last.
         for at in usize::from(is_aql)..words.len() {
             store(at, Ordering::Relaxed);
@@ -170,9 +193,6 @@ impl Ring<'_> {
         // SAFETY: the mapping is live, and its doorbell is an aligned word that is never read.
         let doorbell = unsafe { AtomicU64::from_ptr(self.info.doorbell_address as *mut u64) };
         doorbell.store(index - u64::from(is_aql), Ordering::Release);
-
-        self.queue.wait_consumed(index).ok()?;
-        hold.release();
         Ok(())
     }
 }

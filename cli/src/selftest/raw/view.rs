@@ -71,10 +71,21 @@ impl<'a> View<'a> {
 
     /// Reads a word of coherent memory that a device may be writing.
     pub(crate) fn load(&self, offset: u64) -> Outcome<u32> {
+        Ok(self.word(offset)?.load(Ordering::Acquire))
+    }
+
+    /// Writes a word of coherent memory that a device may be polling.
+    pub(crate) fn store(&self, offset: u64, value: u32) -> Outcome {
+        self.word(offset)?.store(value, Ordering::Release);
+        super::ring::device_fence();
+        Ok(())
+    }
+
+    fn word(&self, offset: u64) -> Outcome<&AtomicU32> {
         let place = self.place(offset, 4, MAP_READ_WRITE)?.cast::<u32>();
         ensure!(place.is_aligned());
         // SAFETY: the word is aligned and inside a live mapping, and a device stores it whole.
-        Ok(unsafe { AtomicU32::from_ptr(place) }.load(Ordering::Acquire))
+        Ok(unsafe { AtomicU32::from_ptr(place) })
     }
 
     pub(crate) fn cache(

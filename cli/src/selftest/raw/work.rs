@@ -171,6 +171,25 @@ impl<'a> NoOp<'a> {
         queue.finish()
     }
 
+    /// Offers it `count` times in one submission, and waits for that if it is accepted.
+    pub(crate) fn run_many(&self, queue: &KernelQueue<'_>, count: u32) -> Outcome<Status> {
+        let commands = vec![self.0.command(); count as usize];
+        let mut refusal = None;
+        // SAFETY: the one op touches no memory, and its bytes never change. `offer` gives the
+        // queue's next point.
+        let accepted = unsafe {
+            queue.accept(|point| {
+                let reply = queue.offer(&commands, point);
+                refusal = reply.status.filter(|&status| status != OK);
+                reply
+            })
+        };
+        match refusal {
+            Some(status) => Ok(status),
+            None => accepted.and_then(|_| queue.finish()).map(|()| OK),
+        }
+    }
+
     /// Checks that `queue` refuses it with `status`.
     #[track_caller]
     pub(crate) fn is_refused(&self, queue: &KernelQueue<'_>, status: Status) -> Outcome {
