@@ -7,19 +7,19 @@ use amdf::native::*;
 use super::{AQL, PM4, SDMA, Transfer, XDNA};
 use crate::selftest::check::{Outcome, Stop};
 
+type GpuInfo = amdf_gpu_endpoint_info_t;
+type Family = amdf_queue_family_info_t;
+
 /// What a copy writes to its fence when it is done.
 pub(crate) const COMPLETED: u32 = 0x600d_f00d;
 
-fn pm4_encoder(
-    gpu: &amdf_gpu_endpoint_info_t,
-    family: &amdf_queue_family_info_t,
-) -> Outcome<pm4::Encoder> {
+fn pm4_encoder(gpu: &GpuInfo, family: &Family) -> Outcome<pm4::Encoder> {
     // Guessing at the cache control of an unknown chip could hang it.
     pm4::Encoder::new(family.format_features, gpu.gfx_ip.major, gpu.gfx_ip.minor)
         .map_err(Stop::skip)
 }
 
-pub(crate) fn engine_name(family: &amdf_queue_family_info_t) -> &'static str {
+pub(crate) fn engine_name(family: &Family) -> &'static str {
     match family.command_type {
         PM4 => "PM4",
         SDMA => "SDMA",
@@ -34,11 +34,7 @@ pub(crate) fn bytes(words: &[u32]) -> Vec<u8> {
 }
 
 /// Packets that do nothing. `length` is in words, and a multiple of eight.
-pub(crate) fn padding(
-    gpu: &amdf_gpu_endpoint_info_t,
-    family: &amdf_queue_family_info_t,
-    length: usize,
-) -> Outcome<Vec<u32>> {
+pub(crate) fn padding(gpu: &GpuInfo, family: &Family, length: usize) -> Outcome<Vec<u32>> {
     if family.command_type == SDMA {
         return Ok(vec![sdma::NOP; length]);
     }
@@ -51,8 +47,8 @@ pub(crate) fn padding(
 }
 
 pub(crate) fn copy(
-    gpu: &amdf_gpu_endpoint_info_t,
-    family: &amdf_queue_family_info_t,
+    gpu: &GpuInfo,
+    family: &Family,
     transfer: &Transfer,
     fence: u64,
 ) -> Outcome<Vec<u32>> {
@@ -86,11 +82,7 @@ pub(crate) fn barrier(signal: u64) -> Outcome<[u32; 16]> {
 }
 
 /// Packets that take the AQL signal at `signal` from 1 to 0.
-pub(crate) fn clear_signal(
-    gpu: &amdf_gpu_endpoint_info_t,
-    family: &amdf_queue_family_info_t,
-    signal: u64,
-) -> Outcome<Vec<u32>> {
+pub(crate) fn clear_signal(gpu: &GpuInfo, family: &Family, signal: u64) -> Outcome<Vec<u32>> {
     let value = signal + aql::Signal::VALUE_OFFSET as u64;
     Ok(match family.command_type {
         AQL => barrier(signal)?.to_vec(),
@@ -105,11 +97,7 @@ pub(crate) fn clear_signal(
 }
 
 /// Packets that block their queue, without a time limit, until the AQL signal at `signal` is 0.
-pub(crate) fn await_signal(
-    gpu: &amdf_gpu_endpoint_info_t,
-    family: &amdf_queue_family_info_t,
-    signal: u64,
-) -> Outcome<Vec<u32>> {
+pub(crate) fn await_signal(gpu: &GpuInfo, family: &Family, signal: u64) -> Outcome<Vec<u32>> {
     let value = signal + aql::Signal::VALUE_OFFSET as u64;
     Ok(match family.command_type {
         AQL => aql::Encoder::new(0)
