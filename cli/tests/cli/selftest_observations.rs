@@ -81,14 +81,23 @@ fn a_linux_laptop_is_described_as_it_is() {
         too_many_commands   one more: API 2 (OUT_OF_RANGE)
         read_while_off      status: ERRNO 108
         each_category       categories that show a command within 200ms: 0x1ff
-        bad_batch           nothing changed after: [API 1 (INVALID_ARGUMENT), \
-                            API 2 (OUT_OF_RANGE), API 3 (UNSUPPORTED)]
         a_copy_waits        PM4, bytes read too early: 0 of 12288
         completion_follows  PM4, bytes missing at completion: 0 of 12288
         newly_loaded_code   SDMA, loads at the address of the one before: 0 of 3
         alternate           SDMA, wrong values after 6 launches: 0 of 8192
         npu_copies          wrong bytes in each run: [0, 0, 0]
         ",
+    );
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "the mock has no host reservations here")]
+fn each_kind_of_refusal_is_seen_to_change_nothing() {
+    let statuses = "API 1 (INVALID_ARGUMENT), API 2 (OUT_OF_RANGE), API 3 (UNSUPPORTED)";
+    assert_saw(
+        &HALO,
+        "bad_batch",
+        &format!("nothing changed after: [{statuses}]"),
     );
 }
 
@@ -307,6 +316,7 @@ fn observations_follow_their_case_and_name_their_device() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "the mock has no host reservations here")]
 fn every_case_that_the_manual_names_exists_and_says_what_it_saw() {
     let page = include_str!("../../../docs/verification.md");
     let (_, section) = page
