@@ -1,7 +1,6 @@
 //! Options and table variants of a new mock.
 
 use std::fmt::Display;
-use std::sync::Arc;
 
 use super::world::World;
 use super::{Machine, Mock, library};
@@ -120,7 +119,7 @@ impl MockBuilder {
         } else {
             library::shared()?
         };
-        let world = Arc::new(World::create(library, items.join(","))?);
+        let world = World::create(library, items.join(","))?;
         Ok(Mock { world })
     }
 }

@@ -92,8 +92,7 @@ impl Mock {
     ///
     /// A mock library from another version of this crate gives `None` too.
     pub fn of(fabric: &Fabric) -> Option<Self> {
-        let world = Arc::new(World::of(fabric)?);
-        Some(Self { world })
+        World::of(fabric).map(|world| Self { world })
     }
 
     /// Starts a mock with other options or tables.

@@ -1,14 +1,18 @@
 //! Safe calls of the mock's controls. A *world* is one simulated machine, as the C side calls it.
 
 use std::ffi::CString;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, Weak};
 
 use amdf_sys::QueryApi;
 
 use super::library::{self, Library};
 use super::stand_in;
 use super::table::{self, Controls, Counts, Name, RecordQuery, Text, TextControl};
+use crate::abi::lock;
 use crate::{Error, Fabric, Result};
+
+/// Each live [`World`] by its handle's address. All mocks of one world must share its count of gates.
+static LIVE: Mutex<Vec<(usize, Weak<World>)>> = Mutex::new(Vec::new());
 
 /// Owns one reference to a world. Every `unsafe` call below rests on that: the world is live.
 pub(super) struct World {
@@ -26,7 +30,7 @@ unsafe impl Send for World {}
 unsafe impl Sync for World {}
 
 impl World {
-    pub(super) fn create(library: Library, options: String) -> Result<Self> {
+    pub(super) fn create(library: Library, options: String) -> Result<Arc<Self>> {
         let mut error = Text::default();
         let text = c_text(&options)?;
         // SAFETY: the text is NUL-terminated and the error is writable.
@@ -38,7 +42,7 @@ impl World {
     }
 
     /// The world that `fabric` lives in, if it is on the mock.
-    pub(super) fn of(fabric: &Fabric) -> Option<Self> {
+    pub(super) fn of(fabric: &Fabric) -> Option<Arc<Self>> {
         stand_in::assert_outside_stand_in();
         let library = library::of(fabric)?;
         // SAFETY: the instance is live while the fabric is borrowed.
@@ -46,14 +50,24 @@ impl World {
         (!handle.is_null()).then(|| Self::owning(library, handle, String::new()))
     }
 
-    fn owning(library: Library, handle: table::World, options: String) -> Self {
-        Self {
+    /// Takes over a reference to `handle`. If the world has an owner already, it is given back.
+    fn owning(library: Library, handle: table::World, options: String) -> Arc<Self> {
+        let new = Arc::new(Self {
             library,
             handle,
             options,
             holds: Mutex::default(),
             stand_in_failures: stand_in::Failures::default(),
-        }
+        });
+        let mut live = lock(&LIVE);
+        live.retain(|(_, world)| world.strong_count() > 0);
+        let mut owners = live.iter().filter(|(address, _)| *address == handle.addr());
+        owners
+            .find_map(|(_, world)| world.upgrade())
+            .unwrap_or_else(|| {
+                live.push((handle.addr(), Arc::downgrade(&new)));
+                new
+            })
     }
 
     pub(super) fn controls(&self) -> &'static Controls {

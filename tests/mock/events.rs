@@ -71,3 +71,19 @@ fn a_lost_device_forces_leaks_that_are_not_held_against_the_client() {
     assert!(mock.leaks() > 0);
     mock.assert_clean();
 }
+
+#[test]
+fn work_stays_held_until_the_gates_of_all_handles_are_dropped() -> amdf::Result<()> {
+    let mock = Mock::new(Machine::StrixHalo)?;
+    let fabric = mock.open()?;
+    let gpu = fabric.open_gpu()?;
+    let mut stream = amdf::Stream::new(&gpu)?;
+    let mut buffer = amdf::Buffer::<u32>::zeroed(&gpu, 1)?;
+    let gate = mock.hold();
+    let filled = stream.fill(&mut buffer, 7)?;
+    drop(Mock::of(&fabric).unwrap().hold());
+    mock.settle();
+    assert!(!filled.poll()?.is_done());
+    drop(gate);
+    filled.wait()
+}
