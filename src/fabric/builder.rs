@@ -125,6 +125,11 @@ impl FabricBuilder {
     /// ```
     #[doc(alias = "instance_add_machine", alias = "simulator")]
     pub fn rocjitsu_machine(mut self, configuration_json: impl Into<String>) -> Self {
+        // Unless it is given a path, libamdf takes one from the environment.
+        if super::choice::has_raised_privileges() {
+            let library = &mut self.options.rocjitsu.library;
+            library.get_or_insert_with(|| "librocjitsu.so".into());
+        }
         self.options
             .rocjitsu
             .machines
@@ -133,7 +138,8 @@ impl FabricBuilder {
     }
 
     /// Sets the library that runs the [simulated machines](Self::rocjitsu_machine). By default
-    /// libamdf loads `LIBAMDF_ROCJITSU_PATH`, or else the system's `librocjitsu.so`.
+    /// libamdf loads `LIBAMDF_ROCJITSU_PATH`, or else the system's `librocjitsu.so`. A set-user-ID
+    /// program ignores the variable.
     ///
     /// # Safety
     ///

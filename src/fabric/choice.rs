@@ -163,7 +163,7 @@ fn variable(name: &str) -> Option<OsString> {
 /// A set-user-ID program, or one with file capabilities, gets its environment from a user with
 /// fewer rights. The loader then ignores `LD_PRELOAD`, and `AMDF_LIBRARY` would do the same harm.
 #[cfg(target_os = "linux")]
-fn has_raised_privileges() -> bool {
+pub(super) fn has_raised_privileges() -> bool {
     use std::ffi::c_ulong;
 
     const AT_SECURE: c_ulong = 23;
@@ -174,7 +174,7 @@ fn has_raised_privileges() -> bool {
 }
 
 #[cfg(target_os = "macos")]
-fn has_raised_privileges() -> bool {
+pub(super) fn has_raised_privileges() -> bool {
     unsafe extern "C" {
         safe fn issetugid() -> std::ffi::c_int;
     }
@@ -182,7 +182,7 @@ fn has_raised_privileges() -> bool {
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
-fn has_raised_privileges() -> bool {
+pub(super) fn has_raised_privileges() -> bool {
     false
 }
 
