@@ -4,8 +4,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::time::Duration;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::dependencies::Dependencies;
 use crate::abi::{self, Observation};
@@ -14,7 +13,7 @@ use crate::fabric::Device;
 use crate::format::{Compare, aql::Signal};
 use crate::info::{CommandType, MemoryFlags};
 use crate::memory::Buffer;
-use crate::queue::{Backoff, Condition, DeviceFence, Engine, WaitPolicy};
+use crate::queue::{Condition, DeviceFence, Engine};
 
 /// AMD tests a GPU's ordered comparisons on values up to this, which read the same with a sign.
 const MAX_COMPARED: u32 = (1 << 31) - 1;
@@ -34,8 +33,6 @@ pub(crate) struct FencedQueue {
     is_signal: bool,
     /// The last point that the device may know of.
     issued: AtomicU64,
-    /// Tells waiting threads to leave.
-    is_stopping: AtomicBool,
 }
 
 impl FencedQueue {
@@ -56,7 +53,6 @@ impl FencedQueue {
             address: fence.device_address(device)?,
             dependencies: Dependencies::default(),
             issued: AtomicU64::new(0),
-            is_stopping: AtomicBool::new(false),
             native,
             fence,
             is_signal,
@@ -115,18 +111,6 @@ impl Engine for FencedQueue {
         self.dependencies.qualify(Observation { retired, health })
     }
 
-    /// Polls the fence. The provider's own wait would spin, and says only that the ring was read.
-    #[inline]
-    fn wait(
-        &self,
-        point: u64,
-        policy: WaitPolicy,
-        timeout: Option<Duration>,
-    ) -> Result<Option<Observation>> {
-        let interrupted = || self.is_stopping.load(Acquire);
-        self.poll_until(point, Backoff::new(policy, timeout), interrupted)
-    }
-
     fn fence(&self, point: u64) -> Option<DeviceFence> {
         let (compare, reference) = if self.is_signal {
             (
@@ -153,10 +137,6 @@ impl Engine for FencedQueue {
                 .with_hint("close them first"));
         }
         Ok(())
-    }
-
-    fn interrupt_waits(&self) {
-        self.is_stopping.store(true, Release);
     }
 
     fn stop(&mut self) -> Result<()> {

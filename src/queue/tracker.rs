@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::notifier::cannot_notify;
 use super::registry::{LiveQueue, Tenancy, TimelineRef};
 use super::timeline::NEVER;
-use super::{Backoff, DeviceFence, Event, Order, Progress, QueueId, WaitPolicy};
+use super::{Backoff, DeviceFence, Event, Order, Progress, QueueId};
 use crate::abi::{self, Device, Health, Instance, KernelQueue, NativeEvent, Observation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fabric::sole_owner;
@@ -30,49 +30,18 @@ pub(crate) trait Engine: Send + Sync + Sized + 'static {
 
     fn refresh(&self) -> Result<Observation>;
 
-    /// Waits until `point` retires or the queue fails; `None` if time ran out first.
-    fn wait(
-        &self,
-        point: u64,
-        policy: WaitPolicy,
-        timeout: Option<Duration>,
-    ) -> Result<Option<Observation>>;
-
-    /// A [`wait`](Self::wait) that polls. It also gives `None` once it is `interrupted`.
-    #[inline]
-    fn poll_until(
-        &self,
-        point: u64,
-        mut backoff: Backoff,
-        interrupted: impl Fn() -> bool,
-    ) -> Result<Option<Observation>> {
-        loop {
-            let seen = self.refresh()?;
-            if seen.retired >= point || seen.health != Health::GOOD {
-                return Ok(Some(seen));
-            }
-            if interrupted() || !backoff.pause() {
-                return Ok(None);
-            }
-        }
-    }
-
     /// How its GPU can wait for `point`, if it can.
     fn fence(&self, _point: u64) -> Option<DeviceFence> {
         None
     }
 
-    /// The queue to ask for notifications, if it has any.
-    fn notifying(&self) -> Option<&KernelQueue> {
+    /// The native queue, if it is one whose driver can wait for work and send notifications.
+    fn kernel_queue(&self) -> Option<&KernelQueue> {
         None
     }
 
     /// Fails if `stop` would be refused.
     fn check_can_stop(&self) -> Result<()>;
-
-    /// Makes every `wait` return from now on, as if its time had run out. A wait inside the driver
-    /// cannot be interrupted.
-    fn interrupt_waits(&self) {}
 
     /// Ends its work for good. A success proves that the work touches no more memory.
     fn stop(&mut self) -> Result<()>;
@@ -89,22 +58,9 @@ impl Engine for KernelQueue {
         self.refresh()
     }
 
-    #[inline(always)]
-    fn wait(
-        &self,
-        point: u64,
-        policy: WaitPolicy,
-        timeout: Option<Duration>,
-    ) -> Result<Option<Observation>> {
-        if policy.sleeps() {
-            self.wait(point, timeout)
-        } else {
-            poll_kernel_queue(self, point, Backoff::new(policy, timeout))
-        }
-    }
-
-    fn notifying(&self) -> Option<&KernelQueue> {
-        self.can_notify().then_some(self)
+    #[inline]
+    fn kernel_queue(&self) -> Option<&KernelQueue> {
+        Some(self)
     }
 
     fn check_can_stop(&self) -> Result<()> {
@@ -118,16 +74,6 @@ impl Engine for KernelQueue {
     fn close(self) -> Result<()> {
         self.close()
     }
-}
-
-/// Kept out of line, so that the usual wait in the driver stays short.
-#[inline(never)]
-fn poll_kernel_queue(
-    queue: &KernelQueue,
-    point: u64,
-    backoff: Backoff,
-) -> Result<Option<Observation>> {
-    queue.poll_until(point, backoff, || false)
 }
 
 /// The queue that work is about to go to.
@@ -147,6 +93,7 @@ pub(crate) trait Resource {
 }
 
 /// Two lists of memory. Unlike one chained list, the compiler can unroll the loops over each.
+/// With a chained list, the `submit` benchmark takes 1.45 times as long as the raw calls.
 impl<A: Resource, B: Resource> Resource for (A, B) {
     #[inline(always)]
     fn admit(&self, destination: &Destination<'_>) -> Result<()> {
@@ -185,8 +132,12 @@ impl<E: Engine> Shared<E> {
     fn sleep(&self, point: u64, timeout: Option<Duration>, known: u64) -> Result<()> {
         let native = point - self.tenancy.base;
         let policy = self.tenancy.timeline.wait_policy();
-        let Some(Observation { retired, health }) = self.engine.wait(native, policy, timeout)?
-        else {
+        let seen = match self.engine.kernel_queue() {
+            Some(queue) if policy.sleeps() => queue.wait(native, timeout),
+            // The provider's wait for a user queue would spin, and says only that the ring was read.
+            _ => self.poll_until(native, Backoff::new(policy, timeout)),
+        };
+        let Some(Observation { retired, health }) = seen? else {
             return Ok(());
         };
         // The point that was asked for is known to be valid, so it needs no range check.
@@ -197,6 +148,21 @@ impl<E: Engine> Shared<E> {
             self.record(retired, health, known);
         }
         Ok(())
+    }
+
+    /// Polls until the queue's own point `native` retires or the queue fails. Gives `None` if time
+    /// runs out, or if another thread fails the timeline, as `stop` does.
+    #[inline(never)]
+    fn poll_until(&self, native: u64, mut backoff: Backoff) -> Result<Option<Observation>> {
+        loop {
+            let seen = self.engine.refresh()?;
+            if seen.retired >= native || seen.health != Health::GOOD {
+                return Ok(Some(seen));
+            }
+            if self.tenancy.timeline.has_failed() || !backoff.pause() {
+                return Ok(None);
+            }
+        }
     }
 
     /// Checks and records what the provider reported. `known` had succeeded before it was asked.
@@ -260,11 +226,15 @@ impl<E: Engine> LiveQueue for Shared<E> {
     }
 
     fn can_notify(&self) -> bool {
-        self.engine.notifying().is_some()
+        (self.engine.kernel_queue()).is_some_and(KernelQueue::can_notify)
     }
 
     fn notify(&self, point: u64, event: &Arc<NativeEvent>) -> Result<()> {
-        let queue = self.engine.notifying().ok_or_else(cannot_notify)?;
+        let queue = self
+            .engine
+            .kernel_queue()
+            .filter(|queue| queue.can_notify());
+        let queue = queue.ok_or_else(cannot_notify)?;
         // SAFETY: an event's point is one that its queue returned, and parking keeps `event`.
         unsafe { queue.request_notification(point - self.tenancy.base, event) }?;
         self.tenancy.timeline.park(point, event.clone());
@@ -466,7 +436,6 @@ impl<E: Engine> Tracker<E> {
             "the queue was stopped",
         ));
 
-        self.engine().interrupt_waits();
         self.await_sole_use(1);
         let Some(shared) = Arc::get_mut(&mut self.shared) else {
             let queue = Arc::downgrade(&self.shared);

@@ -254,7 +254,7 @@ impl Stream {
     ///
     /// - [`Unsupported`](crate::ErrorKind::Unsupported) if the headers lack GPU extension 6, and
     ///   [`VersionMismatch`](crate::ErrorKind::VersionMismatch) if the library does. Nothing changes.
-    /// - [`Busy`](crate::ErrorKind::Busy) while another thread waits inside the driver for work of
+    /// - [`Busy`](crate::ErrorKind::Busy) while another thread sleeps inside the driver for work of
     ///   a kernel queue. The work has failed but is not stopped yet, so call this again.
     /// - The driver's error. The queue is then leaked with the memory that its work uses.
     #[doc(alias = "abort", alias = "cancel")]

@@ -45,7 +45,7 @@ mod with_the_extension {
     use amdf::{Fabric, Result, Status};
 
     use super::*;
-    use crate::support::{MOMENT, halo, on};
+    use crate::support::{MOMENT, halo, looks, on};
 
     /// A machine of each kind of queue, with the entry that stops it.
     const KINDS: [(Machine, &str); 2] = [
@@ -129,22 +129,28 @@ mod with_the_extension {
     }
 
     #[test]
-    fn a_thread_that_waits_on_a_ring_is_let_go() {
-        const LOOK: &str = "core.user_queue_query_status";
-        cleanly(halo(), |mock, fabric| {
-            let gpu = fabric.open_gpu()?;
-            let mut stream = Stream::new(&gpu)?;
-            mock.hang();
-            let hung = stream.fill(&mut Buffer::<u8>::zeroed(&gpu, 1)?, 1)?;
-            let looks = mock.calls(LOOK);
-            let waiter = thread::spawn(move || hung.wait());
-            while mock.calls(LOOK) == looks {
-                thread::yield_now();
-            }
-            while stream.stop().is_err_and(|error| error.kind() == Busy) {}
-            assert_fails(waiter.join().unwrap(), ExecutionFailed, "was stopped");
-            stream.stop()
-        });
+    fn a_thread_that_polls_for_the_work_is_let_go() -> Result<()> {
+        let cases = [
+            (Machine::StrixHalo, amdf::WaitPolicy::Balanced),
+            (Machine::StrixHaloWindows, amdf::WaitPolicy::Spin),
+        ];
+        for (machine, policy) in cases {
+            cleanly(Mock::new(machine)?, |mock, fabric| {
+                let gpu = fabric.open_gpu()?;
+                let mut stream = Stream::builder(&gpu).wait_policy(policy).build()?;
+                mock.hang();
+                let hung = stream.fill(&mut Buffer::<u8>::zeroed(&gpu, 1)?, 1)?;
+                let before = looks(mock);
+                let waiter = thread::spawn(move || hung.wait());
+                while looks(mock) == before {
+                    thread::yield_now();
+                }
+                while stream.stop().is_err_and(|error| error.kind() == Busy) {}
+                assert_fails(waiter.join().unwrap(), ExecutionFailed, "was stopped");
+                stream.stop()
+            });
+        }
+        Ok(())
     }
 
     #[test]

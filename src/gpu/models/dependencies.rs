@@ -23,15 +23,6 @@ impl Engine for Dependent {
         self.dependencies.qualify(self.hardware.refresh()?)
     }
 
-    fn wait(
-        &self,
-        _: u64,
-        _: crate::WaitPolicy,
-        _: Option<Duration>,
-    ) -> Result<Option<Observation>> {
-        self.refresh().map(Some)
-    }
-
     fn check_can_stop(&self) -> Result<()> {
         unreachable!("no model stops a queue")
     }

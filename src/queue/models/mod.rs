@@ -73,15 +73,6 @@ impl Engine for Arc<Hardware> {
     }
 
     /// A model finishes its work before it waits.
-    fn wait(
-        &self,
-        _: u64,
-        _: crate::WaitPolicy,
-        _: Option<Duration>,
-    ) -> Result<Option<Observation>> {
-        self.refresh().map(Some)
-    }
-
     fn check_can_stop(&self) -> Result<()> {
         unreachable!("no model stops a queue")
     }
