@@ -44,40 +44,22 @@ impl Op {
     #[inline]
     pub(crate) fn split(self, most: u64) -> (Self, Option<Self>) {
         match self {
-            Self::Copy {
-                source,
-                target,
-                bytes,
-            } if bytes > most => (
-                Self::Copy {
-                    source,
-                    target,
-                    bytes: most,
-                },
-                Some(Self::Copy {
-                    source: source + most,
-                    target: target + most,
-                    bytes: bytes - most,
-                }),
-            ),
-            Self::Fill {
-                target,
-                pattern,
-                bytes,
-            } if bytes > most => (
-                Self::Fill {
-                    target,
-                    pattern,
-                    bytes: most,
-                },
-                Some(Self::Fill {
-                    target: target + most,
-                    pattern,
-                    bytes: bytes - most,
-                }),
-            ),
+            Self::Copy { bytes, .. } | Self::Fill { bytes, .. } if bytes > most => {
+                (self.part(0, most), Some(self.part(most, bytes - most)))
+            }
             _ => (self, None),
         }
+    }
+
+    /// The `len` bytes of a copy or fill from `offset` on.
+    fn part(mut self, offset: u64, len: u64) -> Self {
+        if let Self::Copy { source, .. } = &mut self {
+            *source += offset;
+        }
+        if let Self::Copy { target, bytes, .. } | Self::Fill { target, bytes, .. } = &mut self {
+            (*target, *bytes) = (*target + offset, len);
+        }
+        self
     }
 }
 
@@ -131,10 +113,7 @@ impl PacketFormat {
     #[inline]
     pub(crate) fn acquire(self, out: &mut Vec<u32>) {
         match self {
-            Self::Sdma(sdma) => sdma
-                .acquire()
-                .into_iter()
-                .for_each(|packet| out.extend(packet)),
+            Self::Sdma(sdma) => append(out, sdma.acquire()),
             Self::Pm4(pm4) => out.extend_from_slice(&pm4.barrier()),
             Self::Aql(_) => {}
         }
@@ -144,10 +123,7 @@ impl PacketFormat {
     #[inline]
     pub(crate) fn release(self, out: &mut Vec<u32>) {
         match self {
-            Self::Sdma(sdma) => sdma
-                .release()
-                .into_iter()
-                .for_each(|packet| out.extend(packet)),
+            Self::Sdma(sdma) => append(out, sdma.release()),
             Self::Pm4(pm4) => {
                 out.extend(pm4.drain());
                 out.extend_from_slice(&pm4.barrier());
@@ -187,10 +163,7 @@ impl PacketFormat {
                     target,
                     bytes,
                 },
-            ) => {
-                sdma.copy(source, target, bytes)?
-                    .for_each(|packet| out.extend(packet));
-            }
+            ) => append(out, sdma.copy(source, target, bytes)?),
             (
                 Self::Pm4(pm4),
                 Op::Copy {
@@ -198,10 +171,7 @@ impl PacketFormat {
                     target,
                     bytes,
                 },
-            ) => {
-                pm4.copy(source, target, bytes)?
-                    .for_each(|packet| out.extend(packet));
-            }
+            ) => append(out, pm4.copy(source, target, bytes)?),
             (
                 Self::Sdma(sdma),
                 Op::Fill {
@@ -209,10 +179,7 @@ impl PacketFormat {
                     pattern,
                     bytes,
                 },
-            ) => {
-                sdma.fill(target, pattern, bytes)?
-                    .for_each(|packet| out.extend(packet));
-            }
+            ) => append(out, sdma.fill(target, pattern, bytes)?),
             (
                 Self::Pm4(pm4),
                 Op::Fill {
@@ -220,10 +187,7 @@ impl PacketFormat {
                     pattern,
                     bytes,
                 },
-            ) => {
-                pm4.fill(target, pattern, bytes)?
-                    .for_each(|packet| out.extend(packet));
-            }
+            ) => append(out, pm4.fill(target, pattern, bytes)?),
             // The engine overlaps transfers, and finishes them at a NOP.
             (Self::Sdma(_), Op::Order) => out.push(sdma::NOP),
             (Self::Pm4(pm4), Op::Order) => out.extend(pm4.drain()),
@@ -251,6 +215,11 @@ impl PacketFormat {
         }
         Ok(())
     }
+}
+
+#[inline]
+fn append<const N: usize>(out: &mut Vec<u32>, packets: impl IntoIterator<Item = [u32; N]>) {
+    packets.into_iter().for_each(|packet| out.extend(packet));
 }
 
 impl pm4::Encoder {

@@ -37,7 +37,7 @@ pub(super) trait LiveQueue: Send + Sync {
 /// A timeline and the ways to its queue. Each has cache lines of its own, so that queues on
 /// different threads do not slow each other.
 #[repr(align(128))]
-struct Entry {
+struct Registered {
     timeline: Timeline,
     queue: Mutex<Option<Weak<dyn LiveQueue>>>,
     /// The place in [`WaitPolicy::ALL`] of its queue's policy.
@@ -51,17 +51,17 @@ struct Entry {
 /// It holds a pointer because clippy warns of every map key that holds a reference to an atomic,
 /// and users make keys of events.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct TimelineRef(NonNull<Entry>);
+pub(super) struct TimelineRef(NonNull<Registered>);
 
-// SAFETY: it stands for a `&'static Entry`, and the assertion below shows that to be `Send`.
+// SAFETY: it stands for a `&'static Registered`, and the assertion below shows that to be `Send`.
 unsafe impl Send for TimelineRef {}
-// SAFETY: it stands for a `&'static Entry`, and the assertion below shows that to be `Sync`.
+// SAFETY: it stands for a `&'static Registered`, and the assertion below shows that to be `Sync`.
 unsafe impl Sync for TimelineRef {}
-const _: fn(&'static Entry) -> &'static (dyn Send + Sync) = |entry| entry;
+const _: fn(&'static Registered) -> &'static (dyn Send + Sync) = |entry| entry;
 
 impl TimelineRef {
     #[inline]
-    fn entry(self) -> &'static Entry {
+    fn entry(self) -> &'static Registered {
         // SAFETY: entries are leaked when they are made, and only ever shared.
         unsafe { self.0.as_ref() }
     }
@@ -116,7 +116,7 @@ impl Tenancy {
     pub(super) fn new() -> Self {
         let inherited = lock(&FREE).pop();
         let timeline = inherited.unwrap_or_else(|| {
-            let entry = Box::leak(Box::new(Entry {
+            let entry = Box::leak(Box::new(Registered {
                 timeline: Timeline::new(),
                 queue: Mutex::new(None),
                 wait_policy: AtomicUsize::new(0),

@@ -19,18 +19,18 @@ use crate::error::Result;
 pub(crate) struct Usage {
     /// The address of the timeline in `first` while that is the only entry, and otherwise 0.
     sole: AtomicUsize,
-    first: Entry,
+    first: QueueMarks,
 }
 
 #[derive(Default)]
-struct Entry {
+struct QueueMarks {
     queue: OnceLock<TimelineRef>,
     used: AtomicU64,
     written: AtomicU64,
-    next: OnceLock<Box<Entry>>,
+    next: OnceLock<Box<QueueMarks>>,
 }
 
-impl Entry {
+impl QueueMarks {
     #[inline]
     fn mark(&self, point: u64, write: bool) {
         self.used.store(point, Relaxed);
@@ -41,7 +41,7 @@ impl Entry {
 }
 
 impl Usage {
-    fn entries(&self) -> impl Iterator<Item = (TimelineRef, &Entry)> {
+    fn entries(&self) -> impl Iterator<Item = (TimelineRef, &QueueMarks)> {
         iter::successors(Some(&self.first), |entry| {
             entry.next.get().map(|next| &**next)
         })
@@ -59,7 +59,7 @@ impl Usage {
         self.is_only_on(order.timeline)
     }
 
-    fn entry(&self, timeline: TimelineRef) -> &Entry {
+    fn entry(&self, timeline: TimelineRef) -> &QueueMarks {
         // A second queue waits for this to finish, so its clearing of `sole` comes last.
         self.first.queue.get_or_init(|| {
             self.sole.store(timeline.address(), Relaxed);
@@ -161,7 +161,7 @@ impl Usage {
     }
 
     fn drop_spent_entries(&mut self) {
-        let is_spent = |(timeline, entry): &(TimelineRef, &Entry)| {
+        let is_spent = |(timeline, entry): &(TimelineRef, &QueueMarks)| {
             timeline.has_failed()
                 && entry.written.load(Relaxed) == 0
                 && timeline.has_retired(entry.used.load(Relaxed))

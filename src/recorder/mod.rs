@@ -76,14 +76,14 @@ pub(crate) struct Recorder {
 
 #[derive(Default)]
 pub(crate) struct Log {
-    pub(crate) host_spans: Vec<HostSpan>,
+    pub(crate) host_spans: Vec<HostRecord>,
     pub(crate) queues: Vec<QueueLog>,
     queue_index: HashMap<QueueId, usize>,
     /// How much work all queues have.
     work_count: u64,
 }
 
-pub(crate) struct HostSpan {
+pub(crate) struct HostRecord {
     pub(crate) thread: Thread,
     pub(crate) name: Box<str>,
     pub(crate) start: u64,
@@ -94,7 +94,7 @@ pub(crate) struct QueueLog {
     pub(crate) device: Device,
     /// The queue's family and its stream; `None` on an NPU.
     pub(crate) gpu: Option<(QueueFamily, StreamIdentity)>,
-    pub(crate) work: Vec<Work>,
+    pub(crate) work: Vec<WorkRecord>,
     /// The entries of `work` that have yet to be seen retired.
     running: VecDeque<usize>,
 }
@@ -114,7 +114,7 @@ impl StreamIdentity {
     }
 }
 
-pub(crate) struct Work {
+pub(crate) struct WorkRecord {
     /// Rises with each submission, and so gives the order across a stream's queues.
     pub(crate) number: u64,
     pub(crate) event: Event,
@@ -125,7 +125,7 @@ pub(crate) struct Work {
     pub(crate) retired: Option<u64>,
 }
 
-impl Work {
+impl WorkRecord {
     /// The host's times before its submission and after its end; `None` unless it has succeeded.
     pub(crate) fn bracket(&self) -> Option<[u64; 2]> {
         let has_succeeded = self.event.known_progress().ok()?.is_done();
@@ -193,7 +193,7 @@ impl Recorder {
     }
 
     /// Counts one more entry, and says whether there is room to keep it.
-    pub(crate) fn admit(&self) -> bool {
+    pub(crate) fn count_entry(&self) -> bool {
         self.wanted.fetch_add(1, Relaxed) < self.capacity
     }
 
@@ -204,7 +204,7 @@ impl Recorder {
 
     pub(crate) fn add_host_span(&self, name: &str, start: u64) {
         if let Some(end) = self.now() {
-            lock(&self.log).host_spans.push(HostSpan {
+            lock(&self.log).host_spans.push(HostRecord {
                 thread: std::thread::current(),
                 name: bounded(name),
                 start,
@@ -271,7 +271,7 @@ impl Recording {
         event: Event,
         what: Description,
     ) {
-        let (true, Some(submitted)) = (self.recorder.admit(), self.started) else {
+        let (true, Some(submitted)) = (self.recorder.count_entry(), self.started) else {
             return;
         };
         let mut guard = lock(&self.recorder.log);
@@ -288,7 +288,7 @@ impl Recording {
         let QueueLog { work, running, .. } = &mut log.queues[index];
         running.push_back(work.len());
         log.work_count += 1;
-        work.push(Work {
+        work.push(WorkRecord {
             number: log.work_count,
             event,
             what,

@@ -5,4 +5,6 @@ mod forget;
 mod futures;
 mod notifier;
 mod policies;
+#[path = "../support/rig.rs"]
+mod rig;
 mod support;

@@ -7,6 +7,8 @@ use amdf::mock::{Machine, Mock};
 use amdf::xdna::{Context, Program, Queue};
 use amdf::{Buffer, Event, Stream};
 
+pub(crate) use crate::rig::looks;
+
 /// Only a test that is about to fail waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) const REQUEST: &str = "core.kernel_queue_request_notification";
@@ -100,11 +102,6 @@ impl Submitter {
             }
         }
     }
-}
-
-/// How often the queue has been asked for its progress.
-pub(crate) fn looks(mock: &Mock) -> u64 {
-    mock.calls("core.kernel_queue_refresh_status") + mock.calls("core.user_queue_query_status")
 }
 
 #[track_caller]

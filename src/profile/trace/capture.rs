@@ -59,7 +59,7 @@ impl Fabric {
     }
 
     fn start_span(&self) -> Option<(Arc<Recorder>, u64)> {
-        let recorder = recorder::find(&self.0).filter(|recorder| recorder.admit())?;
+        let recorder = recorder::find(&self.0).filter(|recorder| recorder.count_entry())?;
         recorder.now().map(|start| (recorder, start))
     }
 }
@@ -107,7 +107,7 @@ impl Capture {
     pub fn add_npu_spans(&self, submission: Event, spans: &[NpuSpan]) {
         let mut all = lock(&self.timer_spans);
         for span in spans {
-            if self.recorder.admit() && span.interval().is_ok() {
+            if self.recorder.count_entry() && span.interval().is_ok() {
                 let name = recorder::bounded(span.name());
                 let own = all.entry(submission).or_default();
                 own.push((name, [span.start(), span.end()]));

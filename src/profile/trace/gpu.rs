@@ -15,7 +15,7 @@ use super::order::{Moment, narrow_in_order};
 use super::{Placement, Span};
 use crate::info::PublicationModes;
 use crate::profile::{Clock, Correlation, Ticks};
-use crate::recorder::{QueueLog, Work};
+use crate::recorder::{QueueLog, WorkRecord};
 use crate::stream::queue_clock;
 
 /// The drift that is assumed: two crystals, each 100 parts per million off.
@@ -36,7 +36,7 @@ struct Reading {
 }
 
 impl Reading {
-    fn of(work: &Work, clock: Clock) -> Option<Self> {
+    fn of(work: &WorkRecord, clock: Clock) -> Option<Self> {
         let values = work.what.times.as_ref()?.read().ok()?;
         if values == [0; 2] {
             return None;
@@ -67,7 +67,7 @@ impl Reading {
 
 /// One finished piece of a stream's work.
 struct FinishedWork<'a> {
-    work: &'a Work,
+    work: &'a WorkRecord,
     /// The index of its queue in the log.
     queue: usize,
     drift_ppm: u32,

@@ -9,7 +9,7 @@ use crate::fabric::Device;
 use crate::info::EngineKind;
 use crate::profile::Ticks;
 use crate::queue::Event;
-use crate::recorder::{HostSpan, Log, QueueLog, Work};
+use crate::recorder::{HostRecord, Log, QueueLog, WorkRecord};
 
 /// The names, starts and ends that NPU timers gave, by submission.
 pub(super) type TimerSpans = HashMap<Event, Vec<(Box<str>, [Ticks; 2])>>;
@@ -35,7 +35,7 @@ impl Axis {
         (start, end.saturating_sub(start))
     }
 
-    fn host_span(self, span: HostSpan) -> Span {
+    fn host_span(self, span: HostRecord) -> Span {
         let (start, duration) = self.between([span.start, span.end]);
         Span {
             name: span.name,
@@ -49,7 +49,7 @@ impl Axis {
     }
 
     /// From the submission of `work` to its retirement; `None` unless it has succeeded.
-    pub(super) fn bracket(self, work: &Work) -> Option<Span> {
+    pub(super) fn bracket(self, work: &WorkRecord) -> Option<Span> {
         let (start, duration) = self.between(work.bracket()?);
         Some(Span {
             start,
@@ -86,7 +86,7 @@ pub(super) fn tracks(log: Log, timer_spans: &TimerSpans, origin: Ticks) -> Vec<T
     tracks.rows
 }
 
-fn threads(host_spans: Vec<HostSpan>, axis: Axis) -> Vec<(String, Vec<Span>)> {
+fn threads(host_spans: Vec<HostRecord>, axis: Axis) -> Vec<(String, Vec<Span>)> {
     let (mut threads, mut known) = (Vec::new(), HashMap::new());
     for span in host_spans {
         let index = *known.entry(span.thread.id()).or_insert_with(|| {
