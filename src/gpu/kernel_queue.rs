@@ -111,8 +111,8 @@ impl KernelQueue {
     ///
     /// `commands` are whole packets of the queue's format that no other process changes. They read
     /// and write memory only as `bindings` declare, do their own cache work, and end only when all
-    /// that they started has. Memory without a host view is not cleared here: they must set it
-    /// before anything reads it.
+    /// that they started has. Memory without a host view is not cleared here, and a write binding of
+    /// any part of it counts as setting all of it. They must set it before anything reads it.
     #[inline]
     #[doc(alias = "kernel_queue_submit")]
     pub unsafe fn submit<'a>(

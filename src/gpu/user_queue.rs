@@ -128,7 +128,8 @@ impl UserQueue {
     ///
     /// `packets` are whole packets of the queue's format. They, and all that they start, read and
     /// write memory only as `bindings` declare, and are over when the queue has drained. Memory
-    /// without a host view is not cleared here: they must set it before anything reads it.
+    /// without a host view is not cleared here, and a write binding of any part of it counts as
+    /// setting all of it. They must set it before anything reads it.
     #[inline]
     #[doc(alias = "user_queue_mapping_flush")]
     pub unsafe fn submit(&mut self, packets: &[u32], bindings: &[Binding<'_>]) -> Result<Event> {

@@ -162,7 +162,8 @@ impl Context {
     /// Its private memory, for [`BufferBuilder::scope`](crate::memory::BufferBuilder::scope).
     ///
     /// On Windows the driver lets a context allocate private memory only once. Programs and timer
-    /// records share that allocation, so there a context can hold either them or one buffer.
+    /// records share that allocation, so there a context can hold either them or one buffer. With
+    /// headers that have `LOAD_PDI`, making the [queue](Self::queue) takes the allocation too.
     #[doc(alias = "context_enumerate_memory_scopes")]
     pub fn memory_scopes(&self) -> Result<Vec<Scope>> {
         self.native.scopes().map(Scope::wrap)
@@ -193,8 +194,15 @@ impl Context {
     /// # Safety
     ///
     /// The design's tile code is foreign code, and can program the NPU's DMA engines itself. The
-    /// caller promises that the design touches host memory only as [`Design::arguments`] says, and
-    /// that its files come from one build. Reading a design catches mistakes but is no sandbox.
+    /// caller promises that:
+    ///
+    /// - The design touches host memory only as [`Design::arguments`] says, and writes no results
+    ///   but its timer records.
+    /// - Its instructions end only after its transfers of host memory have finished. Compilers end
+    ///   them with a wait for each output. The driver adds no such wait.
+    /// - Its files come from one build.
+    ///
+    /// Reading a design catches mistakes but is no sandbox.
     pub unsafe fn load_design(
         &self,
         design: &Design,

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 /// Whether the NPU reads an argument, writes it, or does both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum ArgumentAccess {
     /// An input.
     Read,

@@ -62,7 +62,7 @@ impl Design {
 }
 
 impl Transaction {
-    /// [`Design::loop_back`] for Windows, which has no LOADPDI: a stream that sets its own routes
+    /// [`Design::loop_back`] for a driver with no LOADPDI op: a stream that sets its own routes
     /// and copies `bytes` between two fixed [device addresses](crate::Buffer::device_address).
     ///
     /// Run it with [`Queue::submit_unchecked`](crate::xdna::Queue::submit_unchecked).

@@ -110,7 +110,7 @@ impl Design {
     }
 
     /// How many buffers a launch takes: one more than the last argument's index. Where the design
-    /// does not use an index, pass any buffer.
+    /// does not use an index, pass any buffer of the NPU that has a host view.
     pub fn buffer_count(&self) -> usize {
         self.arguments().last().map_or(0, |last| last.index + 1)
     }
