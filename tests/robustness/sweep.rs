@@ -34,10 +34,12 @@ const ABSORBED_BY_WORKFLOW: &[(&str, &[&str])] = &[
     ("memory::local_buffers", LOOKS),
     ("gpu::streams", LOOKS),
     // On Windows, loading copies the code with a stream of its own, and drains it.
-    ("device_code::kernels", ABSORBED_BY_TEARDOWN),
+    ("kernels::direct", ABSORBED_BY_TEARDOWN),
+    ("kernels::recorded", ABSORBED_BY_TEARDOWN),
     // Code goes to system memory if the library cannot offer the GPU's own.
+    ("kernels::direct", &["core.device_enumerate_memory_scopes"]),
     (
-        "device_code::kernels",
+        "kernels::recorded",
         &["core.device_enumerate_memory_scopes"],
     ),
     // It has a pool too, and `read_from` drains a stream of its own.

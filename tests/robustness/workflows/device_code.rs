@@ -1,4 +1,4 @@
-//! The workflows that need `unsafe`, since they bring their own packets, kernels or designs.
+//! The workflows that need `unsafe`, since they bring their own packets or designs.
 
 use amdf::format::sdma;
 use amdf::format::xdna::{Design, DesignTimers};
@@ -35,7 +35,7 @@ pub(super) fn user_queue(rig: &Rig<'_>) -> Result<()> {
     rig.step(|| event.wait())?;
     assert_eq!(rig.step(|| buffer.view(..))?, [7; 4]);
 
-    // SAFETY: as above.
+    // SAFETY: the packets write the buffer and nothing else.
     rig.step(|| unsafe { queue.submit(&packets, &[Binding::write(&mut buffer)]) })?;
     drop(buffer);
     rig.end(queue, UserQueue::close);
@@ -56,44 +56,10 @@ pub(super) fn kernel_queue(rig: &Rig<'_>) -> Result<()> {
     rig.step(|| event.wait())?;
     assert_eq!(rig.step(|| buffer.view(..))?, [7; 4]);
 
-    // SAFETY: as above.
+    // SAFETY: the packets write the buffer and nothing else.
     rig.step(|| unsafe { queue.submit(&commands, &[Binding::write(&mut buffer)]) })?;
     drop((buffer, commands));
     rig.end(queue, KernelQueue::close);
-    Ok(())
-}
-
-#[cfg(feature = "kernels")]
-pub(super) fn kernels(rig: &Rig<'_>) -> Result<()> {
-    use amdf::Stream;
-    use amdf::stream::{Argument, Launch, Module};
-
-    const VADD: &[u8] = include_bytes!("../../data/kernels/vadd.gfx1151.hsaco");
-    rig.mock.register_kernel("vadd", |call| {
-        let len = call.value::<u32>(3)? as usize;
-        let [a, b] = [0, 1].map(|index| call.read_buffer::<f32>(index, len));
-        let sums: Vec<f32> = a?.iter().zip(&b?).map(|(a, b)| a + b).collect();
-        call.write_buffer(2, &sums)
-    })?;
-    let gpu = rig.gpu()?;
-    let vadd = rig.step(|| Module::load(&gpu, VADD))?.kernel("vadd")?;
-    let mut stream = rig.stream(&gpu)?;
-    let mut input = rig.step(|| Buffer::<f32>::zeroed(&gpu, 3))?;
-    let mut sum = rig.step(|| Buffer::<f32>::zeroed(&gpu, 3))?;
-    rig.step(|| stream.fill(&mut input, 2.0))?;
-    rig.step(|| {
-        let arguments = [
-            Argument::read(&input),
-            Argument::read(&input),
-            Argument::write(&mut sum),
-            Argument::value(&3u32),
-        ];
-        // SAFETY: vadd touches three elements of each buffer, and writes only the last one's.
-        unsafe { stream.launch(&vadd, Launch::new(&[64], &[64])?, &arguments) }
-    })?;
-    drop((vadd, input));
-    assert_eq!(rig.step(|| stream.read_back(&sum)?.wait())?, [4.0; 3]);
-    rig.end(stream, Stream::close);
     Ok(())
 }
 

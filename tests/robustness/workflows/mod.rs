@@ -6,6 +6,9 @@
 mod device_code;
 mod discovery;
 mod gpu;
+#[cfg(feature = "kernels")]
+#[expect(unsafe_code)]
+mod kernels;
 mod memory;
 mod npu;
 mod parts;
@@ -65,5 +68,7 @@ pub(crate) const ALL: &[Workflow] = &[
     workflow!(profiling::firmware_trace, StrixHalo, submits),
     workflow!(gpu::streams, StrixHalo StrixHaloWindows, submits),
     #[cfg(feature = "kernels")]
-    workflow!(device_code::kernels, StrixHalo StrixHaloWindows, submits),
+    workflow!(kernels::direct, StrixHalo StrixHaloWindows, submits),
+    #[cfg(feature = "kernels")]
+    workflow!(kernels::recorded, StrixHalo StrixHaloWindows, submits),
 ];
