@@ -26,14 +26,23 @@ struct Saxpy {
 
 impl Saxpy {
     fn new(rig: &Rig) -> Result<Self> {
-        // The stand-in leaves out what the kernel does with its variables.
-        rig.mock.register_kernel("saxpy", |launch| {
-            let [x, y] = [1, 2].map(|index| launch.read_buffer::<f32>(index, 1));
-            launch.write_buffer(2, &[y?[0] + launch.value::<f32>(0)? * x?[0]])
-        })?;
         let file = include_bytes!("../../tests/data/kernels/saxpy.compressed.hsaco");
+        let kernel = Module::load(&rig.gpu, file)?.kernel("saxpy")?;
+        // Finding arguments by their index would take the mock milliseconds for each round. On a
+        // shared machine the caches go cold in that time, and both sides would measure only that.
+        let [a, x, y] = [0, 1, 2].map(|index| kernel.info().arguments()[index].offset());
+        // The stand-in leaves out what the kernel does with its variables.
+        rig.mock.register_kernel("saxpy", move |launch| {
+            let (a, x, y) = (
+                launch.argument::<f32>(a)?,
+                launch.argument(x)?,
+                launch.argument(y)?,
+            );
+            let sum = launch.read::<f32>(y, 1)?[0] + a * launch.read::<f32>(x, 1)?[0];
+            launch.write(y, &[sum])
+        })?;
         Ok(Self {
-            kernel: Module::load(&rig.gpu, file)?.kernel("saxpy")?,
+            kernel,
             size: Launch::workgroups(&[1], &[WORKGROUP])?,
             x: Buffer::from_slice(&rig.gpu, &[1.0])?,
             y: Buffer::zeroed(&rig.gpu, 1)?,

@@ -80,11 +80,15 @@ pub(super) const fn high(value: u64) -> u32 {
 #[inline]
 pub(super) fn check_aligned(what: &str, value: u64, alignment: u64) -> Result<()> {
     if !value.is_multiple_of(alignment) {
-        return Err(FormatError::new(format_args!(
-            "{what} {value:#x} is not a multiple of {alignment}"
-        )));
+        return Err(misaligned(what, value, alignment));
     }
     Ok(())
+}
+
+fn misaligned(what: &str, value: u64, alignment: u64) -> FormatError {
+    FormatError::new(format_args!(
+        "{what} {value:#x} is not a multiple of {alignment}"
+    ))
 }
 
 /// Checks that `count` lies in `least..=most`, and narrows it for a packet field.

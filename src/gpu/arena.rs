@@ -21,6 +21,8 @@ pub(crate) struct Arena {
     builder: BufferBuilder,
     /// The last piece. Positions count all bytes ever handed out, so they do not wrap.
     newest: Range<usize>,
+    /// The position at which pieces last started over at the buffer's first byte.
+    lap_start: usize,
     /// Where each submitted piece starts, and work that uses it.
     in_flight: VecDeque<(usize, Event)>,
 }
@@ -33,6 +35,7 @@ impl Arena {
             #[cfg(feature = "kernels")]
             builder,
             newest: 0..0,
+            lap_start: 0,
             in_flight: VecDeque::new(),
         })
     }
@@ -83,6 +86,7 @@ impl Arena {
 
     /// Has `fill` write a new piece, waiting for earlier work if there is no room. `alignment` is a
     /// power of two up to 4096. Gives the piece's offset, and what `fill` gives.
+    #[inline(always)]
     pub(crate) fn push_with<R>(
         &mut self,
         bytes: usize,
@@ -93,6 +97,7 @@ impl Arena {
     }
 
     /// As [`push_with`](Self::push_with), for contents that depend on the piece's offset.
+    #[inline(always)]
     pub(crate) fn push_at<R>(
         &mut self,
         bytes: usize,
@@ -116,20 +121,17 @@ impl Arena {
         Ok((offset, result?))
     }
 
+    #[inline(always)]
     fn make_room(&mut self, bytes: usize, alignment: usize) -> Result<usize> {
         let capacity = self.buffer.len();
         if bytes > self.max_piece() || alignment > BASE_ALIGNMENT {
-            let most = self.max_piece();
-            return Err(Error::out_of_range(format!(
-                "{bytes} bytes are past the limit of {most}"
-            )));
+            return Err(too_long(bytes, self.max_piece()));
         }
-        // A mask, since a division is a noticeable part of a launch.
+        // This avoids divisions, which would be a noticeable part of a launch.
         let mask = alignment.max(CACHE_LINE_BYTES) - 1;
         let mut start = (self.newest.end + mask) & !mask;
-        let mut offset = start % capacity;
-        if offset + bytes > capacity {
-            (start, offset) = (start + capacity - offset, 0);
+        if start + bytes > self.lap_start + capacity {
+            start = self.lap_start + capacity;
         }
         while let Some(&(oldest, event)) = self.in_flight.front() {
             if !event.has_retired() {
@@ -140,8 +142,11 @@ impl Arena {
             }
             self.in_flight.pop_front();
         }
+        if start == self.lap_start + capacity {
+            self.lap_start = start;
+        }
         self.newest = start..start + bytes;
-        Ok(offset)
+        Ok(start - self.lap_start)
     }
 
     /// The piece at `offset`, for a submission to declare.
@@ -151,7 +156,12 @@ impl Arena {
 
     /// Keeps the last piece until `event`. It must follow every attempt to submit the piece, with
     /// the queue's last event if the attempt failed.
+    #[inline(always)]
     pub(crate) fn hold_until(&mut self, event: Event) {
         self.in_flight.push_back((self.newest.start, event));
     }
+}
+
+fn too_long(bytes: usize, most: usize) -> Error {
+    Error::out_of_range(format!("{bytes} bytes are past the limit of {most}"))
 }

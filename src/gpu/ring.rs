@@ -55,6 +55,7 @@ pub(super) fn max_dwords(port: &impl Port) -> usize {
 ///
 /// The packets are safe for the device to run. Unless `multi_producer` is set, which only AQL
 /// allows, nothing else publishes to the ring meanwhile.
+#[inline]
 pub(super) unsafe fn publish(
     port: &impl Port,
     format: PacketFormat,
@@ -129,6 +130,7 @@ fn pad_to_end(port: &impl Port, format: PacketFormat, start: usize) -> Result<()
 }
 
 /// AQL's indices count packets, and the device takes each one once its header is stored.
+#[inline]
 fn publish_aql(port: &impl Port, parts: [&[u32]; 2], multi_producer: bool) -> Result<bool> {
     let capacity = (port.dwords() / AQL_PACKET_DWORDS) as u64;
     let parts = parts.map(|part| part.as_chunks::<AQL_PACKET_DWORDS>().0);

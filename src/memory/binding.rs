@@ -117,7 +117,10 @@ impl<'a> Use<'a> {
     /// Fails if the use is tied to another thread.
     #[inline]
     pub(crate) fn check_thread(&self) -> Result<()> {
-        self.thread.map_or(Ok(()), Self::require_thread)
+        match self.thread {
+            Some(owner) => Self::require_thread(owner),
+            None => Ok(()),
+        }
     }
 
     fn require_thread(owner: ThreadId) -> Result<()> {

@@ -33,6 +33,9 @@ impl<'a> Uses<'a> {
     /// This list with `items` in front.
     #[inline]
     pub(crate) fn and(&'a self, items: &'a [Use<'a>]) -> Self {
+        if items.is_empty() {
+            return *self;
+        }
         let rest = Some(self);
         Self { items, rest }
     }
@@ -78,16 +81,12 @@ impl Resource for Uses<'_> {
 pub(crate) struct UseScratch(Vec<Use<'static>>);
 
 impl UseScratch {
+    /// An empty list to gather in.
     #[inline]
-    pub(crate) fn gather<'a>(&'a mut self, uses: impl Iterator<Item = Use<'a>>) -> &'a [Use<'a>] {
+    pub(crate) fn list<'a>(&'a mut self) -> &'a mut Vec<Use<'a>> {
         self.0.clear();
         // SAFETY: the types differ only in a lifetime. What is stored is read only through the
         // result, which ends with `'a`: the next call clears it unread, and `Use` has no destructor.
-        let list = unsafe {
-            mem::transmute::<&'a mut Vec<Use<'static>>, &'a mut Vec<Use<'a>>>(&mut self.0)
-        };
-        // Unlike `extend`, this runs each part of a chain as a loop of its own.
-        uses.for_each(|bytes| list.push(bytes));
-        list
+        unsafe { mem::transmute::<&'a mut Vec<Use<'static>>, &'a mut Vec<Use<'a>>>(&mut self.0) }
     }
 }

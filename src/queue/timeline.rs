@@ -62,9 +62,14 @@ impl Timeline {
     #[inline]
     pub(super) fn succeeded(&self) -> u64 {
         match self.succeeded.load(Acquire) {
-            FAILED => self.failure().0,
+            FAILED => self.succeeded_before_failure(),
             point => point,
         }
+    }
+
+    #[cold]
+    fn succeeded_before_failure(&self) -> u64 {
+        self.failure().0
     }
 
     /// The last point that succeeded, if the queue is healthy and has yet to reach `point`.

@@ -4,7 +4,6 @@ use bytemuck::Pod;
 
 use super::Scalar;
 use super::command_list::Key;
-use crate::format::code_object::ArgumentValue;
 use crate::memory::{Binding, Slice, SliceMut, Use};
 
 /// What a launch passes for one of a kernel's parameters, or a range that it only declares.
@@ -31,10 +30,14 @@ use crate::memory::{Binding, Slice, SliceMut, Use};
 #[derive(Debug)]
 pub struct Argument<'a>(pub(super) Passed<'a>);
 
+// A tag of its own is quicker to test than one that the compiler packs into a field.
+#[repr(u8)]
 #[derive(Debug)]
 pub(super) enum Passed<'a> {
     Buffer(Binding<'a>),
-    Other(ArgumentValue<'a>),
+    Value(&'a [u8]),
+    Shared(u32),
+    Address(u64),
     /// All parameters at once.
     Packed(&'a [u8]),
     /// Fills no parameter.
@@ -58,8 +61,7 @@ impl<'a> Argument<'a> {
 
     /// A number or a struct, of exactly the parameter's size.
     pub fn value<T: Pod>(value: &'a T) -> Self {
-        let bytes = bytemuck::bytes_of(value);
-        Self(Passed::Other(ArgumentValue::Bytes(bytes)))
+        Self(Passed::Value(bytemuck::bytes_of(value)))
     }
 
     /// As [`value`](Self::value), for a [recorded launch](super::CommandList::launch) whose value
@@ -70,14 +72,14 @@ impl<'a> Argument<'a> {
 
     /// An OpenCL `__local` pointer to this many bytes in each workgroup.
     pub fn shared(bytes: u32) -> Self {
-        Self(Passed::Other(ArgumentValue::Shared(bytes)))
+        Self(Passed::Shared(bytes))
     }
 
     /// A raw GPU address, which declares nothing. Use it for a null pointer, or to point into a
     /// range that another argument declares; the rest of that argument's buffer does not count.
     /// To pass one buffer several times, use [`in_place`](Self::in_place) or [`SliceMut::split_at`].
     pub fn address(address: u64) -> Self {
-        Self(Passed::Other(ArgumentValue::Buffer(address)))
+        Self(Passed::Address(address))
     }
 
     /// All of the kernel's parameters in one block, laid out as it reads them. Hand-written kernels
@@ -108,9 +110,10 @@ impl<'a> Argument<'a> {
     }
 
     /// The memory that it declares.
-    pub(super) fn declared(&self) -> Option<Use<'a>> {
+    #[inline]
+    pub(super) fn declared(&self) -> Option<&Use<'a>> {
         match &self.0 {
-            Passed::Buffer(binding) | Passed::Declared(binding) => Some(binding.inner),
+            Passed::Buffer(binding) | Passed::Declared(binding) => Some(&binding.inner),
             _ => None,
         }
     }

@@ -89,6 +89,7 @@ impl ComputeQueue {
     ///
     /// The kernel touches memory only as `uses` declare. They hold its code, its buffers, which
     /// this GPU can reach, and the signal, which is armed and lies in coherent queue storage.
+    #[inline(always)]
     pub(super) unsafe fn launch(
         &mut self,
         dispatch: &Dispatch<'_>,
@@ -96,7 +97,7 @@ impl ComputeQueue {
         uses: Uses<'_>,
     ) -> Result<Event> {
         let kernel = dispatch.kernel;
-        self.invalidate_instructions(&kernel.module)?;
+        self.prepare_for(&kernel.module)?;
 
         let alignment = kernel.info().kernarg_alignment() as usize;
         let write = |piece: &mut [u8]| dispatch.write_kernargs(piece);
@@ -131,7 +132,7 @@ impl ComputeQueue {
         uses: Uses<'_>,
     ) -> Result<Event> {
         for module in &batch.all.modules {
-            self.invalidate_instructions(module)?;
+            self.prepare_for(module)?;
         }
         self.arena.grow_for(batch.all.max_batch_bytes())?;
         let copy = |piece: &mut [u8]| {
@@ -173,7 +174,7 @@ impl ComputeQueue {
         let submissions = batches + 2 * launches.runs.len() + launches.modules.len();
         // Each submission has an ending, and each but a batch one packet of its own.
         let packets = launches.count() + 2 * submissions - batches;
-        let bytes = launches.bytes() + submissions * launches.alignment;
+        let bytes = launches.bytes_in(submissions);
         Ok(packets * PACKET_DWORDS <= self.queue.free_dwords()?
             && self.arena.has_room(submissions, bytes, launches.alignment))
     }
@@ -255,6 +256,7 @@ impl ComputeQueue {
     }
 
     /// The GPU's address of the arena's piece at `offset`.
+    #[inline(always)]
     fn address(&self, offset: usize) -> Result<u64> {
         self.arena
             .piece(offset, 0)
@@ -266,6 +268,7 @@ impl ComputeQueue {
     /// # Safety
     ///
     /// The packets touch only that piece, and memory as `uses` declare.
+    #[inline(always)]
     unsafe fn publish(&mut self, packets: &[u32], uses: Uses<'_>) -> Result<Event> {
         let arena = [self.arena.piece(0, 0)];
         // SAFETY: the caller promises that the packets touch only `uses` and the arena.
@@ -273,18 +276,25 @@ impl ComputeQueue {
             self.queue
                 .publish(packets, uses.and(&arena), WhenFull::Wait)
         };
-        self.arena.hold_until(self.last());
-        outcome
+        let last = self.last();
+        self.arena.hold_until(last);
+        // On success `last` is the new event, and is quicker to get at than the one in `outcome`.
+        outcome.map(|_| last)
     }
 
     /// Clears the module's code from the instruction caches, the first time that it runs here.
+    #[inline(always)]
+    fn prepare_for(&mut self, module: &Module) -> Result<()> {
+        if self.fresh.iter().rev().any(|&load| load == module.0.load) {
+            return Ok(());
+        }
+        self.invalidate_instructions(module)
+    }
+
     fn invalidate_instructions(&mut self, module: &Module) -> Result<()> {
         /// With more modules, clearing one again costs less than searching the list.
         const REMEMBERED: usize = 64;
         let module = &module.0;
-        if self.fresh.contains(&module.load) {
-            return Ok(());
-        }
         let encoder = pm4::Encoder::for_aql_carrier(self.gpu.gfx_ip.major, self.gpu.gfx_ip.minor)
             .map_err(|error| Error::caused_by(ErrorKind::Unsupported, error))?;
         let body = encoder.invalidate_instructions(module.address, module.image.len() as u64)?;

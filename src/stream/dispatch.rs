@@ -3,7 +3,7 @@
 use super::argument::Passed;
 use super::{Argument, Kernel, Launch};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::code_object::ArgumentValue;
+use crate::format::code_object::KernargBlock;
 use crate::format::{FormatError, aql};
 
 /// On gfx12 a wave finds its workgroup's y and z in the two halves of one register.
@@ -12,36 +12,36 @@ const GFX12_MAX_GROUPS: u32 = u16::MAX as u32;
 /// One launch of a kernel.
 pub(super) struct Dispatch<'a> {
     pub(super) kernel: &'a Kernel,
-    pub(super) size: Launch,
+    pub(super) size: &'a Launch,
     arguments: &'a [Argument<'a>],
-    /// How many of `arguments` fill a parameter.
-    values: usize,
-    packed: Option<&'a [u8]>,
     pub(super) kernarg_bytes: usize,
+    /// How many of those bytes matter to the kernel.
+    pub(super) used_bytes: usize,
+    /// Whether any of its buffers has to be cleared first.
+    pub(super) has_blank: bool,
     /// The address of a timer's `TimestampPair`, for the GPU to write the start and end into.
     pub(super) times: Option<u64>,
 }
 
 impl<'a> Dispatch<'a> {
-    /// Checks that the kernel's GPU can run this size and reach the declared memory.
+    /// Checks that the kernel's GPU can run this size, and that the number of arguments is right.
+    #[inline]
     pub(super) fn new(
         kernel: &'a Kernel,
-        size: Launch,
+        size: &'a Launch,
         arguments: &'a [Argument<'a>],
     ) -> Result<Self> {
         let module = &kernel.module.0;
         if module.gpu.gfx_ip.major == 12 {
             check_gfx12_groups(size.grid)?;
         }
-        let (mut values, mut packed) = (0, None);
+        let (mut values, mut packed, mut has_blank) = (0, None, false);
         for argument in arguments {
-            if let Some(bytes) = argument.declared() {
-                (bytes.storage).require_permission(&module.device.0, bytes.write)?;
-            }
+            has_blank |= (argument.declared()).is_some_and(|bytes| bytes.storage.is_blank());
             match argument.0 {
                 Passed::Declared(_) => continue,
                 Passed::Packed(block) => packed = Some(block),
-                Passed::Buffer(_) | Passed::Other(_) => {}
+                Passed::Buffer(_) | Passed::Value(_) | Passed::Shared(_) | Passed::Address(_) => {}
                 Passed::Scalar(_) | Passed::PackedScalar(_) => {
                     return Err(Error::invalid("only a recorded launch can take a scalar")
                         .with_hint("pass Argument::value"));
@@ -49,51 +49,54 @@ impl<'a> Dispatch<'a> {
             }
             values += 1;
         }
-        let kernarg_bytes = match packed {
+        let info = kernel.info();
+        let used_bytes = match packed {
             Some(_) if values > 1 => {
                 let message = "a packed block holds all parameters, so nothing else can be passed";
                 return Err(Error::invalid(message)
                     .with_hint("declare its buffers with Argument::also_reads and also_writes"));
             }
-            Some(block) => (kernel.info().packed_kernarg_bytes(block.len())).map_err(invalid)?,
-            None => kernel.info().kernarg_bytes(),
+            Some(block) => info.packed_kernarg_bytes(block.len()).map_err(invalid)?,
+            None => {
+                info.check_count(values).map_err(invalid)?;
+                info.used_kernarg_bytes()
+            }
         };
         Ok(Self {
             kernel,
             size,
             arguments,
-            values,
-            packed,
-            kernarg_bytes,
+            kernarg_bytes: used_bytes.max(info.kernarg_bytes()),
+            used_bytes,
+            has_blank,
             times: None,
         })
     }
 
-    /// Checks the arguments against the kernel, and fills the first `kernarg_bytes` of `block`.
+    /// Checks the arguments against the kernel, and fills the first `used_bytes` of `block`.
     /// Gives the bytes of shared memory that each workgroup needs.
+    #[inline]
     pub(super) fn write_kernargs(&self, block: &mut [u8]) -> Result<u32> {
         let (info, module) = (self.kernel.info(), &self.kernel.module.0);
-        let (grid, shared_bytes) = (self.size.grid, self.size.shared_bytes);
-        let mut values = self
-            .arguments
-            .iter()
-            .filter_map(|argument| match &argument.0 {
-                Passed::Buffer(binding) => {
-                    let address = binding.inner.address(&module.device.0);
-                    Some(ArgumentValue::Buffer(
-                        address.expect("its access was checked"),
-                    ))
+        let (device, size) = (&module.device.0, self.size);
+        let block = &mut block[..self.used_bytes];
+        let mut block =
+            KernargBlock::new(info, &size.grid, size.shared_bytes, block).map_err(invalid)?;
+        for argument in self.arguments {
+            match &argument.0 {
+                Passed::Buffer(binding) => block.push_address(binding.inner.address(device)?),
+                Passed::Address(address) => block.push_address(*address),
+                Passed::Value(bytes) => block.push_bytes(bytes),
+                Passed::Shared(bytes) => block.push_shared(*bytes),
+                Passed::Packed(packed) => {
+                    block.pack(packed);
+                    continue;
                 }
-                Passed::Other(value) => Some(*value),
-                _ => None,
-            });
-        // The kernel compares their number with its own first, which a filter does not know.
-        let values = (0..self.values).map(|_| values.next().expect("they were counted"));
-        let group_bytes = match self.packed {
-            Some(packed) => info.write_packed_kernargs(grid, shared_bytes, packed, block),
-            None => info.write_kernargs(grid, shared_bytes, values, block),
+                Passed::Declared(_) | Passed::Scalar(_) | Passed::PackedScalar(_) => continue,
+            }
+            .map_err(invalid)?;
         }
-        .map_err(invalid)?;
+        let group_bytes = block.finish().map_err(invalid)?;
 
         let most = module.gpu.lds_bytes;
         if u64::from(group_bytes) > most {
@@ -105,6 +108,7 @@ impl<'a> Dispatch<'a> {
     }
 
     /// The body of its AQL packet, once the arguments lie at `kernarg_address`.
+    #[inline]
     pub(super) fn aql(&self, kernarg_address: u64, group_bytes: u32) -> aql::Dispatch {
         let descriptor = self.kernel.descriptor_address();
         aql::Dispatch::new(descriptor, kernarg_address, self.size.grid)

@@ -178,7 +178,7 @@ impl Pm4Launcher {
             submissions: transfers.submissions + batches,
             dwords: transfers.dwords + launches.count() * LaunchEncoder::MAX_DWORDS,
         };
-        let bytes = launches.bytes() + batches * launches.alignment;
+        let bytes = launches.bytes_in(batches);
         Ok(queue.has_room(demand)? && self.arena.has_room(batches, bytes, launches.alignment))
     }
 

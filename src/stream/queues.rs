@@ -77,6 +77,7 @@ impl Queues {
     /// # Safety
     ///
     /// `work` touches memory only as `uses` declare.
+    #[inline(always)]
     pub(super) unsafe fn submit(&mut self, work: Work<'_>, uses: Uses<'_>) -> Result<Event> {
         let role = self.role_for(work, uses)?;
         // SAFETY: the caller promises that `work` touches only `uses`, and `role` was chosen for it.
@@ -84,6 +85,7 @@ impl Queues {
     }
 
     /// Chooses the queue for `work` on `uses`, and makes it if need be.
+    #[inline(always)]
     fn role_for(&mut self, work: Work<'_>, uses: Uses<'_>) -> Result<Role> {
         self.check_not_stopped()?;
         match work {
@@ -103,11 +105,17 @@ impl Queues {
     ///
     /// `role` is from [`role_for`](Self::role_for). `work` touches memory only as `uses` declare,
     /// or memory that this queue has admitted and that the caller marks before it lets go of it.
+    #[inline(always)]
     unsafe fn submit_on(&mut self, role: Role, work: Work<'_>, uses: Uses<'_>) -> Result<Event> {
-        self.follow_conflicts(role, uses)?;
+        let order = self.order(self.current);
+        if !(uses.iter()).all(|bytes| bytes.storage.usage().is_ordered_by(order)) {
+            self.follow_conflicts(role, uses)?;
+        }
         self.switch_to(role)?;
 
-        let (mut recording, mut times) = (None, None);
+        // As one tuple, these two would be copied for every submission.
+        let mut recording = None;
+        let mut times = None;
         if recorder::is_on() && work.is_traced() {
             recording = recorder::begin(self.gpu());
             times = (recording.as_mut()).and_then(|recording| self.trace_times(recording, work));
@@ -188,6 +196,7 @@ impl Queues {
         event.known_progress().map(drop)
     }
 
+    #[inline]
     pub(super) fn order(&mut self, role: Role) -> &mut Order {
         #[cfg(feature = "kernels")]
         if role == Role::Compute {
@@ -246,24 +255,36 @@ impl Queues {
 
     /// Chooses the queue for `kernel`, and makes it if need be.
     #[cfg(feature = "kernels")]
+    #[inline]
     pub(super) fn launch_role(&mut self, kernel: &super::Kernel) -> Result<Role> {
-        let Some(encoder) = kernel.module.0.pm4 else {
-            return self.compute_role(kernel.info().private_bytes());
-        };
+        match kernel.module.0.pm4 {
+            Some(encoder) => self.pm4_launch_role(encoder),
+            None => self.compute_role(kernel.info().private_bytes()),
+        }
+    }
+
+    #[cfg(feature = "kernels")]
+    fn pm4_launch_role(&mut self, encoder: crate::format::pm4::LaunchEncoder) -> Result<Role> {
         if self.pm4_launcher.is_none() {
             self.pm4_launcher = Some(Pm4Launcher::new(self.gpu(), encoder)?);
         }
         self.pm4_role()
     }
 
-    /// The AQL queue, with this much scratch for each work-item. A queue's scratch memory cannot grow, so one with too little
-    /// is drained and replaced.
+    /// The AQL queue, with this much scratch memory for each work-item. It is made if need be.
     #[cfg(feature = "kernels")]
+    #[inline]
     fn compute_role(&mut self, scratch_bytes: u32) -> Result<Role> {
+        if (self.compute.as_ref()).is_none_or(|queue| queue.scratch_bytes() < scratch_bytes) {
+            self.make_compute_queue(scratch_bytes)?;
+        }
+        Ok(Role::Compute)
+    }
+
+    /// A queue's scratch memory cannot grow, so an earlier queue is drained and replaced.
+    #[cfg(feature = "kernels")]
+    fn make_compute_queue(&mut self, scratch_bytes: u32) -> Result<()> {
         if let Some(old) = &self.compute {
-            if old.scratch_bytes() >= scratch_bytes {
-                return Ok(Role::Compute);
-            }
             old.last().wait()?;
             self.switch_to(Role::Main)?;
         }
@@ -272,7 +293,7 @@ impl Queues {
         let compute = ComputeQueue::new(&self.options, scratch_bytes)?;
         let order = self.compute.insert(compute).order();
         order.set_wait_policy(self.options.wait_policy);
-        Ok(Role::Compute)
+        Ok(())
     }
 
     /// Makes the stream wait for other queues' unfinished work on `uses`. `role` is the queue that
@@ -281,11 +302,7 @@ impl Queues {
         // AQL can wait for nothing but a signal, so the main queue does the waiting for it.
         let waiter = if role == Role::Pm4 { role } else { Role::Main };
         for bytes in uses.iter() {
-            let usage = bytes.storage.usage();
-            if usage.is_ordered_by(self.order(self.current)) {
-                continue;
-            }
-            for event in usage.conflicts(bytes.write) {
+            for event in bytes.storage.usage().conflicts(bytes.write) {
                 if !event.has_retired() && !self.order(self.current).follows(event) {
                     self.follow(waiter, event)?;
                 }
@@ -315,10 +332,16 @@ impl Queues {
     }
 
     /// Makes `role` the current queue, behind all of the stream's work.
+    #[inline]
     fn switch_to(&mut self, role: Role) -> Result<()> {
         if self.current == role {
             return Ok(());
         }
+        self.hand_over(role)
+    }
+
+    /// Makes `role`, which is not the current queue, wait for that one and take its place.
+    fn hand_over(&mut self, role: Role) -> Result<()> {
         match role {
             #[cfg(feature = "kernels")]
             Role::Compute => {

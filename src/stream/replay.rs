@@ -60,14 +60,9 @@ impl Stream {
     #[cfg(feature = "kernels")]
     unsafe fn replay_with_launches(&mut self, list: &CommandList, uses: Uses<'_>) -> Result<Event> {
         let (queues, launches) = (&mut self.queues, &list.launches);
-        let code = launches
-            .modules
-            .iter()
-            .map(|module| &module.0.image.storage);
-        let with_code = uses.and(
-            self.launch_uses
-                .gather(code.map(crate::memory::Use::reading)),
-        );
+        let (code, modules) = (self.launch_uses.list(), launches.modules.iter());
+        code.extend(modules.map(|module| crate::memory::Use::reading(&module.0.image.storage)));
+        let with_code = uses.and(code);
         queues.check_not_stopped()?;
         let most = queues.max_batch(launches)?;
         let mut series = Series::new(queues, uses, with_code);

@@ -197,14 +197,16 @@ impl Stream {
         if !bytes.storage.is_blank() || bytes.len == 0 {
             return Ok(());
         }
-        match bytes.storage.zeroed_by() {
-            Some(clearing) if self.follows(clearing) => Ok(()),
-            Some(clearing) => self.queues.wait_for(clearing),
-            None => self.clear(bytes),
-        }
+        self.clear(bytes)
     }
 
+    /// Zeroes the blank part of the buffer of `bytes`, or follows the work that already does.
     fn clear(&mut self, bytes: Use<'_>) -> Result<()> {
+        match bytes.storage.zeroed_by() {
+            Some(clearing) if self.follows(clearing) => return Ok(()),
+            Some(clearing) => return self.queues.wait_for(clearing),
+            None => {}
+        }
         let (storage, device) = (bytes.storage, &self.gpu().0);
         storage.require_permission(device, true)?;
         let address = storage.address(device)?;

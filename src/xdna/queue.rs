@@ -211,7 +211,7 @@ impl Queue {
         let recording = recorder::is_on().then(|| self.begin_record()).flatten();
         let buffers = Uses::of_bindings(buffers);
         // SAFETY: the caller of `load_design` promised that the design touches only its arguments,
-        // `prepare` checked the buffers against those, and the command's last op stops the tiles.
+        // and finishes its transfers before it ends. `prepare` checked the buffers against those.
         let event = unsafe { self.publish(&[program], buffers.and(&pdis)) }?;
         design.launched(event);
         if let Some(recording) = recording {
@@ -253,10 +253,13 @@ impl Queue {
                 self.commands.clear();
                 self.commands
                     .extend(programs.iter().map(|program| program.command));
-                let code = programs
-                    .iter()
-                    .map(|program| Use::reading(&program.storage));
-                (&self.commands[..], self.program_uses.gather(code))
+                let code = self.program_uses.list();
+                code.extend(
+                    programs
+                        .iter()
+                        .map(|program| Use::reading(&program.storage)),
+                );
+                (&self.commands[..], &code[..])
             }
         };
         let uses = (Uses::new(code), memory);

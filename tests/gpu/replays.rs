@@ -363,3 +363,49 @@ fn wrong_slots_are_refused() {
         Ok(())
     });
 }
+
+/// In a list, each argument block starts in the unused end of the one before.
+#[test]
+fn neighbouring_launches_keep_their_own_hidden_arguments() {
+    on_each([HALO, WINDOWS], |rig| {
+        rig.mock.register_kernel("saxpy", |launch| {
+            // Its hidden arguments start at 32: groups along x and y, group size, remainder, axes.
+            let groups = [launch.argument::<u32>(32)?, launch.argument(36)?];
+            let rest = [44, 50, 96].map(|offset| launch.argument::<u16>(offset).map(u32::from));
+            let [size, remainder, axes] = rest;
+            let seen = [
+                groups[0],
+                groups[1],
+                size?,
+                remainder?,
+                axes?,
+                launch.value(3)?,
+            ];
+            launch.write_buffer(2, &seen)
+        })?;
+        let file = crate::test_kernels::file("saxpy.compressed");
+        let saxpy = amdf::stream::Module::load(&rig.gpu, &file)?.kernel("saxpy")?;
+        let (mut seen, mut list) = (rig.zeroed::<u32>(18)?, CommandList::new(&rig.gpu));
+        let sizes: [(&[u32], &[u16]); 3] = [(&[3], &[64]), (&[5, 7], &[32, 2]), (&[9], &[128])];
+        for (index, (counts, workgroup)) in sizes.into_iter().enumerate() {
+            let tag = u32::MAX - index as u32;
+            let arguments = [
+                Argument::value(&u32::MAX),
+                Argument::address(u64::MAX),
+                Argument::write(seen.slice_mut(6 * index..6 * index + 6)?),
+                Argument::value(&tag),
+            ];
+            // SAFETY: only the stand-in runs, and it writes only the declared range.
+            unsafe { list.launch(&saxpy, Launch::workgroups(counts, workgroup)?, &arguments) }?;
+        }
+        let mut stream = rig.stream()?;
+        stream.replay(&list, &[Binding::write(&mut seen)])?.wait()?;
+        let expected = [
+            [3, 1, 64, 0, 1, u32::MAX],
+            [5, 7, 32, 0, 2, u32::MAX - 1],
+            [9, 1, 128, 0, 1, u32::MAX - 2],
+        ];
+        assert_eq!(seen.to_vec()?, expected.as_flattened());
+        Ok(())
+    });
+}

@@ -55,6 +55,7 @@ impl Grid {
     }
 
     /// The work-items along each axis; 1 on unused axes.
+    #[inline]
     pub const fn work_items(self) -> [u32; 3] {
         self.work_items
     }
@@ -109,7 +110,7 @@ impl Dispatch {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(self, packet: &mut [u32; 16]) -> Result<()> {
         if self.descriptor == 0 {
             return Err(FormatError::new("the kernel descriptor address is 0"));

@@ -73,7 +73,7 @@ impl Header {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn start_packet(self, kind: u32, completion: u64) -> Result<[u32; 16]> {
         let mut packet = [0; 16];
         packet[0] = kind
@@ -131,7 +131,7 @@ impl Encoder {
     ///
     /// Unless the descriptor address is a nonzero multiple of 64 and the kernarg address a
     /// multiple of 16.
-    #[inline]
+    #[inline(always)]
     pub fn dispatch(self, header: Header, launch: Dispatch, completion: u64) -> Result<[u32; 16]> {
         let mut packet = header.start_packet(DISPATCH, completion)?;
         launch.write(&mut packet)?;
@@ -227,7 +227,7 @@ fn with_dependencies(mut packet: [u32; 16], signals: &[u64]) -> Result<[u32; 16]
     Ok(packet)
 }
 
-#[inline]
+#[inline(always)]
 fn put_signal(packet: &mut [u32; 16], dword: usize, address: u64) -> Result<()> {
     check_aligned("the signal address", address, Signal::BYTES as u64)?;
     put_u64(packet, dword, address);

@@ -1,10 +1,7 @@
 //! A kernel's arguments: those that its caller passes, and the hidden ones of the launch.
 
-use std::ops::Range;
-
 use super::malformed;
 use super::metadata::ArgumentEntry;
-use crate::format::aql::Grid;
 use crate::format::error::Result;
 
 /// The hidden arguments that point at services of AMD's runtime, in a code object of `version`.
@@ -55,7 +52,8 @@ pub struct Argument {
     kind: ArgumentKind,
     name: Option<String>,
     type_name: Option<String>,
-    pub(super) place: Range<usize>,
+    pub(super) offset: u32,
+    bytes: u32,
     pub(super) pointee_alignment: u32,
 }
 
@@ -77,60 +75,46 @@ impl Argument {
 
     /// Where it lies in the kernarg block.
     pub fn offset(&self) -> usize {
-        self.place.start
+        self.offset as usize
     }
 
     /// Its size in the kernarg block.
     pub fn bytes(&self) -> usize {
-        self.place.len()
+        self.bytes as usize
     }
 }
 
-/// A hidden argument whose value is not always zero, as its index in [`Hidden::KINDS`].
-#[derive(Clone, Copy, Debug)]
-struct Hidden(usize);
+/// The offsets of the hidden arguments that describe a launch, for those that a kernel takes. All
+/// other hidden arguments stay zero.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Hidden {
+    pub(super) block_count: [Option<u32>; 3],
+    pub(super) group_size: [Option<u32>; 3],
+    pub(super) remainder: [Option<u32>; 3],
+    pub(super) dimensions: Option<u32>,
+    pub(super) dynamic_group_bytes: Option<u32>,
+}
 
 impl Hidden {
-    /// The name and size of each, in the order of [`values`](Self::values).
-    const KINDS: [(&str, usize); 11] = [
-        ("hidden_block_count_x", 4),
-        ("hidden_block_count_y", 4),
-        ("hidden_block_count_z", 4),
-        ("hidden_group_size_x", 2),
-        ("hidden_group_size_y", 2),
-        ("hidden_group_size_z", 2),
-        ("hidden_remainder_x", 2),
-        ("hidden_remainder_y", 2),
-        ("hidden_remainder_z", 2),
-        ("hidden_grid_dims", 2),
-        ("hidden_dynamic_lds_size", 4),
-    ];
-
-    fn named(kind: &str) -> Option<Self> {
-        let index = Self::KINDS.iter().position(|&(name, _)| name == kind);
-        index.map(Self)
-    }
-
-    fn bytes(self) -> usize {
-        Self::KINDS[self.0].1
-    }
-
-    fn values(grid: Grid, dynamic_group_bytes: u32) -> [u32; Self::KINDS.len()] {
-        let (items, group) = (grid.work_items(), grid.workgroup().map(u32::from));
-        [
-            // These count whole groups only. A group whose index reaches one is the partial one.
-            items[0] / group[0],
-            items[1] / group[1],
-            items[2] / group[2],
-            group[0],
-            group[1],
-            group[2],
-            items[0] % group[0],
-            items[1] % group[1],
-            items[2] % group[2],
-            grid.dimensions().into(),
-            dynamic_group_bytes,
-        ]
+    /// Where the offset of the argument `kind` is kept, and that argument's size.
+    fn named(&mut self, kind: &str) -> Option<(&mut Option<u32>, usize)> {
+        let axis = |prefix| {
+            let name = kind.strip_prefix(prefix)?;
+            ["x", "y", "z"].iter().position(|&axis| axis == name)
+        };
+        Some(if let Some(axis) = axis("hidden_block_count_") {
+            (&mut self.block_count[axis], 4)
+        } else if let Some(axis) = axis("hidden_group_size_") {
+            (&mut self.group_size[axis], 2)
+        } else if let Some(axis) = axis("hidden_remainder_") {
+            (&mut self.remainder[axis], 2)
+        } else if kind == "hidden_grid_dims" {
+            (&mut self.dimensions, 2)
+        } else if kind == "hidden_dynamic_lds_size" {
+            (&mut self.dynamic_group_bytes, 4)
+        } else {
+            return None;
+        })
     }
 }
 
@@ -138,8 +122,7 @@ impl Hidden {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Signature {
     pub(super) explicit: Vec<Argument>,
-    /// The hidden arguments to fill in, each with its offset. The others stay zero.
-    hidden: Vec<(Hidden, usize)>,
+    pub(super) hidden: Hidden,
     /// The kind of the first argument that the kernel needs and nobody can supply.
     pub(super) unsupported: Option<String>,
     /// Where the hidden arguments that follow the last explicit one start, if there are any.
@@ -159,31 +142,32 @@ impl Signature {
         let mut signature = Self::default();
         for entry in entries {
             let start = entry.offset as usize;
-            let place = start..start.saturating_add(entry.bytes as usize);
             if start < signature.end {
                 return Err(malformed(format_args!(
                     "the argument at offset {start} overlaps the one before it"
                 )));
             }
-            signature.end = place.end;
+            signature.end = start.saturating_add(entry.bytes as usize);
             if entry.kind.starts_with("hidden_") {
                 signature.hidden_start.get_or_insert(start);
             } else {
                 signature.hidden_start = None;
             }
             match entry.kind {
-                "global_buffer" => signature.add(entry, place, ArgumentKind::Buffer)?,
-                "by_value" => signature.add(entry, place, ArgumentKind::Bytes)?,
-                "dynamic_shared_pointer" => signature.add(entry, place, ArgumentKind::Shared)?,
+                "global_buffer" => signature.add(entry, ArgumentKind::Buffer)?,
+                "by_value" => signature.add(entry, ArgumentKind::Bytes)?,
+                "dynamic_shared_pointer" => signature.add(entry, ArgumentKind::Shared)?,
                 "hidden_none"
                 | "hidden_global_offset_x"
                 | "hidden_global_offset_y"
                 | "hidden_global_offset_z" => {}
                 kind if lists_every_service && services.contains(&kind) => {}
-                kind => match Hidden::named(kind) {
-                    Some(hidden) => {
-                        check_size(entry, hidden.bytes())?;
-                        signature.hidden.push((hidden, start));
+                kind => match signature.hidden.named(kind) {
+                    Some((offset, bytes)) => {
+                        check_size(entry, bytes)?;
+                        if offset.replace(entry.offset).is_some() {
+                            return Err(malformed(format_args!("it has two {kind} arguments")));
+                        }
                     }
                     None => _ = signature.unsupported.get_or_insert_with(|| kind.to_owned()),
                 },
@@ -192,26 +176,7 @@ impl Signature {
         Ok(signature)
     }
 
-    /// Fills in the hidden arguments of a launch. `kernargs` reaches at least to `end`.
-    pub(super) fn write_hidden(&self, grid: Grid, dynamic_group_bytes: u32, kernargs: &mut [u8]) {
-        let values = Hidden::values(grid, dynamic_group_bytes);
-        for &(hidden, offset) in &self.hidden {
-            let value = values[hidden.0];
-            // A copy of a known size is one store, where any other is a call.
-            if hidden.bytes() == 2 {
-                kernargs[offset..offset + 2].copy_from_slice(&(value as u16).to_le_bytes());
-            } else {
-                kernargs[offset..offset + 4].copy_from_slice(&value.to_le_bytes());
-            }
-        }
-    }
-
-    fn add(
-        &mut self,
-        entry: &ArgumentEntry<'_>,
-        place: Range<usize>,
-        kind: ArgumentKind,
-    ) -> Result<()> {
+    fn add(&mut self, entry: &ArgumentEntry<'_>, kind: ArgumentKind) -> Result<()> {
         match kind {
             ArgumentKind::Buffer => check_size(entry, 8)?,
             ArgumentKind::Shared => check_size(entry, 4)?,
@@ -221,7 +186,8 @@ impl Signature {
             kind,
             name: entry.name.map(str::to_owned),
             type_name: entry.type_name.map(str::to_owned),
-            place,
+            offset: entry.offset,
+            bytes: entry.bytes,
             pointee_alignment: entry.pointee_alignment.unwrap_or(16).max(1),
         });
         Ok(())

@@ -1,4 +1,4 @@
-//! A kernel: what its descriptor and metadata say, and the checks of a launch against that.
+//! A kernel: what its descriptor and metadata say.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use super::descriptor::Descriptor;
 use super::image::Image;
 use super::metadata::KernelEntry;
 use super::target::Target;
-use super::{Argument, ArgumentKind, ArgumentValue, MALFORMED, check_room, malformed};
+use super::{Argument, ArgumentValue, KernargBlock, MALFORMED, check_room, malformed};
 use crate::format::FormatError;
 use crate::format::aql::Grid;
 use crate::format::error::Result;
@@ -22,12 +22,12 @@ pub struct Kernel {
     descriptor_offset: u64,
     descriptor: Descriptor,
     prefetch_end: usize,
-    signature: Signature,
+    pub(super) signature: Signature,
     kernarg_bytes: usize,
     kernarg_alignment: u32,
     max_workgroup_items: u32,
     required_workgroup: Option<[u32; 3]>,
-    needs_whole_workgroups: bool,
+    pub(super) needs_whole_workgroups: bool,
     uses_dynamic_stack: bool,
 }
 
@@ -64,6 +64,9 @@ fn read_descriptor(image: &Image, offset: u64) -> Option<Descriptor> {
 }
 
 impl Kernel {
+    /// The room that a compiler leaves for hidden arguments.
+    pub(crate) const HIDDEN_BYTES: usize = 256;
+
     pub(super) fn new(
         entry: KernelEntry<'_>,
         descriptor_offset: Option<u64>,
@@ -216,42 +219,50 @@ impl Kernel {
         kernargs: &mut [u8],
     ) -> Result<u32> {
         self.check_runnable()?;
-        self.check_grid(grid)?;
+        let values = values.into_iter();
         check_room("the kernarg block", self.kernarg_bytes, kernargs)?;
-        let (values, parameters) = (values.into_iter(), self.arguments());
-        if values.len() != parameters.len() {
-            let (wanted, given) = (parameters.len(), values.len());
+        let kernargs = &mut kernargs[..self.kernarg_bytes];
+        let mut block = KernargBlock::new(self, &grid, extra_group_bytes, kernargs)?;
+        self.check_count(values.len())?;
+        for value in values {
+            match value {
+                ArgumentValue::Buffer(address) => block.push_address(address),
+                ArgumentValue::Bytes(bytes) => block.push_bytes(bytes),
+                ArgumentValue::Shared(bytes) => block.push_shared(bytes),
+            }?;
+        }
+        block.finish()
+    }
+
+    /// Fails unless the kernel has so many parameters.
+    #[inline]
+    pub(crate) fn check_count(&self, given: usize) -> Result<()> {
+        let wanted = self.arguments().len();
+        if given != wanted {
             return Err(self.refusal(format_args!("takes {wanted} arguments, not {given}")));
         }
+        Ok(())
+    }
 
-        kernargs[..self.kernarg_bytes].fill(0);
-        let mut group_bytes = u64::from(self.group_bytes()) + u64::from(extra_group_bytes);
-        for (index, (parameter, value)) in parameters.iter().zip(values).enumerate() {
-            let field = &mut kernargs[parameter.place.clone()];
-            match (parameter.kind(), value) {
-                (ArgumentKind::Buffer, ArgumentValue::Buffer(address)) => {
-                    field.copy_from_slice(&address.to_le_bytes());
-                }
-                (ArgumentKind::Bytes, ArgumentValue::Bytes(bytes))
-                    if bytes.len() == field.len() =>
-                {
-                    field.copy_from_slice(bytes);
-                }
-                (ArgumentKind::Shared, ArgumentValue::Shared(bytes)) => {
-                    let start = group_bytes.next_multiple_of(parameter.pointee_alignment.into());
-                    field.copy_from_slice(&(start as u32).to_le_bytes());
-                    group_bytes = start + u64::from(bytes);
-                }
-                _ => return Err(self.mismatch(index, value)),
-            }
+    /// How many bytes at the start of the kernarg block matter to the kernel.
+    ///
+    /// A compiler leaves room for all hidden arguments and lists those that the kernel uses, so the
+    /// rest can hold anything. A hand-written kernel lists none, and may read all of its block.
+    #[inline]
+    pub(crate) fn used_kernarg_bytes(&self) -> usize {
+        match self.signature.hidden_start {
+            Some(start) if self.kernarg_bytes <= start + Self::HIDDEN_BYTES => self.signature.end,
+            _ => self.kernarg_bytes,
         }
-        self.write_hidden(grid, group_bytes, kernargs)
     }
 
     /// The size of the kernarg block for a packed block of `bytes`. Hand-written kernels often
     /// describe fewer arguments than they read, so it can be more than the file says.
     pub(crate) fn packed_kernarg_bytes(&self, bytes: usize) -> Result<usize> {
-        let least = self.arguments().last().map_or(0, |last| last.place.end);
+        let least = self
+            .arguments()
+            .last()
+            .map_or(0, |last| last.offset() + last.bytes());
         let most = self.signature.hidden_start.unwrap_or(MAX_KERNARG_BYTES);
         if !(least..=most).contains(&bytes) {
             return Err(self.refusal(format_args!(
@@ -261,74 +272,7 @@ impl Kernel {
         Ok(bytes.max(self.kernarg_bytes))
     }
 
-    /// As [`write_kernargs`](Self::write_kernargs), with all explicit arguments in `packed`.
-    pub(crate) fn write_packed_kernargs(
-        &self,
-        grid: Grid,
-        extra_group_bytes: u32,
-        packed: &[u8],
-        kernargs: &mut [u8],
-    ) -> Result<u32> {
-        self.check_runnable()?;
-        self.check_grid(grid)?;
-        let bytes = self.packed_kernarg_bytes(packed.len())?;
-        check_room("the kernarg block", bytes, kernargs)?;
-        kernargs[..packed.len()].copy_from_slice(packed);
-        kernargs[packed.len()..bytes].fill(0);
-        let group_bytes = u64::from(self.group_bytes()) + u64::from(extra_group_bytes);
-        self.write_hidden(grid, group_bytes, kernargs)
-    }
-
-    /// Fills in the hidden arguments, and gives `group_bytes` as a dispatch takes them.
-    fn write_hidden(&self, grid: Grid, group_bytes: u64, kernargs: &mut [u8]) -> Result<u32> {
-        let group_bytes = u32::try_from(group_bytes).map_err(|_| {
-            self.refusal(format_args!(
-                "cannot have {group_bytes} bytes of shared memory"
-            ))
-        })?;
-        let dynamic_bytes = group_bytes - self.group_bytes();
-        self.signature.write_hidden(grid, dynamic_bytes, kernargs);
-        Ok(group_bytes)
-    }
-
-    fn check_grid(&self, grid: Grid) -> Result<()> {
-        let (items, group) = (grid.work_items(), grid.workgroup().map(u32::from));
-        if let Some(required) = self.required_workgroup.filter(|&size| size != group) {
-            return Err(self.refusal(format_args!("needs workgroup {required:?}, not {group:?}")));
-        }
-        let (most, given) = (self.max_workgroup_items, grid.workgroup_items());
-        if given > most.into() {
-            return Err(self.refusal(format_args!(
-                "takes workgroups of at most {most} work-items, not {given}"
-            )));
-        }
-        if self.needs_whole_workgroups && (0..3).any(|axis| items[axis] % group[axis] != 0) {
-            return Err(self.refusal(format_args!(
-                "was built for whole workgroups, and grid {items:?} is no multiple of {group:?}"
-            )));
-        }
-        Ok(())
-    }
-
-    fn mismatch(&self, index: usize, value: ArgumentValue<'_>) -> FormatError {
-        let describe = |kind, bytes| match kind {
-            ArgumentKind::Buffer => "a buffer".to_owned(),
-            ArgumentKind::Bytes => format!("a value of {bytes} bytes"),
-            ArgumentKind::Shared => "a shared memory size".to_owned(),
-        };
-        let parameter = &self.arguments()[index];
-        let wanted = describe(parameter.kind(), parameter.bytes());
-        let given = match value {
-            ArgumentValue::Buffer(_) => describe(ArgumentKind::Buffer, 0),
-            ArgumentValue::Bytes(bytes) => describe(ArgumentKind::Bytes, bytes.len()),
-            ArgumentValue::Shared(_) => describe(ArgumentKind::Shared, 0),
-        };
-        self.refusal(format_args!(
-            "takes {wanted} as argument {index}, not {given}"
-        ))
-    }
-
-    fn refusal(&self, cause: fmt::Arguments<'_>) -> FormatError {
+    pub(super) fn refusal(&self, cause: fmt::Arguments<'_>) -> FormatError {
         FormatError::new(format_args!("kernel {:?} {cause}", self.name))
     }
 }

@@ -38,6 +38,7 @@ mod compression;
 mod descriptor;
 mod elf;
 mod image;
+mod kernargs;
 mod kernel;
 mod message_pack;
 mod metadata;
@@ -49,6 +50,7 @@ use std::fmt;
 pub use argument::{Argument, ArgumentKind, ArgumentValue};
 pub use bundle::{Bundle, BundleEntry};
 pub(crate) use descriptor::Descriptor;
+pub(crate) use kernargs::KernargBlock;
 pub use kernel::{Kernel, RefusedKernel};
 pub use variable::Variable;
 

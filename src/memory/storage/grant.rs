@@ -57,10 +57,15 @@ impl Storage {
     }
 
     /// Fails unless the buffer was made for `device` to read, or to write.
+    #[inline]
     pub(crate) fn require_permission(&self, device: &Device, write: bool) -> Result<()> {
         if self.first_device.allows(device, write) {
             return Ok(());
         }
+        self.look_up_permission(device, write)
+    }
+
+    fn look_up_permission(&self, device: &Device, write: bool) -> Result<()> {
         let granted = self.memory().access(device)?.info.permissions;
         let needed = if write {
             Permissions::WRITE

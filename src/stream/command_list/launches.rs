@@ -7,7 +7,7 @@ use super::slots::Patch;
 use super::{CommandList, Touched};
 use crate::error::Result;
 use crate::format::aql::{self, Grid, Header};
-use crate::format::code_object::ArgumentValue;
+use crate::format::code_object;
 use crate::stream::argument::Passed;
 use crate::stream::dispatch::Dispatch;
 use crate::stream::pm4_launcher::piece_bytes;
@@ -26,7 +26,11 @@ pub(in crate::stream) struct Launches {
     /// One for each launch, with fences at agent scope. In place of the address of its arguments,
     /// each has their offset in `kernargs`.
     packets: Vec<[u32; 16]>,
+    /// The argument blocks. The next block starts in the part of a block that its kernel does not
+    /// use, which for HIP is most of it, so that a replay has less to copy.
     pub(super) kernargs: Vec<u8>,
+    /// Where the used part of the last block ends.
+    used_bytes: usize,
     /// The largest alignment that a block in `kernargs` needs.
     pub(in crate::stream) alignment: usize,
     /// The ranges that each launch declares, one launch after another.
@@ -45,7 +49,7 @@ pub(in crate::stream) struct Recorded {
     pub(in crate::stream) group_bytes: u32,
     /// Its block in `Launches::kernargs`.
     pub(in crate::stream) kernargs: Range<usize>,
-    /// The end of the block and of what must lie behind it.
+    /// The end of this block and all earlier ones, and of what must lie behind them.
     end: usize,
     #[cfg(feature = "mock")]
     declared: Range<usize>,
@@ -137,43 +141,43 @@ impl CommandList {
         }
         let values = arguments.iter().map(|argument| self.resolve(argument));
         let values = values.collect::<Result<Vec<_>>>()?;
-        let dispatch = Dispatch::new(kernel, launch, &values)?;
+        let dispatch = Dispatch::new(kernel, &launch, &values)?;
         let mut block = vec![0; dispatch.kernarg_bytes];
         let group_bytes = dispatch.write_kernargs(&mut block)?;
 
         let alignment = (kernel.info().kernarg_alignment() as usize).max(BLOCK_ALIGNMENT);
-        let start = self.launches.kernargs.len().next_multiple_of(alignment);
+        let start = self.launches.used_bytes.next_multiple_of(alignment);
         let body = dispatch.aql(start as u64, group_bytes);
         let packet = aql::Encoder::new(0).dispatch(Header::AGENT, body, 0)?;
         let ranges = arguments.iter().map(|argument| {
             let bytes = argument.declared().filter(|bytes| bytes.len > 0);
-            bytes.map(|bytes| self.locate(bytes)).transpose()
+            bytes.map(|&bytes| self.locate(bytes)).transpose()
         });
         let ranges = ranges.collect::<Result<Vec<_>>>()?;
+        let (used_bytes, bytes) = if kernel.module.0.pm4.is_some() {
+            (piece_bytes(block.len()), piece_bytes(block.len()))
+        } else {
+            // The mock tells launches apart by the address of their arguments, even if they have none.
+            (dispatch.used_bytes.max(1), block.len().max(1))
+        };
 
         // Nothing fails from here on.
         #[cfg(feature = "mock")]
         let first_declared = self.launches.declared.len();
         self.note_arguments(kernel, start, arguments.iter().zip(ranges));
-        let is_pm4 = kernel.module.0.pm4.is_some();
-        let bytes = if is_pm4 {
-            piece_bytes(block.len())
-        } else {
-            block.len()
-        };
         let recorded = Recorded {
             kernel: kernel.clone(),
             grid: launch.grid,
             group_bytes,
             kernargs: start..start + block.len(),
-            // The mock tells launches apart by the address of their arguments, even if they have none.
-            end: start + bytes.max(1),
+            end: self.launches.kernargs.len().max(start + bytes),
             #[cfg(feature = "mock")]
             declared: first_declared..self.launches.declared.len(),
         };
         let launches = &mut self.launches;
         launches.kernargs.resize(recorded.end, 0);
         launches.kernargs[recorded.kernargs.clone()].copy_from_slice(&block);
+        launches.used_bytes = start + used_bytes;
         launches.alignment = launches.alignment.max(alignment);
         launches.push(recorded, packet, self.steps.len());
         Ok(())
@@ -183,11 +187,13 @@ impl CommandList {
     fn resolve<'a>(&'a self, argument: &Argument<'a>) -> Result<Argument<'a>> {
         let value = |key| self.scalar_state(key).map(|state| &*state.value);
         Ok(Argument(match &argument.0 {
-            Passed::Scalar(key) => Passed::Other(ArgumentValue::Bytes(value(*key)?)),
+            Passed::Scalar(key) => Passed::Value(value(*key)?),
             Passed::PackedScalar(key) => Passed::Packed(value(*key)?),
             Passed::Buffer(binding) => Passed::Buffer(binding.inner.into()),
             Passed::Declared(binding) => Passed::Declared(binding.inner.into()),
-            Passed::Other(value) => Passed::Other(*value),
+            Passed::Value(bytes) => Passed::Value(bytes),
+            Passed::Shared(bytes) => Passed::Shared(*bytes),
+            Passed::Address(address) => Passed::Address(*address),
             Passed::Packed(block) => Passed::Packed(block),
         }))
     }
@@ -206,7 +212,7 @@ impl CommandList {
             let offset = match argument.0 {
                 Passed::Declared(_) => None,
                 Passed::Packed(_) | Passed::PackedScalar(_) => Some(start),
-                Passed::Buffer(_) | Passed::Other(_) | Passed::Scalar(_) => offsets.next(),
+                _ => offsets.next(),
             };
             if let Passed::Scalar(key) | Passed::PackedScalar(key) = argument.0 {
                 self.scalars[key.index].offsets.extend(offset);
@@ -255,14 +261,15 @@ impl Launches {
         self.recorded.len()
     }
 
-    /// The bytes of all argument blocks.
-    pub(in crate::stream) fn bytes(&self) -> usize {
-        self.kernargs.len()
+    /// The most room that all argument blocks take if they are copied in so many `pieces`.
+    pub(in crate::stream) fn bytes_in(&self, pieces: usize) -> usize {
+        // A piece starts at a multiple of the alignment, and ends with its last block's unused part.
+        self.kernargs.len() + pieces * (self.alignment + code_object::Kernel::HIDDEN_BYTES)
     }
 
     /// No batch has more bytes of arguments than this.
     pub(in crate::stream) fn max_batch_bytes(&self) -> usize {
-        self.bytes().min(MAX_BATCH_BYTES)
+        self.kernargs.len().min(MAX_BATCH_BYTES)
     }
 
     /// The first launches of `range`, which is not empty: at most `most`, and at least one.
@@ -270,8 +277,12 @@ impl Launches {
         let launches = &self.recorded[range.clone()];
         // Starting at a multiple of the largest alignment keeps every block aligned.
         let offset = launches[0].kernargs.start / self.alignment * self.alignment;
-        let fitting = launches.partition_point(|launch| launch.end - offset <= MAX_BATCH_BYTES);
-        let count = fitting.min(most).max(1);
+        let fits = |launch: &Recorded| launch.end - offset <= MAX_BATCH_BYTES;
+        let mut count = launches.len().min(most);
+        // The host's cache is cold at the start of a token, so a needless search is slow.
+        if !fits(&launches[count - 1]) {
+            count = launches[..count].partition_point(fits).max(1);
+        }
         Batch {
             all: self,
             launches: &launches[..count],

@@ -145,3 +145,12 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_hidden_argument_that_is_listed_twice_is_refused() {
+    let (mut file, name) = (file("vadd.gfx1151"), b"hidden_remainder_y");
+    let start = file.windows(name.len()).position(|bytes| bytes == name);
+    file[start.unwrap() + name.len() - 1] = b'x';
+    let code = CodeObject::parse(&file).unwrap();
+    refused(code.kernel("vadd"), "two hidden_remainder_x arguments");
+}
