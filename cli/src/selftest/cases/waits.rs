@@ -1,6 +1,6 @@
 //! Queues that wait on the GPU. Only the host ends such a wait, so none depends on another queue.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use amdf::format::aql::Signal;
 use amdf::native::*;
@@ -73,7 +73,6 @@ fn run_beside_a_wait(
     post(&mut ring, clear(waiter, STARTED)?)?;
     ring.drain()?;
     let mut while_waiting = || {
-        let start = Instant::now();
         post(
             &mut ring,
             commands::await_signal(&info, waiter, address(GATE))?,
@@ -82,15 +81,24 @@ fn run_beside_a_wait(
         // Lets the queue reach its wait before the others get work.
         std::thread::sleep(Duration::from_millis(1));
         queue.status()?;
-        let mut ran = Vec::new();
         for (index, family) in families.iter().enumerate() {
-            let signal = FIRST_OF_OTHERS + index;
-            post(&mut other_rings[index], clear(family, signal)?)?;
-            let has_run = || others[index].status().and_then(|_| is_clear(signal));
-            if happens_within(LONGEST_WAIT.saturating_sub(start.elapsed()), has_run)? {
-                ran.push(commands::engine_name(family));
-            }
+            post(
+                &mut other_rings[index],
+                clear(family, FIRST_OF_OTHERS + index)?,
+            )?;
         }
+        // All are watched together, so that one that is blocked takes no time from the rest.
+        let mut ran = Vec::new();
+        happens_within(LONGEST_WAIT, || {
+            ran.clear();
+            for (index, family) in families.iter().enumerate() {
+                others[index].status()?;
+                if is_clear(FIRST_OF_OTHERS + index)? {
+                    ran.push(commands::engine_name(family));
+                }
+            }
+            Ok(ran.len() == families.len())
+        })?;
         Outcome::Ok((ran, !is_clear(PASSED)?))
     };
     // Whatever went wrong meanwhile, the wait ends here.
