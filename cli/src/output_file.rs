@@ -38,20 +38,20 @@ impl OutputFile {
         if linkable::link(&contents, &target).is_ok() {
             return Ok(());
         }
+        // The bytes get the target's permissions before they get a name.
+        let keep_permissions = |file: &File| match fs::metadata(&target) {
+            Ok(existing) => file.set_permissions(existing.permissions()),
+            Err(_) => Ok(()),
+        };
         // Only a file with a name can replace the target at once. If this one cannot get a name, it
         // is copied to one that has, and a kill during that copy leaves the copy behind.
         let path = beside(&target, "part");
-        let copy = match linkable::link(&contents, &path) {
-            Ok(()) => None,
-            Err(_) => Some(File::create_new(&path)?),
-        };
+        let is_linked =
+            keep_permissions(&contents).is_ok() && linkable::link(&contents, &path).is_ok();
+        let copy = (!is_linked).then(|| File::create_new(&path)).transpose()?;
         let replace = || {
-            if let Ok(existing) = fs::metadata(&target) {
-                copy.as_ref()
-                    .unwrap_or(&contents)
-                    .set_permissions(existing.permissions())?;
-            }
             if let Some(mut copy) = copy {
+                keep_permissions(&copy)?;
                 contents.rewind()?;
                 io::copy(&mut contents, &mut copy)?;
             }
