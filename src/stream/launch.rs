@@ -19,6 +19,7 @@ impl Stream {
     /// Runs `kernel` in stream order, and protects the buffers among `arguments` until it is over.
     ///
     /// The arguments are checked against the kernel's metadata, and its hidden ones are filled in.
+    /// If it lists any hidden ones, the bytes after the last of them are unspecified.
     /// An empty launch does nothing, and gives the event of the work before it.
     ///
     /// On Linux the first kernel that needs more scratch memory than any before waits for the

@@ -299,6 +299,10 @@ impl Queues {
     /// Makes the stream wait for other queues' unfinished work on `uses`. `role` is the queue that
     /// is about to use them.
     fn follow_conflicts(&mut self, role: Role, uses: Uses<'_>) -> Result<()> {
+        // Work that is going to be refused must not make the stream wait.
+        for bytes in uses.iter() {
+            (bytes.storage).require_permission(&self.gpu().0, bytes.write)?;
+        }
         // AQL can wait for nothing but a signal, so the main queue does the waiting for it.
         let waiter = if role == Role::Pm4 { role } else { Role::Main };
         for bytes in uses.iter() {

@@ -1,7 +1,7 @@
 //! Loading code objects and launching their kernels.
 
-use amdf::info::Priority;
-use amdf::stream::{Argument, Kernel, Launch, Module};
+use amdf::info::{Permissions, Priority};
+use amdf::stream::{Argument, CommandList, Kernel, Launch, Module};
 use amdf::{Buffer, ErrorKind, Event, Progress, Result, Stream};
 
 use crate::stand_ins::{file, load, module};
@@ -306,6 +306,36 @@ fn wrong_launches_are_refused_and_leave_the_stream_usable() {
         }
         add(&mut stream, &vadd, [&one, &one], &mut sum)?.wait()?;
         assert_eq!(sum.view(..)?, [2.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_launch_without_permission_is_refused_before_the_stream_waits_for_anything() {
+    HALO.run(|rig| {
+        let (mut stream, mut reader, vadd) = (rig.stream()?, rig.stream()?, load(rig, "vadd")?);
+        let builder = Buffer::builder(&rig.fabric).device_with(&rig.gpu, Permissions::READ);
+        let (mut read_only, mut copy) = (builder.zeroed::<f32>(1)?, rig.zeroed(1)?);
+        let elsewhere = Buffer::builder(&rig.fabric).zeroed::<f32>(1)?;
+        let _gate = rig.mock.hold();
+        reader.copy(&read_only, &mut copy)?;
+
+        let (before, size) = (stream.record(), Launch::new(&[1], &[1])?);
+        let mut refuse = |declared, cause| {
+            let null = || Argument::address(0);
+            let arguments = [null(), null(), null(), Argument::value(&0u32), declared];
+            // SAFETY: vadd touches nothing when its count is 0.
+            let direct = unsafe { stream.launch(&vadd, size, &arguments) };
+            // SAFETY: vadd touches nothing when its count is 0.
+            let recorded = unsafe { CommandList::new(&rig.gpu).launch(&vadd, size, &arguments) };
+            assert_fails(direct, ErrorKind::InvalidArgument, cause);
+            assert_fails(recorded, ErrorKind::InvalidArgument, cause);
+        };
+        let (none, all) = read_only.slice_mut(..)?.split_at(0)?;
+        refuse(Argument::also_writes(all), "grants it only");
+        refuse(Argument::also_writes(none), "grants it only");
+        refuse(Argument::also_reads(&elsewhere), "device");
+        assert_eq!(stream.record(), before);
         Ok(())
     });
 }

@@ -247,7 +247,7 @@ impl Kernel {
     /// How many bytes at the start of the kernarg block matter to the kernel.
     ///
     /// A compiler leaves room for all hidden arguments and lists those that the kernel uses, so the
-    /// rest can hold anything. A hand-written kernel lists none, and may read all of its block.
+    /// rest can hold anything. A kernel that lists none may be hand-written, and may read all of its block.
     #[inline]
     pub(crate) fn used_kernarg_bytes(&self) -> usize {
         match self.signature.hidden_start {

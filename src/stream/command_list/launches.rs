@@ -150,8 +150,10 @@ impl CommandList {
         let body = dispatch.aql(start as u64, group_bytes);
         let packet = aql::Encoder::new(0).dispatch(Header::AGENT, body, 0)?;
         let ranges = arguments.iter().map(|argument| {
-            let bytes = argument.declared().filter(|bytes| bytes.len > 0);
-            bytes.map(|&bytes| self.locate(bytes)).transpose()
+            let range = argument.declared().map(|&bytes| self.locate(bytes));
+            Ok(range
+                .transpose()?
+                .filter(|range| !range.addresses.is_empty()))
         });
         let ranges = ranges.collect::<Result<Vec<_>>>()?;
         let (used_bytes, bytes) = if kernel.module.0.pm4.is_some() {
