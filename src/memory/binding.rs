@@ -147,7 +147,7 @@ impl<'a> Use<'a> {
         self.start..self.start + self.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn address(&self, device: &Device) -> Result<u64> {
         Ok(self.storage.address(device)? + self.start as u64)
     }

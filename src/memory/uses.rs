@@ -33,10 +33,12 @@ impl<'a> Uses<'a> {
     /// This list with `items` in front.
     #[inline]
     pub(crate) fn and(&'a self, items: &'a [Use<'a>]) -> Self {
-        if items.is_empty() {
-            return *self;
-        }
-        let rest = Some(self);
+        // Every submission walks the chain several times, so an empty link is left out.
+        let rest = if self.items.is_empty() {
+            self.rest
+        } else {
+            Some(self)
+        };
         Self { items, rest }
     }
 

@@ -146,10 +146,7 @@ impl ComputeQueue {
         batch.declare_to_mock(address);
 
         self.packets.clear();
-        self.packets.extend_from_slice(batch.packets);
-        for packet in &mut self.packets {
-            aql::Dispatch::move_kernargs(packet, address.wrapping_sub(batch.offset as u64));
-        }
+        self.packets.extend(batch.packets_at(address));
         // Between its two ends, only this GPU's kernels need to see what a kernel wrote.
         let signal = trace_signal.unwrap_or(0);
         match &mut self.packets[..] {
@@ -275,11 +272,12 @@ impl ComputeQueue {
         let outcome = unsafe {
             self.queue
                 .publish(packets, uses.and(&arena), WhenFull::Wait)
-        };
+        }
+        .map(drop);
+        // On success this is the new event.
         let last = self.last();
         self.arena.hold_until(last);
-        // On success `last` is the new event, and is quicker to get at than the one in `outcome`.
-        outcome.map(|_| last)
+        outcome.map(|()| last)
     }
 
     /// Clears the module's code from the instruction caches, the first time that it runs here.

@@ -238,7 +238,7 @@ impl Kernel {
     /// On the mock, holds the stand-in of the launch with its arguments at `kernarg_address` to
     /// `uses` and the module's variables. Call it before the launch is submitted.
     #[cfg(feature = "mock")]
-    #[inline]
+    #[inline(always)]
     pub(super) fn declare_to_mock(&self, kernarg_address: u64, uses: crate::memory::Uses<'_>) {
         if !self.module.0.are_launches_checked.load(Relaxed) {
             return;

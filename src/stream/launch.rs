@@ -1,7 +1,7 @@
 //! Launching kernels on a stream.
 //!
 //! The steps from here to the queue are always inlined. Otherwise the packet and the results are
-//! copied between frames, and the `launch` benchmark takes a fifth longer.
+//! copied between frames, and the `launch` benchmark misses its target.
 
 use super::compute_queue::times_dispatches;
 use super::dispatch::Dispatch;
@@ -18,9 +18,9 @@ use crate::recorder::TimestampPair;
 impl Stream {
     /// Runs `kernel` in stream order, and protects the buffers among `arguments` until it is over.
     ///
-    /// The arguments are checked against the kernel's metadata, and its hidden ones are filled in.
-    /// If it lists any hidden ones, the bytes after the last of them are unspecified.
-    /// An empty launch does nothing, and gives the event of the work before it.
+    /// The arguments are checked against the kernel's metadata, and the hidden ones that it lists
+    /// are filled in. Bytes after the last of those are unspecified. An empty launch does nothing,
+    /// and gives the event of the work before it.
     ///
     /// On Linux the first kernel that needs more scratch memory than any before waits for the
     /// stream, since scratch belongs to a queue there. On Windows kernels run on the PM4 queue,
@@ -37,6 +37,7 @@ impl Stream {
     /// The kernel must read and write memory only as `arguments` [declare](Argument), apart from
     /// its own module's variables. That includes every range that it reaches through a pointer in
     /// a struct, a buffer or a variable, whatever those hold when it runs.
+    #[inline]
     pub unsafe fn launch(
         &mut self,
         kernel: &Kernel,

@@ -132,13 +132,9 @@ impl Pm4Launcher {
             piece.copy_from_slice(batch.kernargs);
             #[cfg(feature = "mock")]
             batch.declare_to_mock(address);
-            for (launch, mut packet) in batch.launches.iter().zip(batch.packets.iter().copied()) {
+            for (launch, packet) in batch.launches.iter().zip(batch.packets_at(address)) {
                 let (start, bytes) = (launch.kernargs.start - batch.offset, launch.kernargs.len());
                 let packet_start = start + packet_offset(bytes);
-                aql::Dispatch::move_kernargs(
-                    &mut packet,
-                    address.wrapping_sub(batch.offset as u64),
-                );
                 piece[packet_start..][..AQL_PACKET_BYTES]
                     .copy_from_slice(bytemuck::cast_slice(&packet));
 

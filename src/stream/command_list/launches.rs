@@ -67,7 +67,7 @@ pub(in crate::stream) struct Run {
 pub(in crate::stream) struct Batch<'a> {
     pub(in crate::stream) all: &'a Launches,
     pub(in crate::stream) launches: &'a [Recorded],
-    pub(in crate::stream) packets: &'a [[u32; 16]],
+    packets: &'a [[u32; 16]],
     /// Their argument blocks, and the offset of those bytes among all of the list's.
     pub(in crate::stream) kernargs: &'a [u8],
     pub(in crate::stream) offset: usize,
@@ -296,6 +296,15 @@ impl Launches {
 }
 
 impl Batch<'_> {
+    /// The packets for a copy of the batch's arguments that lies at `address`.
+    pub(in crate::stream) fn packets_at(&self, address: u64) -> impl Iterator<Item = [u32; 16]> {
+        let distance = address.wrapping_sub(self.offset as u64);
+        self.packets.iter().copied().map(move |mut packet| {
+            aql::Dispatch::move_kernargs(&mut packet, distance);
+            packet
+        })
+    }
+
     /// On the mock, holds each launch to the ranges that it declared itself. The batch's arguments
     /// lie at `address`.
     #[cfg(feature = "mock")]
