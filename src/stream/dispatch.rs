@@ -14,6 +14,7 @@ pub(super) struct Dispatch<'a> {
     pub(super) kernel: &'a Kernel,
     pub(super) size: &'a Launch,
     arguments: &'a [Argument<'a>],
+    packed: Option<&'a [u8]>,
     pub(super) kernarg_bytes: usize,
     /// How many of those bytes matter to the kernel.
     pub(super) used_bytes: usize,
@@ -66,6 +67,7 @@ impl<'a> Dispatch<'a> {
             kernel,
             size,
             arguments,
+            packed,
             kernarg_bytes: used_bytes.max(info.kernarg_bytes()),
             used_bytes,
             has_blank,
@@ -80,19 +82,15 @@ impl<'a> Dispatch<'a> {
         let (info, module) = (self.kernel.info(), &self.kernel.module.0);
         let (device, size) = (&module.device.0, self.size);
         let block = &mut block[..self.used_bytes];
-        let mut block =
-            KernargBlock::new(info, &size.grid, size.shared_bytes, block).map_err(invalid)?;
+        let mut block = KernargBlock::new(info, &size.grid, size.shared_bytes, self.packed, block)
+            .map_err(invalid)?;
         for argument in self.arguments {
             match &argument.0 {
                 Passed::Buffer(binding) => block.push_address(binding.inner.address(device)?),
                 Passed::Address(address) => block.push_address(*address),
                 Passed::Value(bytes) => block.push_bytes(bytes),
                 Passed::Shared(bytes) => block.push_shared(*bytes),
-                Passed::Packed(packed) => {
-                    block.pack(packed);
-                    continue;
-                }
-                Passed::Declared(_) | Passed::Scalar(_) | Passed::PackedScalar(_) => continue,
+                _ => continue,
             }
             .map_err(invalid)?;
         }

@@ -18,11 +18,13 @@ pub(crate) struct KernargBlock<'a> {
 impl<'a> KernargBlock<'a> {
     /// Checks that `grid` suits the kernel. Zeroes `bytes`, which are at least the kernel's
     /// [used ones](Kernel::used_kernarg_bytes), and fills in the hidden arguments for `grid`.
+    /// `packed` holds all parameters at once, and none are pushed then.
     #[inline]
     pub(crate) fn new(
         kernel: &'a Kernel,
         grid: &Grid,
         extra_group_bytes: u32,
+        packed: Option<&[u8]>,
         bytes: &'a mut [u8],
     ) -> Result<Self> {
         let is_required = |size: [u32; 3]| size == grid.workgroup().map(u32::from);
@@ -32,6 +34,9 @@ impl<'a> KernargBlock<'a> {
             return Err(wrong_workgroup(kernel, grid));
         }
         bytes.fill(0);
+        if let Some(packed) = packed {
+            bytes[..packed.len()].copy_from_slice(packed);
+        }
         let mut block = Self {
             kernel,
             bytes,
@@ -98,12 +103,6 @@ impl<'a> KernargBlock<'a> {
         self.put(Some(parameter.offset), value);
         self.filled += 1;
         Ok(())
-    }
-
-    /// Fills all parameters at once. There is room for [`Kernel::packed_kernarg_bytes`].
-    #[inline]
-    pub(crate) fn pack(&mut self, packed: &[u8]) {
-        self.bytes[..packed.len()].copy_from_slice(packed);
     }
 
     /// Gives the bytes of shared memory that each workgroup needs.

@@ -222,7 +222,7 @@ impl Kernel {
         let values = values.into_iter();
         check_room("the kernarg block", self.kernarg_bytes, kernargs)?;
         let kernargs = &mut kernargs[..self.kernarg_bytes];
-        let mut block = KernargBlock::new(self, &grid, extra_group_bytes, kernargs)?;
+        let mut block = KernargBlock::new(self, &grid, extra_group_bytes, None, kernargs)?;
         self.check_count(values.len())?;
         for value in values {
             match value {
