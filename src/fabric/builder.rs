@@ -126,7 +126,7 @@ impl FabricBuilder {
     #[doc(alias = "instance_add_machine", alias = "simulator")]
     pub fn rocjitsu_machine(mut self, configuration_json: impl Into<String>) -> Self {
         // Unless it is given a path, libamdf takes one from the environment.
-        if super::choice::has_raised_privileges() {
+        if choice::has_raised_privileges() {
             let library = &mut self.options.rocjitsu.library;
             library.get_or_insert_with(|| "librocjitsu.so".into());
         }

@@ -127,11 +127,12 @@ impl Arena {
         if bytes > self.max_piece() || alignment > BASE_ALIGNMENT {
             return Err(too_long(bytes, self.max_piece()));
         }
-        // This avoids divisions, which would be a noticeable part of a launch.
+        // A mask and `lap_start` take the place of divisions, which would slow a launch.
+        let lap_end = self.lap_start + capacity;
         let mask = alignment.max(CACHE_LINE_BYTES) - 1;
         let mut start = (self.newest.end + mask) & !mask;
-        if start + bytes > self.lap_start + capacity {
-            start = self.lap_start + capacity;
+        if start + bytes > lap_end {
+            start = lap_end;
         }
         while let Some(&(oldest, event)) = self.in_flight.front() {
             if !event.has_retired() {
@@ -142,7 +143,7 @@ impl Arena {
             }
             self.in_flight.pop_front();
         }
-        if start == self.lap_start + capacity {
+        if start == lap_end {
             self.lap_start = start;
         }
         self.newest = start..start + bytes;

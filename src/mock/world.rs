@@ -50,7 +50,8 @@ impl World {
         (!handle.is_null()).then(|| Self::owning(library, handle, String::new()))
     }
 
-    /// Takes over a reference to `handle`. If the world has an owner already, it is given back.
+    /// Takes over a reference to `handle`. If the world has an owner already, this releases the
+    /// reference and returns that owner.
     fn owning(library: Library, handle: table::World, options: String) -> Arc<Self> {
         let new = Arc::new(Self {
             library,

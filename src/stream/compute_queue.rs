@@ -87,8 +87,8 @@ impl ComputeQueue {
     ///
     /// # Safety
     ///
-    /// The kernel touches memory only as `uses` declare. They hold its code, its buffers, which
-    /// this GPU can reach, and the signal, which is armed and lies in coherent queue storage.
+    /// The kernel touches memory only as `uses` declare. They hold its code, its buffers and the
+    /// signal, which is armed and lies in coherent queue storage.
     #[inline(always)]
     pub(super) unsafe fn launch(
         &mut self,

@@ -240,6 +240,7 @@ impl Kernel {
     #[cfg(feature = "mock")]
     #[inline(always)]
     pub(super) fn declare_to_mock(&self, kernarg_address: u64, uses: crate::memory::Uses<'_>) {
+        // The call below checks this too, but a launch on another provider need not make that call.
         if !self.module.0.are_launches_checked.load(Relaxed) {
             return;
         }

@@ -57,8 +57,8 @@ impl Pm4Launcher {
     ///
     /// # Safety
     ///
-    /// The kernel touches memory only as `uses` declare. They hold its code, its buffers, which
-    /// this GPU can reach, and the pair for the times. `queue` is the same PM4 queue each time.
+    /// The kernel touches memory only as `uses` declare. They hold its code, its buffers and the
+    /// pair for the times. `queue` is the same PM4 queue each time.
     pub(super) unsafe fn launch(
         &mut self,
         queue: &mut TransferQueue,

@@ -58,6 +58,7 @@ impl Hardware {
     }
 }
 
+// A model finishes its work before it waits, so a wait polls only once.
 impl Engine for Arc<Hardware> {
     const OPERATION: &'static str = "model";
 
@@ -71,7 +72,6 @@ impl Engine for Arc<Hardware> {
         Ok(Observation { retired, health })
     }
 
-    /// A model finishes its work before it waits.
     fn check_can_stop(&self) -> Result<()> {
         unreachable!("no model stops a queue")
     }
